@@ -119,12 +119,14 @@ cc_library(
         "region_pool.cc",
         "run_handlers.cc",
         "signature.cc",
+        "staging.cc",
     ],
     hdrs = [
         "batcher.h",
         "handlers.h",
         "region_pool.h",
         "signature.h",
+        "staging.h",
     ],
     deps = [
         ":base",

@@ -21,8 +21,6 @@ using Clock = std::chrono::steady_clock;
 // only take requests that could join a larger one, unless it is full.
 constexpr int kOpenBatchesOfAShape = 2;
 constexpr int kBatchesOfAModel = 6;
-// A longer copy outlasts the spin of an engine that is roused for it.
-constexpr int64_t kRousingBytes = 8 << 20;
 // gRPC writes a reply on the thread that gives it.
 constexpr size_t kRepliesForAThread = 4;
 
@@ -34,6 +32,22 @@ void Respond(QueuedRun& run, absl::StatusOr<v1::RunResponse> result) {
   // Let go first: the client's next request needs the room.
   const Done<v1::RunResponse> done = std::exchange(run, {}).done;
   done(std::move(result));
+}
+
+// Extends `input` with `staged`, in its last piece if the two touch.
+void Append(const Staged& staged, ipc::v1::Input& input, EngineCall& call) {
+  if (!input.pieces().empty()) {
+    ipc::v1::Piece& last = *input.mutable_pieces()->rbegin();
+    ipc::v1::Extent& extent = *last.mutable_extent();
+    if (last.region() == staged.region->handle() &&
+        extent.offset() + extent.length() == staged.extent.offset()) {
+      return extent.set_length(extent.length() + staged.extent.length());
+    }
+  }
+  ipc::v1::Piece& piece = *input.add_pieces();
+  piece.set_region(staged.region->handle());
+  *piece.mutable_extent() = staged.extent;
+  call.sources.push_back(staged.region);
 }
 
 }  // namespace
@@ -54,14 +68,10 @@ struct Batcher::Batch {
   std::shared_ptr<Event> cancelled = std::make_shared<Event>();  // By them all.
   RegionPool::Region region;
   std::vector<ipc::v1::Extent> outputs;
-  double copy_seconds = 0;
 };
 
 Batcher::Batcher(Engines& engines, RegionPool& regions, Post post)
-    : engines_(engines),
-      regions_(regions),
-
-      post_(std::move(post)) {}
+    : engines_(engines), regions_(regions), post_(std::move(post)) {}
 
 void Batcher::Submit(QueuedRun run) {
   const auto member = std::make_shared<Member>();
@@ -150,6 +160,11 @@ Batcher::BatchPtr Batcher::TakeBatch(Line& line) const {
         ++next;
       }
     }
+    // Copies end in another order than they took their places in.
+    std::ranges::sort(batch->members, {}, [](const MemberPtr& member) {
+      const Staged& staged = member->run.inputs[0];
+      return std::pair(staged.region->handle(), staged.extent.offset());
+    });
     line.running.push_back(batch.get());
     return batch;
   }
@@ -177,37 +192,27 @@ absl::Status Batcher::Send(const BatchPtr& batch) {
       .operations = signature.operations * static_cast<double>(count)};
   ipc::v1::Run& run = *call.request.mutable_run();
   *run.mutable_options() = first.options;
-  ExtentPlanner extents;
-  for (const TensorDesc& desc : Joined(signature.inputs, count)) {
+  for (size_t index = 0;
+       const TensorDesc& desc : Joined(signature.inputs, count)) {
     ipc::v1::Input& input = *run.add_inputs();
     *input.mutable_desc() = ToProto(desc);
-    *input.mutable_extent() = extents.Add(desc.bytes());
+    for (const MemberPtr& member : batch->members) {
+      Append(member->run.inputs[index], input, call);
+    }
+    ++index;
   }
+  ExtentPlanner extents;
   for (const TensorDesc& desc : signature.outputs) {
     *run.add_outputs() =
         batch->outputs.emplace_back(extents.Add(count * desc.bytes()));
   }
   ASSIGN_OR_RETURN(Supervisor * engine, engines_.Pick(first.options.device()));
-  if (engines_.spin() && extents.total_bytes() <= kRousingBytes)
-    engine->Rouse();
   ASSIGN_OR_RETURN(call.region, regions_.Acquire(extents.total_bytes()));
   batch->region = call.region;
 
   for (const MemberPtr& member : batch->members) {
     metrics::ObserveQueueTime(SecondsSince(member->arrived));
   }
-  const auto start = Clock::now();
-  const SharedMemory& memory = *call.region->memory();
-  for (int index = 0; index < run.inputs_size(); ++index) {
-    ipc::v1::Extent rest = run.inputs(index).extent();
-    for (const MemberPtr& member : batch->members) {
-      const absl::Cord& data = member->run.inputs[index];
-      memory.Write(rest, data);
-      rest.set_offset(rest.offset() + static_cast<int64_t>(data.size()));
-      rest.set_length(rest.length() - static_cast<int64_t>(data.size()));
-    }
-  }
-  batch->copy_seconds = SecondsSince(start);
   engine->Submit(std::move(call));
   return absl::OkStatus();
 }
@@ -245,9 +250,16 @@ void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
 }
 
 void Batcher::Answer(Batch& batch, const Reply& reply, bool in_a_hurry) {
+  double copy_seconds = 0;
+  for (const MemberPtr& member : batch.members) {
+    copy_seconds += member->run.copy_seconds;
+    // Replies wait for threads that a flood keeps busy, but need no place.
+    member->run.inputs.clear();
+    member->run.ticket.reset();
+  }
   metrics::ObserveBatch(
       {.requests = std::ssize(batch.members),
-       .transfer_seconds = batch.copy_seconds + reply.transfer_seconds(),
+       .transfer_seconds = copy_seconds + reply.transfer_seconds(),
        .device_seconds = reply.device_seconds()});
   RegionPool::Region lent = regions_.LendToReplies(batch.region);
   for (size_t place = 0; place < batch.members.size(); ++place) {

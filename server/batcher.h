@@ -10,22 +10,23 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/cord.h"
 #include "server/admission.h"
 #include "server/engines.h"
 #include "server/region_pool.h"
 #include "server/signature.h"
+#include "server/staging.h"
 
 namespace convd {
 
 // Runs a closure on another thread.
 using Post = std::function<void(std::function<void()>)>;
 
-// A request that is valid and admitted.
+// A request that is valid, admitted and staged.
 struct QueuedRun {
   ModelPtr model;
   SignaturePtr signature;
-  std::vector<absl::Cord> inputs;
+  std::vector<Staged> inputs;
+  double copy_seconds = 0;  // To stage them.
   v1::RunOptions options;
   Admission::Ticket ticket;
   v1::RunResponse response;  // With all but the outputs' data and the report.

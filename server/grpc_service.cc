@@ -31,9 +31,14 @@ class Service final : public ServiceBase {
   template <typename Handler, typename Request, typename Response>
   Reactor* Serve(Context* context, std::string_view method, Handler handler,
                  const Request* request, Response* response) {
-    return Unary(context, method, response, [&](Call<Response>&& call) {
-      return std::invoke(handler, handlers_, *request, std::move(call));
-    });
+    Reactor* reactor =
+        Unary(context, method, response, [&](Call<Response>&& call) {
+          return std::invoke(handler, handlers_, *request, std::move(call));
+        });
+    // gRPC would hold the tensors, which are copied by now, until the call
+    // ends.
+    const_cast<Request*>(request)->Clear();
+    return reactor;
   }
 
   Reactor* Conv(Context* context, const v1::ConvRequest* request,

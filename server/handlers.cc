@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kDefaultPage = 100;
 constexpr int kLargestPage = 1000;
+constexpr int64_t kSharedRegionBytes = 4 << 20;
 
 v1::Model Describe(const NamedModel& named) {
   v1::Model model;
@@ -33,10 +34,14 @@ Handlers::Handlers(const Limits& limits, ModelStore& store, Engines& engines,
       signatures_(limits.max_batch_size),
       admission_(limits),
       regions_(limits.pinned_bytes),
+      staging_(regions_,
+               std::min(kSharedRegionBytes,
+                        limits.pinned_bytes / limits.max_queue_requests)),
       batcher_(engines, regions_, std::move(post)) {
-  // Faulting and pinning a region is slow, so one is made ready.
-  if (const auto spare = regions_.Acquire(regions_.spare_bytes()); spare.ok()) {
-    engines_.Lend(*spare);
+  // Faulting and pinning are slow, so a request's two regions are made ready.
+  const int64_t bytes = regions_.spare_bytes();
+  for (const auto& spare : {regions_.Acquire(bytes), regions_.Acquire(bytes)}) {
+    if (spare.ok()) engines_.Lend(*spare);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@
 #include "server/options.h"
 #include "server/region_pool.h"
 #include "server/signature.h"
+#include "server/staging.h"
 
 namespace convd {
 
@@ -74,9 +76,11 @@ class Handlers {
 
  private:
   absl::StatusOr<ModelDraft> BeginModel(v1::Graph graph) const;
-  // Checks the rest of a request that has its signature and its inputs.
-  absl::Status AdmitRun(const std::string& owner, QueuedRun& run);
-  void StartRun(QueuedRun run, Call<v1::RunResponse> call);
+  // Checks the rest of a request that has its signature.
+  absl::Status AdmitRun(const std::string& owner,
+                        std::span<const absl::Cord> inputs, QueuedRun& run);
+  absl::Status StartRun(std::span<const absl::Cord> inputs, QueuedRun run,
+                        Call<v1::RunResponse> call);
 
   const Limits limits_;
   ModelStore& store_;
@@ -85,6 +89,7 @@ class Handlers {
   SignatureCache signatures_;
   Admission admission_;
   RegionPool regions_;
+  Staging staging_;
   Batcher batcher_;
 };
 

@@ -10,7 +10,7 @@ namespace convd {
 namespace {
 
 constexpr int64_t kSmallestRegion = 64 << 10;
-constexpr int64_t kLargestSpare = 64 << 20;
+constexpr int64_t kLargestSpare = 32 << 20;
 constexpr int64_t kMostRegions = 256;  // Each holds a file descriptor.
 constexpr size_t kCopiedReplyBytes = 16 << 10;
 

@@ -14,8 +14,8 @@
 
 namespace convd {
 
-// Thread-safe. A region serves one batch at a time, and still holds the bytes
-// of the last: read only the extents that an engine has reported as written.
+// Thread-safe. A region still holds the bytes of its last use: read only the
+// extents that an engine has reported as written.
 class RegionPool {
  public:
   using Region = std::shared_ptr<const Loan>;

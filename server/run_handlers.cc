@@ -1,5 +1,6 @@
 // The handlers that pass tensors, or their descriptors, to an engine.
 #include <algorithm>
+#include <chrono>
 #include <optional>
 #include <string>
 #include <utility>
@@ -17,6 +18,9 @@ namespace {
 
 using ipc::v1::Reply;
 using Tensors = google::protobuf::RepeatedPtrField<v1::Tensor>;
+
+// A longer copy outlasts the spin of an engine that is roused for it.
+constexpr int64_t kRousingBytes = 4 << 20;
 
 // A request's inputs, in the graph's order.
 struct Inputs {
@@ -151,11 +155,13 @@ Done<Reply> ThenRespond(Admission::Ticket ticket, Done<Response> done,
 
 }  // namespace
 
-absl::Status Handlers::AdmitRun(const std::string& owner, QueuedRun& run) {
+absl::Status Handlers::AdmitRun(const std::string& owner,
+                                std::span<const absl::Cord> inputs,
+                                QueuedRun& run) {
   const Signature& signature = *run.signature;
-  for (size_t index = 0; index < run.inputs.size(); ++index) {
-    RETURN_IF_ERROR(CheckDataLength(run.inputs[index], signature.inputs[index],
-                                    InputField(index, run.inputs.size())));
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    RETURN_IF_ERROR(CheckDataLength(inputs[index], signature.inputs[index],
+                                    InputField(index, inputs.size())));
   }
   const int64_t output_bytes = BytesOf(signature.outputs);
   RETURN_IF_ERROR(CheckLimit("the byte count of the output", output_bytes,
@@ -170,13 +176,26 @@ absl::Status Handlers::AdmitRun(const std::string& owner, QueuedRun& run) {
   return absl::OkStatus();
 }
 
-void Handlers::StartRun(QueuedRun run, Call<v1::RunResponse> call) {
+absl::Status Handlers::StartRun(std::span<const absl::Cord> inputs,
+                                QueuedRun run, Call<v1::RunResponse> call) {
+  if (engines_.spin() && BytesOf(run.signature->inputs) <= kRousingBytes) {
+    ASSIGN_OR_RETURN(Supervisor * engine, engines_.Pick(run.options.device()));
+    engine->Rouse();
+  }
+  const auto start = std::chrono::steady_clock::now();
+  for (const absl::Cord& input : inputs) {
+    ASSIGN_OR_RETURN(run.inputs.emplace_back(), staging_.Put(input));
+  }
+  run.copy_seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+          .count();
   run.response.set_model_id(run.model->id());
   *run.response.mutable_outputs() =
       NamedOutputs(*run.signature, run.model->graph_proto());
   run.cancelled = std::move(call.cancelled);
   run.done = std::move(call.done);
   batcher_.Submit(std::move(run));
+  return absl::OkStatus();
 }
 
 absl::Status Handlers::Run(const v1::RunRequest& request,
@@ -187,10 +206,8 @@ absl::Status Handlers::Run(const v1::RunRequest& request,
                    ReadInputs(run.model->graph_proto(), request.inputs()));
   ASSIGN_OR_RETURN(run.signature, signatures_.Infer(*run.model->model,
                                                     std::move(inputs.descs)));
-  run.inputs = std::move(inputs.data);
-  RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
-  StartRun(std::move(run), std::move(call));
-  return absl::OkStatus();
+  RETURN_IF_ERROR(AdmitRun(run.model->id(), inputs.data, run));
+  return StartRun(inputs.data, std::move(run), std::move(call));
 }
 
 absl::Status Handlers::Conv(const v1::ConvRequest& request,
@@ -199,12 +216,12 @@ absl::Status Handlers::Conv(const v1::ConvRequest& request,
   Tensors inputs;
   *inputs.Add() = request.input();
   inputs[0].clear_name();
-  QueuedRun run{.inputs = {request.input().data()},
-                .options = request.options()};
+  const std::span data(&request.input().data(), 1);
+  QueuedRun run{.options = request.options()};
   ASSIGN_OR_RETURN(run.signature, Infer(draft.graph(), draft.graph_proto(),
                                         inputs, limits_.max_batch_size));
   // Its model's id costs a digest of the weights, which a refusal should not.
-  RETURN_IF_ERROR(AdmitRun("Conv", run));
+  RETURN_IF_ERROR(AdmitRun("Conv", data, run));
   ASSIGN_OR_RETURN(run.model, store_.Finish(draft));
   RETURN_IF_ERROR(store_.Cache(run.model));
   const auto convert =
@@ -219,9 +236,8 @@ absl::Status Handlers::Conv(const v1::ConvRequest& request,
         response.mutable_report()->Swap(ran->mutable_report());
         done(std::move(response));
       };
-  StartRun(std::move(run),
-           {.cancelled = std::move(call.cancelled), .done = convert});
-  return absl::OkStatus();
+  return StartRun(data, std::move(run),
+                  {.cancelled = std::move(call.cancelled), .done = convert});
 }
 
 absl::Status Handlers::Explain(const v1::ExplainRequest& request,

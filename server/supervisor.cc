@@ -333,6 +333,7 @@ void Supervisor::Send(uint64_t id, Pending& pending) {
     process_->Lend(*call.region);
     call.request.set_region(call.region->handle());
   }
+  for (const auto& source : call.sources) process_->Lend(*source);
   process_->channel().Send(call.request);
   if (call.cancelled) {
     call.cancelled->Subscribe([weak = std::weak_ptr(process_), id] {
@@ -363,6 +364,7 @@ void Supervisor::FailCalls(
 void Supervisor::Complete(EngineCall call, absl::StatusOr<Reply> result) {
   // Let go first, so that the caller's next request finds the region free.
   call.region.reset();
+  call.sources.clear();
   call.model.reset();
   call.done(std::move(result));
 }

@@ -32,6 +32,7 @@ struct EngineCall {
   // Each may be null. They are held until no engine can touch them.
   ModelPtr model;
   std::shared_ptr<const Loan> region;
+  std::vector<std::shared_ptr<const Loan>> sources;  // Of a run's inputs.
   std::shared_ptr<Event> cancelled;
   Done<ipc::v1::Reply> done;
   // Equal for calls that would kill an engine alike. Empty if it does no work.

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "engine/device/device_info.h"
 
 namespace convd {
@@ -41,6 +42,9 @@ class DeviceEvent {
   // When that was, on the device's clock. For a timed event, after Wait.
   virtual absl::StatusOr<int64_t> Nanoseconds() = 0;
 };
+
+// Host memory whose parts follow each other in a buffer.
+using HostPieces = absl::Span<const std::span<const std::byte>>;
 
 // `rows` runs of `run` bytes.
 struct CopyRows {
@@ -82,8 +86,7 @@ class Device {
   // RESOURCE_EXHAUSTED when memory runs out.
   virtual absl::StatusOr<std::unique_ptr<DeviceBuffer>> Allocate(
       int64_t bytes) = 0;
-  virtual absl::Status Upload(DeviceBuffer& to,
-                              std::span<const std::byte> from) = 0;
+  virtual absl::Status Upload(DeviceBuffer& to, HostPieces from) = 0;
   virtual absl::Status Download(DeviceBuffer& from,
                                 std::span<std::byte> to) = 0;
   virtual absl::Status Copy(DeviceBuffer& from, DeviceBuffer& to,

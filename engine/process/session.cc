@@ -110,8 +110,11 @@ absl::Status Session::Run(const Request& request) {
                  .profile = profile};
   for (const ipc::v1::Input& input : request.run().inputs()) {
     ASSIGN_OR_RETURN(TensorDesc desc, FromProto(input.desc(), "input"));
-    run.inputs.push_back(
-        {.desc = std::move(desc), .bytes = region->memory->At(input.extent())});
+    InputTensor& tensor = run.inputs.emplace_back(std::move(desc));
+    for (const ipc::v1::Piece& piece : input.pieces()) {
+      ASSIGN_OR_RETURN(const Borrowed* source, Find(piece.region()));
+      tensor.pieces.emplace_back(source->memory->At(piece.extent()));
+    }
   }
   for (const ipc::v1::Extent& output : request.run().outputs()) {
     run.outputs.push_back(region->memory->At(output));

@@ -135,7 +135,7 @@ class EngineImpl final : public Engine {
       const absl::Status status = Verify(plan, device_info());
       if (!status.ok()) return done(status);
       CompileAndSubmit(plan,
-                       {.inputs = {request.input},
+                       {.inputs = {{request.input}},
                         .outputs = {request.output},
                         .schedule = OnePass(plan)},
                        done);
@@ -189,7 +189,7 @@ class EngineImpl final : public Engine {
             .cancelled = request.cancelled,
             .times = std::make_shared<JobTimes>()};
     for (const InputTensor& input : request.inputs) {
-      job.inputs.push_back(input.bytes);
+      job.inputs.push_back(input.pieces);
     }
     job.done = [this, entry, done,
                 times = job.times](const JobResult& timestamps) {

@@ -50,7 +50,8 @@ struct EngineStalls {
 
 struct InputTensor {
   TensorDesc desc;
-  std::span<const std::byte> bytes;
+  std::vector<std::span<const std::byte>>
+      pieces;  // Joined, they are its bytes.
 };
 
 // The spans must stay valid until the callback.

@@ -192,7 +192,7 @@ absl::StatusOr<BufferHandle> Executor::Counters() {
   static constexpr std::array<std::byte, kCounterBytes> kZeros{};
   if (!counters_) {
     ASSIGN_OR_RETURN(BufferHandle buffer, memory_.Allocate(kCounterBytes));
-    RETURN_IF_ERROR(device_.Upload(*buffer, kZeros));
+    RETURN_IF_ERROR(device_.Upload(*buffer, {kZeros}));
     counters_ = std::move(buffer);
   }
   return counters_;
@@ -220,7 +220,7 @@ absl::Status Executor::Bind(Active& active, const CompiledProgram& compiled,
       if (buffer.role == Role::kInput) {
         bound.from = job.inputs[buffer.index];
       } else if (buffer.role == Role::kConstant) {
-        bound.from = job.model->constants[buffer.index][buffer.slot]->bytes;
+        bound.from = {job.model->constants[buffer.index][buffer.slot]->bytes};
       } else if (active.prepares) {
         active.prepares->buffer = bound.device;
       } else {

@@ -33,7 +33,7 @@ struct JobTimes {
 struct Job {
   std::shared_ptr<const Executable> executable;
   std::shared_ptr<const Model> model;  // Holds the constants.
-  std::vector<std::span<const std::byte>> inputs;
+  std::vector<Pieces> inputs;
   std::vector<std::span<std::byte>> outputs;
   Schedule schedule;  // Empty only prepares the weights.
   std::shared_ptr<const std::atomic<bool>> cancelled;

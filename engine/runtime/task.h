@@ -18,10 +18,12 @@ inline constexpr int kTimestamp = -1;
 
 Schedule OnePass(const Program& program);
 
+using Pieces = std::vector<std::span<const std::byte>>;
+
 // A program's buffer, and the host memory that it is filled from or copied to.
 struct BoundBuffer {
   BufferHandle device;
-  std::span<const std::byte> from;
+  Pieces from;
   std::span<std::byte> to;
 };
 

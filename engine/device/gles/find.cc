@@ -81,7 +81,7 @@ absl::StatusOr<bool> ProbeNan(Device& device) {
                                  2};
   ASSIGN_OR_RETURN(const auto buffer, device.Allocate(sizeof(values)));
   const auto bytes = std::as_writable_bytes(std::span(values));
-  RETURN_IF_ERROR(device.Upload(*buffer, bytes));
+  RETURN_IF_ERROR(device.Upload(*buffer, {bytes}));
   RETURN_IF_ERROR(
       device.Run({kernel.get(), std::array{buffer.get()}, std::array{3}}));
   RETURN_IF_ERROR(device.Download(*buffer, bytes));

@@ -220,12 +220,14 @@ class GlesDevice final : public Device {
     return NewMemory(bytes, GL_STATIC_COPY);
   }
 
-  absl::Status Upload(DeviceBuffer& to,
-                      std::span<const std::byte> from) override {
+  absl::Status Upload(DeviceBuffer& to, HostPieces from) override {
     const int64_t start = absl::GetCurrentTimeNanos();
     Bind(GL_COPY_WRITE_BUFFER, to);
-    Gl().glBufferSubData(GL_COPY_WRITE_BUFFER, 0, std::ssize(from),
-                         from.data());
+    for (GLintptr offset = 0; const auto piece : from) {
+      Gl().glBufferSubData(GL_COPY_WRITE_BUFFER, offset, std::ssize(piece),
+                           piece.data());
+      offset += std::ssize(piece);
+    }
     upload_ns_ += absl::GetCurrentTimeNanos() - start;
     return TakeError("glBufferSubData");
   }

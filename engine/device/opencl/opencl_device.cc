@@ -163,16 +163,18 @@ class OpenClDevice final : public Device {
     return memory;
   }
 
-  absl::Status Upload(DeviceBuffer& to,
-                      std::span<const std::byte> from) override {
+  absl::Status Upload(DeviceBuffer& to, HostPieces from) override {
     const auto& queue = Overlapping() ? upload_queue_ : queue_;
     cl_event written = nullptr;
-    RETURN_IF_ERROR(
-        ToStatus(Cl().clEnqueueWriteBuffer(queue.get(), HandleOf(to), CL_FALSE,
-                                           0, from.size(), from.data(), 0,
-                                           nullptr, &written),
-                 "clEnqueueWriteBuffer"));
-    transfers_.emplace_back(written);
+    for (size_t offset = 0; const auto piece : from) {
+      RETURN_IF_ERROR(ToStatus(
+          Cl().clEnqueueWriteBuffer(queue.get(), HandleOf(to), CL_FALSE, offset,
+                                    piece.size(), piece.data(), 0, nullptr,
+                                    &written),
+          "clEnqueueWriteBuffer"));
+      transfers_.emplace_back(written);
+      offset += piece.size();
+    }
     if (queue == queue_) return absl::OkStatus();
     RETURN_IF_ERROR(Flush(queue));
     return Marker(queue_, written).status();

@@ -22,7 +22,7 @@ class PoisoningDevice : public DeviceWrapper {
       int64_t bytes) override {
     ASSIGN_OR_RETURN(auto buffer, DeviceWrapper::Allocate(bytes));
     const std::vector<std::byte> poison(bytes, kPoison);
-    RETURN_IF_ERROR(Upload(*buffer, poison));
+    RETURN_IF_ERROR(Upload(*buffer, {poison}));
     ASSIGN_OR_RETURN(const auto event, Mark(false));
     RETURN_IF_ERROR(event->Wait());
     return buffer;
@@ -67,11 +67,11 @@ absl::StatusOr<std::vector<std::byte>> Rig::Run(const Example& example,
   const std::vector<std::byte> input = example.input_bytes();
   std::vector<std::byte> output(example.output_desc().bytes(), kPoison);
   Job job{.model = example.model(),
-          .inputs = {input},
+          .inputs = {{input}},
           .outputs = {output},
           .schedule = OnePass(plan)};
   const std::vector<std::byte> residual = example.residual_bytes();
-  if (example.spec().residual) job.inputs.emplace_back(residual);
+  if (example.spec().residual) job.inputs.push_back({residual});
   ASSIGN_OR_RETURN(job.executable, Compile(plan, job.model.get(), kernels_));
   RETURN_IF_ERROR(executor_.SubmitAndWait(std::move(job)).status());
   return output;

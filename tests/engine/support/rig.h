@@ -38,8 +38,7 @@ class DeviceWrapper : public Device {
       int64_t bytes) override {
     return real_->Allocate(bytes);
   }
-  absl::Status Upload(DeviceBuffer& to,
-                      std::span<const std::byte> from) override {
+  absl::Status Upload(DeviceBuffer& to, HostPieces from) override {
     return real_->Upload(to, from);
   }
   absl::Status Download(DeviceBuffer& from, std::span<std::byte> to) override {
