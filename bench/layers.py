@@ -140,19 +140,16 @@ def run(client: convd.Client, cases: list[Case], args: argparse.Namespace) -> li
     if not device.is_gpu or peer_device not in device.name:
         raise SystemExit("convd and cuDNN are not on the same GPU")
 
-    # Several at once keep the compiler's threads busy. The device takes them in turn.
-    def tune(case: Case) -> list[Entry]:
-        entries = entries_for(client, case, args.algorithm)
-        for entry in entries:
-            x = entry.input()
-            entry.untuned_us = entry.model.profile(x).device_us
-            if not args.no_tune:
-                entry.model.tune(x)
-        return entries
-
     start = time.monotonic()
+    # Several at once keep the compiler's threads busy. The device takes them in turn.
     with ThreadPoolExecutor(8) as pool:
-        tuned = list(pool.map(tune, cases))
+        tuned = list(pool.map(lambda case: entries_for(client, case, args.algorithm), cases))
+        every = [entry for entries in tuned for entry in entries]
+        list(pool.map(lambda entry: entry.model.profile(entry.input()), every))
+        for entry in every:  # Alone, as the tuned plan will be timed.
+            entry.untuned_us = entry.model.profile(entry.input()).device_us
+        if not args.no_tune:
+            list(pool.map(lambda entry: entry.model.tune(entry.input()), every))
     print(f"compiled and tuned in {time.monotonic() - start:.0f} s", flush=True)
     rows = []
     with args.out.open("w", newline="") as file:
