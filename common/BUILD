@@ -13,13 +13,17 @@ cc_library(
     srcs = [
         "batchable.cc",
         "infer.cc",
+        "layer_rules.cc",
+        "layer_rules.h",
         "operators.cc",
         "problem.cc",
         "size.cc",
         "tensor.cc",
         "validate.cc",
+        "values.cc",
     ],
     hdrs = [
+        "batchable.h",
         "infer.h",
         "invalid.h",
         "layer.h",
@@ -29,6 +33,7 @@ cc_library(
         "size.h",
         "tensor.h",
         "validate.h",
+        "values.h",
     ],
     deps = [
         ":status_macros",

@@ -1,10 +1,12 @@
 // Resolves a graph for two batch sizes. A value that differs between them must
 // be the samples' parts one after another along axis 0, and its node must treat
 // each part alike and apart.
+#include "common/batchable.h"
+
 #include <algorithm>
 #include <array>
 
-#include "common/validate.h"
+#include "common/values.h"
 
 namespace convd {
 namespace {

@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/batchable.h"
 #include "common/status_macros.h"
-#include "common/validate.h"
+#include "common/values.h"
 
 namespace convd {
 namespace {

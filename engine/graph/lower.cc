@@ -5,6 +5,7 @@
 
 #include "common/status_macros.h"
 #include "common/validate.h"
+#include "common/values.h"
 #include "engine/graph/builder.h"
 
 namespace convd {

@@ -12,7 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "common/invalid.h"
 #include "common/status_macros.h"
-#include "common/validate.h"
+#include "common/values.h"
 #include "common/wire/descriptors.h"
 #include "convd/v1/service.grpc.pb.h"
 #include "server/cli/npy.h"

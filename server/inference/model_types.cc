@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "common/batchable.h"
 #include "common/problem.h"
-#include "common/validate.h"
+#include "common/values.h"
 
 namespace convd {
 namespace {

@@ -1,0 +1,24 @@
+// Whether requests for a graph may run as one.
+#ifndef CONVD_COMMON_BATCHABLE_H_
+#define CONVD_COMMON_BATCHABLE_H_
+
+#include <cstdint>
+#include <span>
+
+#include "common/model.h"
+
+namespace convd {
+
+// Whether inputs that InferValues accepts may be joined with others along axis
+// 0: any size is accepted there, it is that of every output too, and no sample
+// influences another.
+bool IsBatchable(const Graph& graph, std::span<const TensorDesc> inputs);
+
+// Whether `count` such requests in one batch each get what they would alone. A
+// batchable graph may still single out some sizes, as x[:3] does.
+bool CanJoin(const Graph& graph, std::span<const TensorDesc> inputs,
+             int64_t count);
+
+}  // namespace convd
+
+#endif  // CONVD_COMMON_BATCHABLE_H_
