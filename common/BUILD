@@ -40,3 +40,13 @@ cc_library(
         "@deps//:absl",
     ],
 )
+
+cc_library(
+    name = "sha256",
+    srcs = ["sha256.cc"],
+    hdrs = ["sha256.h"],
+    deps = [
+        "@deps//:absl",
+        "@deps//:crypto",
+    ],
+)

@@ -45,6 +45,14 @@ int64_t TensorDesc::elements() const {
                      std::multiplies<>());
 }
 
+std::string KeyOf(std::span<const TensorDesc> tensors) {
+  std::string key;
+  for (const TensorDesc& tensor : tensors) {
+    absl::StrAppend(&key, Name(tensor.type), ToString(tensor.shape));
+  }
+  return key;
+}
+
 absl::Status ValidateTensor(const TensorDesc& tensor, std::string_view field) {
   if (tensor.shape.size() > kMaxRank) {
     return absl::InvalidArgumentError(

@@ -3,6 +3,7 @@
 #define CONVD_COMMON_TENSOR_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,6 +55,9 @@ struct TensorDesc {
 
   bool operator==(const TensorDesc&) const = default;
 };
+
+// Equal for equal lists.
+std::string KeyOf(std::span<const TensorDesc> tensors);
 
 inline constexpr int kMaxRank = 8;
 // No tensor may pass this, so sizes can be added and scaled in int64_t.

@@ -48,17 +48,16 @@ cc_library(
     name = "base",
     srcs = [
         "read_file.cc",
-        "sha256.cc",
     ],
     hdrs = [
         "event.h",
         "loan.h",
         "read_file.h",
-        "sha256.h",
     ],
     deps = [
         ":policy",
         "//common:descriptors",
+        "//common:sha256",
         "//common:status_macros",
         "//common/wire:descriptors",
         "//common/wire:ipc",

@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/invalid.h"
+#include "common/sha256.h"
 #include "common/status_macros.h"
 #include "common/validate.h"
 #include "common/wire/descriptors.h"
 #include "server/fold/fold.h"
-#include "server/sha256.h"
 
 namespace convd {
 

@@ -13,11 +13,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "common/sha256.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "common/wire/file_descriptor.h"
 #include "convd/store/v1/store.pb.h"
-#include "server/sha256.h"
 
 namespace convd {
 namespace {

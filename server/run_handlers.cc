@@ -8,10 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/sha256.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "server/handlers.h"
-#include "server/sha256.h"
 
 namespace convd {
 namespace {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "common/batchable.h"
 #include "common/status_macros.h"
 #include "common/values.h"
@@ -14,14 +13,6 @@ namespace {
 constexpr size_t kMostSignatures = 4096;
 // Larger requests keep a device busy by themselves.
 constexpr int64_t kBatchBytes = 32 << 20;
-
-std::string KeyOf(std::span<const TensorDesc> inputs) {
-  std::string key;
-  for (const TensorDesc& input : inputs) {
-    absl::StrAppend(&key, Name(input.type), ToString(input.shape));
-  }
-  return key;
-}
 
 std::vector<TensorDesc> OutputsOf(const Graph& graph,
                                   std::span<const TensorDesc> values) {

@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/sha256.h"
 #include "common/status_macros.h"
 #include "server/read_file.h"
-#include "server/sha256.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {

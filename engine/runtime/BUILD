@@ -33,12 +33,12 @@ cc_library(
     ],
     deps = [
         "//common:descriptors",
+        "//common:sha256",
         "//common:status_macros",
         "//engine/device",
         "//engine/plan",
         "//engine/source",
         "@deps//:absl",
-        "@deps//:crypto",
         "@deps//:spdlog",
     ],
 )

@@ -1,6 +1,5 @@
 #include "engine/runtime/cache_file.h"
 
-#include <openssl/sha.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -9,8 +8,8 @@
 #include <iterator>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "common/sha256.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -18,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kDigestLength = size_t{2} * SHA256_DIGEST_LENGTH;
+constexpr size_t kDigestLength = size_t{2} * kSha256Bytes;
 
 void Prune(const fs::path& folder, uintmax_t budget) {
   std::error_code ignored;
@@ -39,19 +38,12 @@ void Prune(const fs::path& folder, uintmax_t budget) {
 
 }  // namespace
 
-std::string HexDigest(std::string_view text) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return absl::BytesToHexString(digest);
-}
-
 // A file is the digest of its content, then the content.
 std::optional<std::string> ReadCacheFile(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   const std::string text(std::istreambuf_iterator<char>(file), {});
   std::string content = text.substr(std::min(text.size(), kDigestLength));
-  if (!text.starts_with(HexDigest(content))) return std::nullopt;
+  if (!text.starts_with(Sha256Hex(content))) return std::nullopt;
   std::error_code ignored;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   return content;
@@ -64,7 +56,7 @@ void WriteCacheFile(const fs::path& path, std::string_view content,
   const fs::path draft =
       absl::StrCat(path.string(), ".", getpid(), ".", pthread_self());
   std::ofstream file(draft, std::ios::binary);
-  file << HexDigest(content) << content;
+  file << Sha256Hex(content) << content;
   file.close();
   if (file) fs::rename(draft, path, error);
   if (!file || error) {

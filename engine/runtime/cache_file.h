@@ -11,8 +11,6 @@
 
 namespace convd {
 
-std::string HexDigest(std::string_view text);  // SHA-256.
-
 std::optional<std::string> ReadCacheFile(const std::filesystem::path& path);
 
 inline constexpr int64_t kCacheFolderBytes = 512 << 20;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/sha256.h"
 #include "common/status_macros.h"
-#include "engine/runtime/cache_file.h"
 
 namespace convd {
 namespace {
@@ -63,7 +63,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> Compile(
         identity += model->constants[buffer.index][buffer.slot]->digest;
       }
     }
-    preparation.key = HexDigest(identity);
+    preparation.key = Sha256Hex(identity);
   }
   return executable;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/sha256.h"
 #include "common/status_macros.h"
 #include "engine/source/source.h"
 
@@ -68,7 +69,7 @@ KernelCache::Result KernelCache::Build(const std::string& source) {
   if (stopped_) return absl::CancelledError("the engine is stopping");
   const DeviceInfo& info = device_.info();
   const std::filesystem::path file =
-      folder_ / HexDigest(absl::StrCat(info.name, info.driver, source));
+      folder_ / Sha256Hex(absl::StrCat(info.name, info.driver, source));
   if (const auto binary =
           folder_.empty() ? std::nullopt : ReadCacheFile(file)) {
     if (auto kernel = device_.Load(*binary); kernel.ok()) {

@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "engine/runtime/tuner.h"
 #include "spdlog/spdlog.h"
@@ -24,11 +23,7 @@ constexpr int kGpuLayersAtOnce = 8;
 constexpr auto kQuiet = std::chrono::milliseconds(500);
 
 std::string KeyOf(const PlanBook::Query& query) {
-  std::string key = query.model->id;
-  for (const TensorDesc& input : query.inputs) {
-    absl::StrAppend(&key, Name(input.type), ToString(input.shape));
-  }
-  return key;
+  return query.model->id + convd::KeyOf(query.inputs);
 }
 
 double FloorUs(const Plan& plan, const DeviceSpeed& speed) {

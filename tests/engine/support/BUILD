@@ -6,6 +6,7 @@ cc_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//common:descriptors",
+        "//common:sha256",
         "//common:status_macros",
         "//engine/algorithms:list",
         "//engine/device:discovery",

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "absl/log/check.h"
+#include "common/sha256.h"
 #include "common/validate.h"
-#include "engine/runtime/cache_file.h"
 
 namespace convd::testing {
 namespace {
@@ -229,7 +229,7 @@ std::shared_ptr<const Model> Example::model() const {
     if (!desc) continue;
     const auto& bytes =
         storage->slots[slot].emplace(Encode(values[slot], desc->type));
-    model->constants[0].slots[slot] = {bytes, HexDigest(TextOf(bytes))};
+    model->constants[0].slots[slot] = {bytes, Sha256Hex(TextOf(bytes))};
   }
   static int next_id = 0;
   model->id = std::to_string(next_id++) + ":";

@@ -1,8 +1,9 @@
 // SHA-256, for model ids, file names and checksums.
-#ifndef CONVD_SERVER_SHA256_H_
-#define CONVD_SERVER_SHA256_H_
+#ifndef CONVD_COMMON_SHA256_H_
+#define CONVD_COMMON_SHA256_H_
 
 #include <string>
+#include <string_view>
 
 #include "absl/strings/cord.h"
 
@@ -12,7 +13,8 @@ inline constexpr size_t kSha256Bytes = 32;
 
 std::string Sha256(const absl::Cord& data);
 std::string Sha256Hex(const absl::Cord& data);
+std::string Sha256Hex(std::string_view text);
 
 }  // namespace convd
 
-#endif  // CONVD_SERVER_SHA256_H_
+#endif  // CONVD_COMMON_SHA256_H_

@@ -1,4 +1,4 @@
-#include "server/sha256.h"
+#include "common/sha256.h"
 
 #include <openssl/evp.h>
 
@@ -28,6 +28,10 @@ std::string Sha256(const absl::Cord& data) {
 
 std::string Sha256Hex(const absl::Cord& data) {
   return absl::BytesToHexString(Sha256(data));
+}
+
+std::string Sha256Hex(std::string_view text) {
+  return Sha256Hex(absl::Cord(text));
 }
 
 }  // namespace convd
