@@ -168,6 +168,8 @@ cc_library(
         "credentials.h",
         "grpc_service.cc",
         "grpc_service.h",
+        "heap.cc",
+        "heap.h",
         "http_server.cc",
         "http_server.h",
         "monitor.cc",
@@ -190,6 +192,7 @@ cc_library(
         ":telemetry",
         "//proto:service",
         "//server/inference:service",
+        "@deps//:tcmalloc",
     ],
 )
 

@@ -1,6 +1,5 @@
 #include "server/serve.h"
 
-#include <malloc.h>
 #include <semaphore.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,6 +14,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "grpc/event_engine/event_engine.h"
@@ -28,6 +28,7 @@
 #include "server/engines.h"
 #include "server/grpc_service.h"
 #include "server/handlers.h"
+#include "server/heap.h"
 #include "server/inference/service.h"
 #include "server/model_folder.h"
 #include "server/model_store.h"
@@ -41,6 +42,7 @@ namespace {
 constexpr int kMostThreads = 256;
 constexpr int kKeepaliveMilliseconds = 120'000;
 constexpr int kMostCallsOnAConnection = 1024;
+constexpr absl::Duration kTrimInterval = absl::Seconds(5);
 
 std::chrono::milliseconds Milliseconds(double seconds) {
   return std::chrono::ceil<std::chrono::milliseconds>(
@@ -53,9 +55,6 @@ void SetUpProcess() {
   // A log that nobody reads, or a file past its limit, must not end the server.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Or else gRPC's buffers are unmapped and faulted in again for each request.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
   // Each model and each region holds a file descriptor.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -73,6 +72,11 @@ void CatchStopSignals() {
   action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
   sigaction(SIGTERM, &action, nullptr);
   sigaction(SIGINT, &action, nullptr);
+}
+
+bool AwaitStop(absl::Duration timeout) {
+  const timespec end = absl::ToTimespec(absl::Now() + timeout);
+  return sem_timedwait(&stop_requested, &end) == 0;
 }
 
 void SetLimits(const ServeOptions& options, grpc::ServerBuilder& builder) {
@@ -165,7 +169,7 @@ absl::Status Serve(const ServeOptions& options) {
                                       ? address.for_grpc
                                       : absl::StrCat(address.host, ":", port));
 
-  TEMP_FAILURE_RETRY(sem_wait(&stop_requested));
+  while (!AwaitStop(kTrimInterval)) TrimHeap();
   handlers.AnnounceLeaving();
   Drain(options, *server, engines);
   return absl::OkStatus();

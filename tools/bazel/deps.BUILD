@@ -92,3 +92,9 @@ cc_library(
     linkopts = ["-lspdlog -lfmt"],
     deps = [":prefix"],
 )
+
+cc_library(
+    name = "tcmalloc",
+    linkopts = ["-ltcmalloc_minimal"],
+    deps = [":prefix"],
+)
