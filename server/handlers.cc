@@ -38,11 +38,8 @@ Handlers::Handlers(const Limits& limits, ModelStore& store, Engines& engines,
                std::min(kSharedRegionBytes,
                         limits.pinned_bytes / limits.max_queue_requests)),
       batcher_(engines, regions_, std::move(post)) {
-  // Faulting and pinning are slow, so a request's two regions are made ready.
-  const int64_t bytes = regions_.spare_bytes();
-  for (const auto& spare : {regions_.Acquire(bytes), regions_.Acquire(bytes)}) {
-    if (spare.ok()) engines_.Lend(*spare);
-  }
+  // Faulting and pinning are slow, so the first request should find them done.
+  for (const auto& spare : regions_.MakeSpares()) engines_.Lend(spare);
 }
 
 Handlers::Snapshot Handlers::snapshot() const {

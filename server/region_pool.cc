@@ -25,15 +25,15 @@ int64_t SizeClass(int64_t bytes) {
 
 RegionPool::RegionPool(int64_t budget) : state_(new State{.budget = budget}) {}
 
-std::unique_ptr<const Loan> RegionPool::State::Take(int64_t least,
-                                                    int64_t most) {
+std::unique_ptr<const Loan> RegionPool::State::Take(int64_t bytes) {
   const std::scoped_lock lock(mutex);
   auto best = idle.end();
-  for (auto next = idle.begin(); next != idle.end() && most >= least; ++next) {
+  for (auto next = idle.begin(); next != idle.end(); ++next) {
     const int64_t size = (*next)->bytes();
-    if (size < least || size > most) continue;
-    best = next;
-    most = size - 1;
+    const bool serves =
+        size >= bytes && (size <= 2 * bytes ||
+                          std::ranges::count(spares, (*next)->handle()) > 0);
+    if (serves && (best == idle.end() || size < (*best)->bytes())) best = next;
   }
   if (best == idle.end()) return nullptr;
   std::unique_ptr<const Loan> region = std::move(*best);
@@ -54,14 +54,21 @@ void RegionPool::State::Put(std::unique_ptr<const Loan> region) {
   }
 }
 
-int64_t RegionPool::spare_bytes() const {
-  return SizeClass(std::min(kLargestSpare, state_->budget / 16));
+std::vector<RegionPool::Region> RegionPool::MakeSpares() {
+  std::vector<Region> made;
+  for (int count = 0; count < 2; ++count) {
+    auto region = Acquire(std::min(kLargestSpare, state_->budget / 16));
+    if (!region.ok()) break;
+    const std::scoped_lock lock(state_->mutex);
+    state_->spares.push_back((*region)->handle());
+    made.push_back(*std::move(region));
+  }
+  return made;
 }
 
 absl::StatusOr<RegionPool::Region> RegionPool::Acquire(int64_t bytes) {
   const int64_t size = SizeClass(bytes);
-  std::unique_ptr<const Loan> region =
-      state_->Take(size, std::max(2 * size, spare_bytes()));
+  std::unique_ptr<const Loan> region = state_->Take(size);
   if (!region) {
     ASSIGN_OR_RETURN(auto memory, SharedMemory::Create(size));
     region = std::make_unique<Loan>(std::move(memory));

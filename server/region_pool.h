@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
@@ -23,8 +24,9 @@ class RegionPool {
   // Keeps up to `budget` bytes for reuse, and lends as many to replies.
   explicit RegionPool(int64_t budget);
 
-  // The size of a region that serves any smaller request, for one to be ready.
-  int64_t spare_bytes() const;
+  // Makes the two regions that a request needs, to serve any that is smaller.
+  // No other serves one of less than half its size.
+  std::vector<Region> MakeSpares();
 
   // The region returns to the pool when the last pointer to it goes.
   absl::StatusOr<Region> Acquire(int64_t bytes);
@@ -36,13 +38,14 @@ class RegionPool {
 
  private:
   struct State {
-    std::unique_ptr<const Loan> Take(int64_t least, int64_t most);
+    std::unique_ptr<const Loan> Take(int64_t bytes);
     void Put(std::unique_ptr<const Loan> region);
 
     const int64_t budget;
     std::mutex mutex;
     std::list<std::unique_ptr<const Loan>> idle;  // The latest first.
     int64_t idle_bytes = 0;
+    std::vector<uint64_t> spares;  // Their handles.
     int64_t lent_count = 0;
     int64_t lent_bytes = 0;
   };

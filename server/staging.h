@@ -23,7 +23,8 @@ struct Staged {
 // a batch of them reaches the device in few transfers.
 class Staging {
  public:
-  // One tensor may keep `shared_bytes` of a region from reuse.
+  // Smaller tensors share regions of `shared_bytes`, which one of them may keep
+  // from reuse.
   Staging(RegionPool& regions, int64_t shared_bytes)
       : regions_(regions), shared_bytes_(shared_bytes) {}
 

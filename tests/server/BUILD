@@ -8,3 +8,14 @@ cc_test(
         "@deps//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "staging_test",
+    size = "small",
+    srcs = ["staging_test.cc"],
+    copts = ["-O1"],
+    deps = [
+        "//server:handlers",
+        "@deps//:gtest_main",
+    ],
+)
