@@ -50,3 +50,8 @@ cc_library(
         "@deps//:crypto",
     ],
 )
+
+cc_library(
+    name = "spin",
+    hdrs = ["spin.h"],
+)

@@ -58,6 +58,7 @@ cc_library(
         ":policy",
         "//common:descriptors",
         "//common:sha256",
+        "//common:spin",
         "//common:status_macros",
         "//common/wire:descriptors",
         "//common/wire:ipc",

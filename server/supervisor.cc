@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/spin.h"
 #include "common/status_macros.h"
 #include "spdlog/spdlog.h"
 
@@ -84,7 +85,15 @@ void Supervisor::Submit(EngineCall call) {
 
 void Supervisor::Rouse() {
   const std::scoped_lock lock(mutex_);
-  if (device_.ready() && calls_.empty())
+  const bool idle = device_.ready() && calls_.empty();
+  brisk_ = idle && Clock::now() - last_reply_ < kLongestSpin;
+  if (idle) process_->channel().Send(ipc::v1::Request());
+}
+
+void Supervisor::Linger() {
+  const std::scoped_lock lock(mutex_);
+  last_reply_ = Clock::now();
+  if (std::exchange(brisk_, false) && calls_.empty())
     process_->channel().Send(ipc::v1::Request());
 }
 
@@ -272,6 +281,7 @@ std::optional<std::string> Supervisor::Deliver(Reply reply) {
   proven_ = proven_ || reply.has_report();
   status.ok() ? Complete(std::move(call), std::move(reply))
               : Complete(std::move(call), status);
+  Linger();
   return std::nullopt;
 }
 

@@ -58,7 +58,8 @@ class Supervisor {
   void Stop();
 
   void Submit(EngineCall call);
-  // A run is about to be submitted: an idle engine wakes for it now.
+  // A run is about to be submitted: an idle engine wakes for it now. If it came
+  // right after the last reply, the engine also stays awake for the next.
   void Rouse();
 
   v1::Device device() const;  // With the counters of the latest reply.
@@ -82,6 +83,7 @@ class Supervisor {
   // These return why the engine must go. It is empty if it went by itself.
   std::string Listen(Channel& channel, bool is_gpu);
   std::optional<std::string> Deliver(ipc::v1::Reply reply);
+  void Linger();
   void Mourn(const Suspects::Death& death);
   void SendWaiting();                        // Needs `mutex_`.
   void Send(uint64_t id, Pending& pending);  // The same.
@@ -102,6 +104,8 @@ class Supervisor {
   std::vector<std::string> other_gpus_;
   absl::Status refusal_;  // Why calls cannot even wait.
   bool stopping_ = false;
+  std::chrono::steady_clock::time_point last_reply_;
+  bool brisk_ = false;  // The latest run came alone, right after a reply.
   uint64_t last_id_ = 0;
   std::map<uint64_t, Pending> calls_;
   Suspects suspects_;

@@ -10,10 +10,10 @@
 #include <span>
 #include <utility>
 
+#include "common/spin.h"
+
 namespace convd {
 namespace {
-
-constexpr std::chrono::microseconds kLongestSpin(500);
 
 struct alignas(cmsghdr) Control {
   std::array<char, CMSG_SPACE(sizeof(int))> bytes{};

@@ -32,8 +32,7 @@ class DeviceKernel {
 class DeviceEvent {
  public:
   virtual ~DeviceEvent() = default;
-  // Returns once all that was queued before the event is done, but for the
-  // downloads before an earlier event, which has its own Wait.
+  // Returns once all that was queued on its lane before the event is done.
   virtual absl::Status Wait() = 0;
   // Whether Wait would find the device done.
   virtual bool Reached() = 0;
@@ -64,6 +63,8 @@ struct Launch {
   int64_t groups = 1;
 };
 
+inline constexpr int kLanes = 2;
+
 class Device {
  public:
   virtual ~Device() = default;
@@ -78,11 +79,12 @@ class Device {
       std::span<std::byte> memory) = 0;
 
   // The rest is for the one device thread, which is attached until the handle
-  // is dropped. Operations are queued and run in order, but an upload may pass
-  // earlier work and a download may lag later work: no such work may use its
-  // buffer. Host memory must stay valid until the next event has been waited
-  // for.
+  // is dropped. Operations are queued on a lane, and run in its order. Lanes
+  // may run at once, so none may write a buffer that another uses. Host memory
+  // must stay valid until the lane's next event has been waited for.
   virtual absl::StatusOr<std::shared_ptr<void>> AttachThread() = 0;
+  // For the operations that follow. It starts at 0.
+  virtual void UseLane(int lane) = 0;
   // RESOURCE_EXHAUSTED when memory runs out.
   virtual absl::StatusOr<std::unique_ptr<DeviceBuffer>> Allocate(
       int64_t bytes) = 0;

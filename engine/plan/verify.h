@@ -12,7 +12,7 @@ namespace convd {
 
 // Kernels index in 32 bits, some by the byte, and may look a tile past the end.
 inline constexpr int64_t kMaxIndexedBytes = (int64_t{1} << 31) - (1 << 24);
-// The size of the one buffer behind Role::kCounters.
+// The size of a lane's one buffer behind Role::kCounters.
 inline constexpr int64_t kCounterBytes = 1 << 16;
 // Display drivers reset a GPU that stays busy, and other requests wait.
 inline constexpr double kSliceUs = 50'000;

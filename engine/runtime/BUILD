@@ -34,6 +34,7 @@ cc_library(
     deps = [
         "//common:descriptors",
         "//common:sha256",
+        "//common:spin",
         "//common:status_macros",
         "//engine/device",
         "//engine/plan",

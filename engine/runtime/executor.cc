@@ -7,6 +7,7 @@
 #include <future>
 #include <utility>
 
+#include "common/spin.h"
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
 
@@ -22,7 +23,6 @@ constexpr double kShortUs = 10'000;
 // A wait for the device is deaf to new jobs, so longer slices are polled.
 constexpr double kPolledSliceUs = 200;
 constexpr int kPollsPerSlice = 32;
-constexpr std::chrono::microseconds kLongestSpin(500);
 
 int64_t BytesOf(const Job& job) {
   if (job.schedule.empty()) return 0;
@@ -90,7 +90,7 @@ void Executor::Serve() {
     if (!in_flight_.empty() && !AwaitArrival(in_flight_.front())) FinishSlice();
     Retire();
   }
-  counters_ = nullptr;
+  counters_ = {};
   weights_.ShrinkTo(0);
   memory_.FreeIdle();
 }
@@ -188,19 +188,22 @@ absl::StatusOr<BufferHandle> Executor::Acquire(const Active& active,
   return acquire();
 }
 
-absl::StatusOr<BufferHandle> Executor::Counters() {
+absl::StatusOr<BufferHandle> Executor::Counters(int lane) {
   static constexpr std::array<std::byte, kCounterBytes> kZeros{};
-  if (!counters_) {
+  if (!counters_[lane]) {
     ASSIGN_OR_RETURN(BufferHandle buffer, memory_.Allocate(kCounterBytes));
+    device_.UseLane(lane);
     RETURN_IF_ERROR(device_.Upload(*buffer, {kZeros}));
-    counters_ = std::move(buffer);
+    counters_[lane] = std::move(buffer);
   }
-  return counters_;
+  return counters_[lane];
 }
 
 absl::Status Executor::Bind(Active& active, const CompiledProgram& compiled,
                             Schedule schedule) {
   const Job& job = active.job;
+  active.timed = std::ranges::count(schedule, kTimestamp) > 0;
+  active.lane = active.timed ? 0 : QuietestLane();
   std::vector<BufferHandle> blocks;
   for (const int64_t bytes : compiled.scratch.block_bytes) {
     ASSIGN_OR_RETURN(blocks.emplace_back(), Acquire(active, bytes));
@@ -214,7 +217,7 @@ absl::Status Executor::Bind(Active& active, const CompiledProgram& compiled,
     } else if (buffer.role == Role::kPrepared) {
       bound.device = active.needs[buffer.index]->buffer;
     } else if (buffer.role == Role::kCounters) {
-      ASSIGN_OR_RETURN(bound.device, Counters());
+      ASSIGN_OR_RETURN(bound.device, Counters(active.lane));
     } else {
       ASSIGN_OR_RETURN(bound.device, Acquire(active, buffer.bytes));
       if (buffer.role == Role::kInput) {
@@ -237,6 +240,21 @@ bool Executor::HasRoom() const {
   for (const Slice& slice : in_flight_) queued_us += slice.estimated_us;
   return in_flight_.size() <
          (queued_us < kShortUs ? kShortSlicesInFlight : kSlicesInFlight);
+}
+
+int Executor::QuietestLane() const {
+  std::array<double, kLanes> queued_us{};
+  for (const Slice& slice : in_flight_)
+    queued_us[slice.owner->lane] += slice.estimated_us;
+  return static_cast<int>(std::ranges::min_element(queued_us) -
+                          queued_us.begin());
+}
+
+bool Executor::WouldDisturb(const Active& active) const {
+  return std::ranges::any_of(in_flight_, [&](const Slice& slice) {
+    return slice.owner->lane != active.lane &&
+           (slice.owner->timed || active.timed);
+  });
 }
 
 void Executor::QueueSlices() {
@@ -262,11 +280,12 @@ void Executor::QueueSlices() {
   };
   while (HasRoom()) {
     const auto next = std::ranges::find_if(active_, can_go);
-    if (next == active_.end()) return;
+    if (next == active_.end() || WouldDisturb(*next)) return;
     active_.splice(active_.end(), active_, next);
     // What was queued before a failure may use host memory, so it is waited
     // for.
     const Clock::time_point queued = Clock::now();
+    device_.UseLane(next->lane);
     next->status = next->task->QueueSlice(device_);
     auto event = device_.Mark(false);
     next->status.Update(event.status());
@@ -280,11 +299,14 @@ void Executor::QueueSlices() {
 
 bool Executor::AwaitArrival(const Slice& slice) {
   using Microseconds = std::chrono::duration<double, std::micro>;
-  if (!HasRoom() || slice.estimated_us < kPolledSliceUs) return false;
+
   // A sleep is too coarse for a GPU's short slices, and its own wait spins too.
   const bool spin = device_.info().is_gpu && slice.estimated_us < kShortUs;
+  if (!HasRoom() || (!spin && slice.estimated_us < kPolledSliceUs))
+    return false;
   const Microseconds step(slice.estimated_us / kPollsPerSlice);
-  const auto end = Clock::now() + Microseconds(4 * slice.estimated_us);
+  const auto end =
+      Clock::now() + Microseconds(spin ? kShortUs : 4 * slice.estimated_us);
   while (!slice.event->Reached() && Clock::now() < end) {
     if (fresh_) return true;
     if (spin) {

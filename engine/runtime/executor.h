@@ -1,8 +1,11 @@
 // The device thread. It gives jobs their buffers and prepared weights, and
-// takes their slices in turn, so that a long job holds up no other.
+// takes their slices in turn, so that a long job holds up no other. A job keeps
+// to one lane, so its transfers and small kernels overlap the other lane's
+// work.
 #ifndef CONVD_ENGINE_RUNTIME_EXECUTOR_H_
 #define CONVD_ENGINE_RUNTIME_EXECUTOR_H_
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -82,6 +85,8 @@ class Executor {
     absl::Status status;
     int64_t bytes = 0;
     int slices_in_flight = 0;
+    int lane = 0;
+    bool timed = false;  // Nothing may run beside it.
   };
   struct Slice {
     Active* owner;
@@ -100,9 +105,12 @@ class Executor {
   absl::Status Bind(Active& active, const CompiledProgram& compiled,
                     Schedule schedule);
   absl::StatusOr<BufferHandle> Acquire(const Active& active, int64_t bytes);
-  absl::StatusOr<BufferHandle> Counters();
+  absl::StatusOr<BufferHandle> Counters(int lane);
   absl::Status Interruption(const Job& job) const;
   bool HasRoom() const;
+  int QuietestLane() const;
+  // Whether its next slice and one in flight would spoil a timing.
+  bool WouldDisturb(const Active& active) const;
   void QueueSlices();
   // True if a job arrives, and can be queued, before `slice` is done.
   bool AwaitArrival(const Slice& slice);
@@ -116,7 +124,7 @@ class Executor {
 
   // The device thread's.
   absl::Status attached_;
-  BufferHandle counters_;
+  std::array<BufferHandle, kLanes> counters_;
   std::list<Active> active_;  // The next to take a turn comes first.
   std::deque<Slice> in_flight_;
   Clock::time_point last_finish_;

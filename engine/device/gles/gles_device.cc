@@ -220,6 +220,9 @@ class GlesDevice final : public Device {
     return NewMemory(bytes, GL_STATIC_COPY);
   }
 
+  // A context has one order for all of its work.
+  void UseLane(int /*lane*/) override {}
+
   absl::Status Upload(DeviceBuffer& to, HostPieces from) override {
     const int64_t start = absl::GetCurrentTimeNanos();
     Bind(GL_COPY_WRITE_BUFFER, to);

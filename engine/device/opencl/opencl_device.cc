@@ -44,35 +44,11 @@ absl::StatusOr<int64_t> TimeOf(const Owned<cl_event>& event,
   return static_cast<int64_t>(time);
 }
 
-// What is put on `queue` from now on comes after `after`, if that is not null.
-absl::StatusOr<Owned<cl_event>> Marker(const Owned<cl_command_queue>& queue,
-                                       cl_event after = nullptr) {
-  cl_event handle = nullptr;
-  RETURN_IF_ERROR(ToStatus(Cl().clEnqueueMarkerWithWaitList(
-                               queue.get(), after == nullptr ? 0 : 1,
-                               after == nullptr ? nullptr : &after, &handle),
-                           "clEnqueueMarkerWithWaitList"));
-  return Owned<cl_event>(handle);
-}
-
-absl::Status Flush(const Owned<cl_command_queue>& queue) {
-  return ToStatus(Cl().clFlush(queue.get()), "clFlush");
-}
-
-// Each untimed event holds a copy, so its use count tells whether work is open.
-using OpenWork = std::shared_ptr<cl_command_queue>;
-
 struct Event final : DeviceEvent {
   Owned<cl_event> handle;
   std::vector<Owned<cl_event>> transfers;
-  OpenWork work;
-  bool on_main_queue = true;
 
   absl::Status Wait() override {
-    // With nothing behind it, this is the same and may be quicker.
-    if (on_main_queue && work.use_count() == 2) {
-      RETURN_IF_ERROR(ToStatus(Cl().clFinish(*work), "clFinish"));
-    }
     cl_event event = handle.get();
     return ToStatus(Cl().clWaitForEvents(1, &event), "clWaitForEvents");
   }
@@ -107,13 +83,12 @@ class OpenClDevice final : public Device {
   absl::Status Open() {
     ASSIGN_OR_RETURN(context_, Create("clCreateContext", Cl().clCreateContext,
                                       nullptr, 1U, &id_, nullptr, nullptr));
-    for (Owned<cl_command_queue>* queue :
-         {&queue_, &upload_queue_, &download_queue_, &pin_queue_}) {
-      ASSIGN_OR_RETURN(*queue,
+    for (Owned<cl_command_queue>& queue : queues_) {
+      ASSIGN_OR_RETURN(queue,
                        Create("clCreateCommandQueue", Cl().clCreateCommandQueue,
                               context_.get(), id_, CL_QUEUE_PROFILING_ENABLE));
     }
-    work_ = std::make_shared<cl_command_queue>(queue_.get());
+    UseLane(0);
     return absl::OkStatus();
   }
 
@@ -139,14 +114,14 @@ class OpenClDevice final : public Device {
         Create("clCreateBuffer", Cl().clCreateBuffer, context_.get(),
                CL_MEM_USE_HOST_PTR, memory.size(), memory.data()));
     cl_int code = CL_SUCCESS;
-    void* mapped = Cl().clEnqueueMapBuffer(
-        pin_queue_.get(), buffer.get(), CL_TRUE, CL_MAP_READ, 0, memory.size(),
-        0, nullptr, nullptr, &code);
+    void* mapped =
+        Cl().clEnqueueMapBuffer(pin_queue(), buffer.get(), CL_TRUE, CL_MAP_READ,
+                                0, memory.size(), 0, nullptr, nullptr, &code);
     RETURN_IF_ERROR(ToStatus(code, "clEnqueueMapBuffer"));
     return std::shared_ptr<void>(mapped, [this, buffer](void* address) {
-      Cl().clEnqueueUnmapMemObject(pin_queue_.get(), buffer.get(), address, 0,
+      Cl().clEnqueueUnmapMemObject(pin_queue(), buffer.get(), address, 0,
                                    nullptr, nullptr);
-      Cl().clFinish(pin_queue_.get());
+      Cl().clFinish(pin_queue());
     });
   }
 
@@ -163,35 +138,27 @@ class OpenClDevice final : public Device {
     return memory;
   }
 
+  void UseLane(int lane) override { queue_ = queues_[lane].get(); }
+
   absl::Status Upload(DeviceBuffer& to, HostPieces from) override {
-    const auto& queue = Overlapping() ? upload_queue_ : queue_;
-    cl_event written = nullptr;
     for (size_t offset = 0; const auto piece : from) {
-      RETURN_IF_ERROR(ToStatus(
-          Cl().clEnqueueWriteBuffer(queue.get(), HandleOf(to), CL_FALSE, offset,
-                                    piece.size(), piece.data(), 0, nullptr,
-                                    &written),
-          "clEnqueueWriteBuffer"));
+      cl_event written = nullptr;
+      RETURN_IF_ERROR(
+          ToStatus(Cl().clEnqueueWriteBuffer(queue_, HandleOf(to), CL_FALSE,
+                                             offset, piece.size(), piece.data(),
+                                             0, nullptr, &written),
+                   "clEnqueueWriteBuffer"));
       transfers_.emplace_back(written);
       offset += piece.size();
     }
-    if (queue == queue_) return absl::OkStatus();
-    RETURN_IF_ERROR(Flush(queue));
-    return Marker(queue_, written).status();
+    return absl::OkStatus();
   }
 
   absl::Status Download(DeviceBuffer& from, std::span<std::byte> to) override {
-    if (Overlapping()) {
-      ASSIGN_OR_RETURN(const Owned<cl_event> computed, Marker(queue_));
-      RETURN_IF_ERROR(Flush(queue_));
-      RETURN_IF_ERROR(Marker(download_queue_, computed.get()).status());
-      downloading_ = true;
-    }
-    const auto& queue = Overlapping() ? download_queue_ : queue_;
     cl_event read = nullptr;
     RETURN_IF_ERROR(ToStatus(
-        Cl().clEnqueueReadBuffer(queue.get(), HandleOf(from), CL_FALSE, 0,
-                                 to.size(), to.data(), 0, nullptr, &read),
+        Cl().clEnqueueReadBuffer(queue_, HandleOf(from), CL_FALSE, 0, to.size(),
+                                 to.data(), 0, nullptr, &read),
         "clEnqueueReadBuffer"));
     transfers_.emplace_back(read);
     return absl::OkStatus();
@@ -201,7 +168,7 @@ class OpenClDevice final : public Device {
                     const CopyRows& rows) override {
     if (rows.rows == 1) {
       return ToStatus(
-          Cl().clEnqueueCopyBuffer(queue_.get(), HandleOf(from), HandleOf(to),
+          Cl().clEnqueueCopyBuffer(queue_, HandleOf(from), HandleOf(to),
                                    rows.from_offset, rows.to_offset, rows.run,
                                    0, nullptr, nullptr),
           "clEnqueueCopyBuffer");
@@ -214,7 +181,7 @@ class OpenClDevice final : public Device {
       return triple(offset % pitch, offset / pitch, 0);
     };
     return ToStatus(Cl().clEnqueueCopyBufferRect(
-                        queue_.get(), HandleOf(from), HandleOf(to),
+                        queue_, HandleOf(from), HandleOf(to),
                         origin(rows.from_offset, rows.from_pitch).data(),
                         origin(rows.to_offset, rows.to_pitch).data(),
                         triple(rows.run, rows.rows, 1).data(), rows.from_pitch,
@@ -239,41 +206,33 @@ class OpenClDevice final : public Device {
     const size_t local = launch.group_size;
     const size_t global = local * launch.groups;
     return ToStatus(
-        Cl().clEnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &global,
-                                    &local, 0, nullptr, nullptr),
+        Cl().clEnqueueNDRangeKernel(queue_, kernel, 1, nullptr, &global, &local,
+                                    0, nullptr, nullptr),
         "clEnqueueNDRangeKernel");
   }
 
-  absl::StatusOr<std::unique_ptr<DeviceEvent>> Mark(bool timed) override {
+  absl::StatusOr<std::unique_ptr<DeviceEvent>> Mark(bool /*timed*/) override {
     auto event = std::make_unique<Event>();
     event->transfers = std::exchange(transfers_, {});
-    if (!timed) event->work = work_;
-    event->on_main_queue = !downloading_;
-    ASSIGN_OR_RETURN(event->handle, Marker(queue_));
-    RETURN_IF_ERROR(Flush(queue_));
-    if (std::exchange(downloading_, false)) {
-      ASSIGN_OR_RETURN(event->handle,
-                       Marker(download_queue_, event->handle.get()));
-      RETURN_IF_ERROR(Flush(download_queue_));
-    }
+    cl_event marker = nullptr;
+    RETURN_IF_ERROR(
+        ToStatus(Cl().clEnqueueMarkerWithWaitList(queue_, 0, nullptr, &marker),
+                 "clEnqueueMarkerWithWaitList"));
+    event->handle.reset(marker);
+    RETURN_IF_ERROR(ToStatus(Cl().clFlush(queue_), "clFlush"));
     return event;
   }
 
  private:
-  // Waits across queues take time, so a job that is alone keeps to one.
-  bool Overlapping() const { return work_.use_count() > 1; }
+  cl_command_queue pin_queue() const { return queues_[kLanes].get(); }
 
   cl_device_id id_;
   DeviceInfo info_;
   Owned<cl_context> context_;
-  Owned<cl_command_queue> queue_;
-  // Apart, so that one job's transfers overlap another's kernels.
-  Owned<cl_command_queue> upload_queue_;
-  Owned<cl_command_queue> download_queue_;
-  Owned<cl_command_queue> pin_queue_;  // So that pinning waits for no kernel.
-  OpenWork work_;
+  // One for each lane, and one so that pinning waits for no kernel.
+  std::array<Owned<cl_command_queue>, kLanes + 1> queues_;
+  cl_command_queue queue_ = nullptr;        // Of the lane in use.
   std::vector<Owned<cl_event>> transfers_;  // Since the last Mark.
-  bool downloading_ = false;                // The same.
 };
 
 }  // namespace

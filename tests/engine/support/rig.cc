@@ -52,7 +52,7 @@ Rig& Rig::For(const std::string& backend) {
 Rig::Rig(const std::string& backend)
     : device_(std::make_shared<PoisoningDevice>(OpenTestDevice(backend))),
       kernels_(*device_, {}),
-      executor_(*device_, {}) {}
+      executor_(*device_, {.active_bytes = 1 << 30}) {}
 
 std::vector<Plan> Rig::Plans(const Example& example) const {
   absl::StatusOr<Ranking> ranking =

@@ -38,6 +38,7 @@ class DeviceWrapper : public Device {
       int64_t bytes) override {
     return real_->Allocate(bytes);
   }
+  void UseLane(int lane) override { real_->UseLane(lane); }
   absl::Status Upload(DeviceBuffer& to, HostPieces from) override {
     return real_->Upload(to, from);
   }
