@@ -100,8 +100,8 @@ def test_an_evicted_model_is_uploaded_again_unseen(start):
     with refused(Code.NOT_FOUND):
         server.call("GetModel", api.GetModelRequest(model={"id": oldest.id}))
     np.testing.assert_array_equal(oldest(PIXELS), 5 * PIXELS)
-    # The engine lets go too: two models and one region are left.
-    wait_until(lambda: shared_mappings(server.device().engine_pid) == 3)
+    # The engine lets go too: two models and the two spare regions are left.
+    wait_until(lambda: shared_mappings(server.device().engine_pid) == 4)
 
 
 def test_failed_creations_leave_nothing(start):
