@@ -116,6 +116,7 @@ bool Channel::Await(std::chrono::milliseconds timeout) {
 void Channel::Spin() {
   const auto end = std::chrono::steady_clock::now() + kLongestSpin;
   while (!Await({}) && std::chrono::steady_clock::now() < end) {
+    std::this_thread::yield();
   }
 }
 
