@@ -43,7 +43,10 @@ def sampled_error(layer: Layer, x: NDArray[Any], weights: NDArray[Any], y: NDArr
     return float(np.linalg.norm(y[tuple(places.T)] - expected) / np.linalg.norm(expected))
 
 
-def first_answers_ms(client: convd.Client, layer: Layer, dtype: str) -> list[float]:
+def first_answers_ms(
+    server: LocalServer, client: convd.Client, layer: Layer, dtype: str
+) -> list[tuple[float, float]]:
+    """The caller's time for each new shape, and the part of it in the server's handlers."""
     random = np.random.default_rng(0)
     weights = (random.standard_normal(layer.weights) / 100).astype(dtype)
     geometry = (layer.stride, layer.padding, layer.dilation, layer.groups)
@@ -52,9 +55,12 @@ def first_answers_ms(client: convd.Client, layer: Layer, dtype: str) -> list[flo
     times = []
     for batch, more in NEW_SHAPES:
         x = random.standard_normal((batch, height + more, width + more, channels)).astype(dtype)
+        inside = -server.metric("convd_request_seconds_sum", method="Run")
         start = time.perf_counter()
         y = conv(x)
-        times.append((time.perf_counter() - start) * 1000)
+        whole = time.perf_counter() - start
+        inside += server.metric("convd_request_seconds_sum", method="Run")
+        times.append((whole * 1000, inside * 1000))
         if not (error := sampled_error(layer, x, weights, y)) <= TOLERANCE[dtype]:
             raise SystemExit(f"{layer.name} errs by {error} on {dtype} {x.shape}")
     return times
@@ -75,17 +81,19 @@ def main() -> None:
                 convd.Client(s.address) as client,
             ):
                 times = sorted(
-                    (ms, layer.name, dtype)
+                    (*ms, layer.name, dtype)
                     for layer in read_layers(args.layers)
                     for dtype in ("float32", "float16")
-                    for ms in first_answers_ms(client, layer, dtype)
+                    for ms in first_answers_ms(s, client, layer, dtype)
                 )
                 (device,) = client.devices()
-            slowest = ", ".join(f"{ms:.1f} ({name}, {dtype})" for ms, name, dtype in times[:-4:-1])
+            slowest = ", ".join(
+                f"{ms:.1f} ({name}, {dtype})" for ms, _, name, dtype in times[:-4:-1]
+            )
             print(
                 f"{device.name}, {label}: {device.counters.compiles} compiles, "
                 f"{len(times)} new shapes, median {statistics.median(t[0] for t in times):.1f} ms, "
-                f"slowest {slowest}"
+                f"slowest {slowest}; at most {max(t[1] for t in times):.1f} ms in the handlers"
             )
 
 

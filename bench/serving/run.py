@@ -35,6 +35,9 @@ BATCHES = (1, 2, 4, 8, 16, 32)
 CALLERS = 64  # The goals are for so many.
 # More than the default queue holds, so that the server must refuse.
 OVERLOAD_CALLERS = 1024
+# A little over twice, since a generator on busy cores falls short of its rate.
+OVERLOAD = 2.1
+LATENCY_TURNS = 7
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ def latency(bench: Bench, server: LocalServer, client: convd.Client) -> None:
         servers = {"echo": echo.stdout.readline().strip(), "layer": server.address}
         turns = [
             [bench.load(*one, work, 1, scale=0.5).p50_us for one in servers.items()]
-            for _ in range(3)
+            for _ in range(LATENCY_TURNS)
         ]
     bare, ours = map(statistics.median, zip(*turns, strict=True))
     print(f"latency: {ours:.0f} us, {ours / bare:.2f} times the echo's {bare:.0f} (goal: 1.3)")
@@ -183,9 +186,9 @@ def overload(bench: Bench, server: LocalServer, pids: list[int], work: Work, pea
     resident = []
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(
-            bench.load, "overload", server.address, work, OVERLOAD_CALLERS, 2 * peak, 5
+            bench.load, "overload", server.address, work, OVERLOAD_CALLERS, OVERLOAD * peak, 12
         )
-        while not wait([run], bench.args.seconds).done:
+        while not wait([run], 2 * bench.args.seconds).done:
             resident.append(resident_bytes(*pids) >> 20)
     point = run.result()
     offered = point.replies_per_s + point.refusals_per_s
@@ -231,7 +234,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="opencl", help="as for convd serve")
     parser.add_argument("--state-dir", type=Path, help="keeps kernels and tunings between runs")
     parser.add_argument("--tune", type=int, nargs="*", default=[16, 32], help="these batch sizes")
-    parser.add_argument("--callers", type=int, nargs="+", default=[1, 4, 16, 32, 128])
+    parser.add_argument("--callers", type=int, nargs="+", default=[1, 4, 16, 32, 128, 192])
     parser.add_argument("--seconds", type=float, default=0.8, help="for each point")
     parser.add_argument("--front-ends", type=int, default=8, help="of the PyTorch server")
     parser.add_argument("--network", default="resnet50", help="torchvision's name")
