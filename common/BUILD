@@ -52,6 +52,6 @@ cc_library(
 )
 
 cc_library(
-    name = "spin",
-    hdrs = ["spin.h"],
+    name = "scheduling",
+    hdrs = ["scheduling.h"],
 )

@@ -57,8 +57,8 @@ cc_library(
     deps = [
         ":policy",
         "//common:descriptors",
+        "//common:scheduling",
         "//common:sha256",
-        "//common:spin",
         "//common:status_macros",
         "//common/wire:descriptors",
         "//common/wire:ipc",

@@ -84,19 +84,20 @@ absl::StatusOr<Admission::Ticket> Admission::Admit(const std::string& owner,
   // So that the largest request both fits and leaves room for others.
   const Load load{1, bytes, std::min(work, limits_.max_queue_operations / 2)};
 
-  const std::scoped_lock lock(state_->mutex);
+  std::unique_lock lock(state_->mutex);
   const auto known = state_->by_owner.find(owner);
   const Load own = known == state_->by_owner.end() ? Load() : known->second;
   for (const auto& [flag, limit, measure] : kBounds) {
     const int64_t free = limits_.*limit - state_->all.*measure;
     const bool fits = load.*measure <= free;
     if (load.*measure == 0 || (fits && own.*measure / kGreed < free)) continue;
+    const Clock::duration stay = state_->typical_stay;
+    lock.unlock();
     absl::Status full = absl::ResourceExhaustedError(absl::StrCat(
         fits ? "this model's share of " : "", "the queue is full (", flag,
         " is ", limits_.*limit, "); try again later"));
-    const milliseconds hint =
-        std::clamp(std::chrono::ceil<milliseconds>(state_->typical_stay),
-                   kShortestHint, kLongestHint);
+    const milliseconds hint = std::clamp(std::chrono::ceil<milliseconds>(stay),
+                                         kShortestHint, kLongestHint);
     full.SetPayload(kRetryHintUrl, absl::Cord(absl::StrCat(hint.count())));
     return full;
   }

@@ -239,9 +239,8 @@ void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
   lock.unlock();
   if (reply.ok()) {
     // This is an engine's thread, which no flood of calls keeps waiting.
-    Answer(*batch, *reply, !next.empty());
     for (const BatchPtr& waiting : next) Launch(waiting);
-    return;
+    return Answer(*batch, *std::move(reply), !next.empty());
   }
   for (const BatchPtr& waiting : next)
     post_([this, waiting] { Launch(waiting); });
@@ -249,7 +248,7 @@ void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
   for (const MemberPtr& member : failed) Respond(member->run, reply.status());
 }
 
-void Batcher::Answer(Batch& batch, const Reply& reply, bool in_a_hurry) {
+void Batcher::Answer(Batch& batch, Reply reply, bool in_a_hurry) {
   double copy_seconds = 0;
   for (const MemberPtr& member : batch.members) {
     copy_seconds += member->run.copy_seconds;
@@ -264,7 +263,6 @@ void Batcher::Answer(Batch& batch, const Reply& reply, bool in_a_hurry) {
   RegionPool::Region lent = regions_.LendToReplies(batch.region);
   for (size_t place = 0; place < batch.members.size(); ++place) {
     v1::RunResponse& response = batch.members[place]->run.response;
-    *response.mutable_report() = reply.report();
     for (int index = 0; index < response.outputs_size(); ++index) {
       const std::string_view all =
           AsChars(batch.region->memory()->At(batch.outputs[index]));
@@ -275,11 +273,15 @@ void Batcher::Answer(Batch& batch, const Reply& reply, bool in_a_hurry) {
   }
   lent.reset();
   batch.region.reset();
+  const auto report =
+      std::make_shared<const v1::RunReport>(std::move(*reply.mutable_report()));
   for (std::span rest(batch.members); !rest.empty();) {
     const auto some = rest.first(std::min(rest.size(), kRepliesForAThread));
     rest = rest.subspan(some.size());
-    const auto respond = [members = std::vector(some.begin(), some.end())] {
+    const auto respond = [report,
+                          members = std::vector(some.begin(), some.end())] {
       for (const MemberPtr& member : members) {
+        *member->run.response.mutable_report() = *report;
         Respond(member->run, std::move(member->run.response));
       }
     };

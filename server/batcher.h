@@ -62,7 +62,7 @@ class Batcher {
   void Launch(const BatchPtr& batch);
   absl::Status Send(const BatchPtr& batch);
   void Finish(const BatchPtr& batch, absl::StatusOr<ipc::v1::Reply> reply);
-  void Answer(Batch& batch, const ipc::v1::Reply& reply, bool in_a_hurry);
+  void Answer(Batch& batch, ipc::v1::Reply reply, bool in_a_hurry);
 
   Engines& engines_;
   RegionPool& regions_;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/spin.h"
+#include "common/scheduling.h"
 #include "common/status_macros.h"
 #include "spdlog/spdlog.h"
 
@@ -116,6 +116,7 @@ double Supervisor::open_operations() const {
 }
 
 void Supervisor::Supervise() {
+  FavorThisThread();
   milliseconds delay(0);
   while (true) {
     const auto started = Clock::now();

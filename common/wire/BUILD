@@ -16,7 +16,7 @@ cc_library(
         "shared_memory.h",
     ],
     deps = [
-        "//common:spin",
+        "//common:scheduling",
         "//common:status_macros",
         "//proto:ipc",
         "@deps//:absl",

@@ -10,7 +10,7 @@
 #include <span>
 #include <utility>
 
-#include "common/spin.h"
+#include "common/scheduling.h"
 
 namespace convd {
 namespace {

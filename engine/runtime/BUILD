@@ -33,8 +33,8 @@ cc_library(
     ],
     deps = [
         "//common:descriptors",
+        "//common:scheduling",
         "//common:sha256",
-        "//common:spin",
         "//common:status_macros",
         "//engine/device",
         "//engine/plan",

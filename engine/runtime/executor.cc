@@ -7,7 +7,7 @@
 #include <future>
 #include <utility>
 
-#include "common/spin.h"
+#include "common/scheduling.h"
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
 
@@ -83,6 +83,7 @@ std::chrono::duration<double> Executor::Stall() const {
 
 void Executor::Serve() {
   pthread_setname_np(pthread_self(), "convd-device");
+  if (device_.info().is_gpu) FavorThisThread();
   const auto attachment = device_.AttachThread();
   attached_ = attachment.status();
   while (Admit()) {

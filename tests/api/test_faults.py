@@ -189,3 +189,18 @@ def test_each_limit_names_its_flag(start):
     with refused(TOO_MUCH, "--max-graph-nodes"):
         server.call("Explain", api.ExplainRequest(graph=graph))
     np.testing.assert_array_equal(gain(client, 2)(PIXELS), 2 * PIXELS)
+
+
+def test_an_engine_does_not_inherit_the_priority_of_its_supervisor(start):
+    server = start()
+    device = server.device()
+    usual = os.getpriority(os.PRIO_PROCESS, 0)
+
+    def favored(pid):
+        threads = map(int, os.listdir(f"/proc/{pid}/task"))
+        return sum(os.getpriority(os.PRIO_PROCESS, thread) < usual for thread in threads)
+
+    os.kill(device.engine_pid, signal.SIGKILL)
+    np.testing.assert_array_equal(gain(server.client, 2)(PIXELS), 2 * PIXELS)
+    assert favored(server.process.pid) <= 1
+    assert favored(server.device().engine_pid) <= device.is_gpu
