@@ -56,6 +56,7 @@ void EngineProcess::Lend(const Loan& loan) {
   // Held while sending, so that no other thread's request overtakes the loan.
   const std::scoped_lock lock(mutex_);
   if (!lent_.insert(loan.handle()).second) return;
+  loan.BeginLending();
   ipc::v1::Request request;
   *request.mutable_lend() = loan.terms();
   channel_.Send(request, loan.memory());

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <shared_mutex>
 #include <utility>
 
 #include "common/wire/shared_memory.h"
@@ -32,10 +34,26 @@ class Loan {
   uint64_t handle() const { return terms_.handle(); }
   Event& ended() const { return ended_; }
 
+  // A driver may read memory and write it back as it pins it, which would undo
+  // a write made meanwhile. So one who writes to a loan that others use holds
+  // this lock, and writes only if `lendings` is as it was when it had the loan
+  // alone.
+  std::shared_lock<std::shared_mutex> BeginWriting() const {
+    return std::shared_lock(writers_);
+  }
+  int64_t lendings() const { return lendings_; }
+  // Waits for such writers. Call it before an engine first gets the memory.
+  void BeginLending() const {
+    ++lendings_;
+    const std::scoped_lock wait(writers_);
+  }
+
  private:
   std::shared_ptr<const SharedMemory> memory_;
   ipc::v1::Lend terms_;
   mutable Event ended_;
+  mutable std::shared_mutex writers_;
+  mutable std::atomic<int64_t> lendings_ = 0;
 };
 
 }  // namespace convd

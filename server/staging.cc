@@ -21,31 +21,39 @@ Staged At(RegionPool::Region region, int64_t offset, int64_t bytes) {
 }  // namespace
 
 absl::StatusOr<Staged> Staging::Put(const absl::Cord& data) {
-  ASSIGN_OR_RETURN(Staged staged, Reserve(static_cast<int64_t>(data.size())));
-  staged.region->memory()->Write(staged.extent, data);
-  return staged;
+  const auto bytes = static_cast<int64_t>(data.size());
+  std::optional<Place> place = FindInOpenRegion(bytes);
+  if (!place) {
+    ASSIGN_OR_RETURN(place, OpenRegion(bytes));
+  }
+  place->staged.region->memory()->Write(place->staged.extent, data);
+  return std::move(place->staged);
 }
 
-absl::StatusOr<Staged> Staging::Reserve(int64_t bytes) {
-  std::unique_lock lock(mutex_);
+std::optional<Staging::Place> Staging::FindInOpenRegion(int64_t bytes) {
+  RegionPool::Region open;  // It may be the last, so it goes after the unlock.
+  const std::scoped_lock lock(mutex_);
+  open = open_.lock();
   // A step that divides the size leaves no gap between tensors of that size.
   const int64_t step = std::gcd(bytes, kAlignment);
   const int64_t offset = (used_ + step - 1) / step * step;
-  RegionPool::Region open = open_.lock();
-  if (open && offset + bytes <= open->bytes()) {
-    used_ = offset + bytes;
-    return At(std::move(open), offset, bytes);
-  }
-  lock.unlock();  // A new region takes long to make.
-  ASSIGN_OR_RETURN(RegionPool::Region region,
+  if (!open || offset + bytes > open->bytes()) return std::nullopt;
+  auto writing = open->BeginWriting();
+  if (open->lendings() != lendings_) return std::nullopt;
+  used_ = offset + bytes;
+  return Place{At(std::move(open), offset, bytes), std::move(writing)};
+}
+
+absl::StatusOr<Staging::Place> Staging::OpenRegion(int64_t bytes) {
+  ASSIGN_OR_RETURN(const RegionPool::Region region,
                    regions_.Acquire(std::max(bytes, shared_bytes_)));
   // A large tensor's region is not shared: a small one could hold it for long.
-  if (bytes < shared_bytes_) {
-    lock.lock();
-    open_ = region;
-    used_ = bytes;
-  }
-  return At(std::move(region), 0, bytes);
+  if (bytes >= shared_bytes_) return Place{At(region, 0, bytes)};
+  const std::scoped_lock lock(mutex_);
+  open_ = region;
+  used_ = bytes;
+  lendings_ = region->lendings();
+  return Place{At(region, 0, bytes), region->BeginWriting()};
 }
 
 }  // namespace convd

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <shared_mutex>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
@@ -28,17 +30,24 @@ class Staging {
   Staging(RegionPool& regions, int64_t shared_bytes)
       : regions_(regions), shared_bytes_(shared_bytes) {}
 
-  // Copies `data` on the caller's thread, with no lock held.
+  // Copies `data` on the caller's thread, while others copy theirs.
   absl::StatusOr<Staged> Put(const absl::Cord& data);
 
  private:
-  absl::StatusOr<Staged> Reserve(int64_t bytes);
+  struct Place {
+    Staged staged;
+    std::shared_lock<std::shared_mutex> writing;
+  };
+
+  std::optional<Place> FindInOpenRegion(int64_t bytes);
+  absl::StatusOr<Place> OpenRegion(int64_t bytes);
 
   RegionPool& regions_;
   const int64_t shared_bytes_;
   std::mutex mutex_;
   std::weak_ptr<const Loan> open_;  // It has nothing from `used_` on.
   int64_t used_ = 0;
+  int64_t lendings_ = 0;  // Its own, when it was opened.
 };
 
 }  // namespace convd

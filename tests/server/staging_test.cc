@@ -56,6 +56,12 @@ TEST_F(StagingTest, TensorsOfOneSizeLieEndToEnd) {
   }
 }
 
+TEST_F(StagingTest, NothingIsWrittenToARegionThatAnEngineMayBePinning) {
+  const Staged first = Put("x");
+  first.region->BeginLending();
+  EXPECT_NE(Put("x").region, first.region);
+}
+
 TEST_F(StagingTest, ALoneCallerKeepsToOnePlace) {
   std::set<std::pair<uint64_t, int64_t>> places;
   for (int turn = 0; turn < 100; ++turn) {
