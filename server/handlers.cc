@@ -36,7 +36,7 @@ Handlers::Handlers(const Limits& limits, ModelStore& store, Engines& engines,
       regions_(limits.pinned_bytes),
       staging_(regions_,
                std::min(kSharedRegionBytes,
-                        limits.pinned_bytes / limits.max_queue_requests)),
+                        limits.pinned_bytes / Limits().max_queue_requests)),
       batcher_(engines, regions_, std::move(post)) {
   // Faulting and pinning are slow, so the first request should find them done.
   for (const auto& spare : regions_.MakeSpares()) engines_.Lend(spare);

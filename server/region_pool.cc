@@ -25,14 +25,16 @@ int64_t SizeClass(int64_t bytes) {
 
 RegionPool::RegionPool(int64_t budget) : state_(new State{.budget = budget}) {}
 
+bool RegionPool::State::IsSpare(const Loan& region) const {
+  return std::ranges::count(spares, region.handle()) > 0;
+}
+
 std::unique_ptr<const Loan> RegionPool::State::Take(int64_t bytes) {
   const std::scoped_lock lock(mutex);
   auto best = idle.end();
   for (auto next = idle.begin(); next != idle.end(); ++next) {
     const int64_t size = (*next)->bytes();
-    const bool serves =
-        size >= bytes && (size <= 2 * bytes ||
-                          std::ranges::count(spares, (*next)->handle()) > 0);
+    const bool serves = size >= bytes && (size <= 2 * bytes || IsSpare(**next));
     if (serves && (best == idle.end() || size < (*best)->bytes())) best = next;
   }
   if (best == idle.end()) return nullptr;
@@ -48,9 +50,16 @@ void RegionPool::State::Put(std::unique_ptr<const Loan> region) {
   const std::scoped_lock lock(mutex);
   idle_bytes += region->bytes();
   idle.push_front(std::move(region));
-  while (idle_bytes > budget || std::ssize(idle) > kMostRegions) {
-    idle_bytes -= idle.back()->bytes();
-    dropped.splice(dropped.end(), idle, std::prev(idle.end()));
+  for (auto kept = idle.end();
+       kept != idle.begin() &&
+       (idle_bytes > budget || std::ssize(idle) > kMostRegions);) {
+    const auto oldest = std::prev(kept);
+    if (IsSpare(**oldest)) {
+      kept = oldest;
+    } else {
+      idle_bytes -= (*oldest)->bytes();
+      dropped.splice(dropped.end(), idle, oldest);
+    }
   }
 }
 

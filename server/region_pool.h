@@ -38,6 +38,7 @@ class RegionPool {
 
  private:
   struct State {
+    bool IsSpare(const Loan& region) const;
     std::unique_ptr<const Loan> Take(int64_t bytes);
     void Put(std::unique_ptr<const Loan> region);
 

@@ -78,9 +78,11 @@ class Reactor final
     const bool alone = slots_.size() == 1;
     lock.unlock();
     const absl::Status status = handlers_.Run(request_, std::move(call));
+    const bool again = !alone && RetryHint(status);
+    if (!again) request_.Clear();  // An idle stream would hold its tensors.
     lock.lock();
     starting_ = false;
-    if (!alone && RetryHint(status)) {
+    if (again) {
       // The stream's own requests may be what fills the queue, so it slows
       // down.
       slots_.pop_back();

@@ -68,6 +68,13 @@ class Statistics {
   std::map<std::string, Entry> entries_;
 };
 
+void DropTensors(inference::ModelInferRequest& request) {
+  request.mutable_raw_input_contents()->DeleteSubrange(
+      0, request.raw_input_contents_size());
+  for (auto& input : *request.mutable_inputs())
+    input.set_allocated_contents(nullptr);
+}
+
 class Service final : public inference::GRPCInferenceService::CallbackService {
  public:
   Service(Handlers& handlers, ModelStore& store)
@@ -187,6 +194,7 @@ class Service final : public inference::GRPCInferenceService::CallbackService {
                      Call<inference::ModelInferResponse> call) {
     const absl::Time start = absl::Now();
     ASSIGN_OR_RETURN(const v1::RunRequest run, Decode(*request));
+    DropTensors(const_cast<inference::ModelInferRequest&>(*request));
     ASSIGN_OR_RETURN(const ModelPtr model, store_.Find(run.model()));
     const auto done = [this, request, start, model,
                        reply = std::move(call.done)](

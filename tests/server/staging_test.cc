@@ -79,5 +79,11 @@ TEST_F(StagingTest, ASmallTensorHoldsNoLargeRegion) {
   EXPECT_EQ(Put("x").region->bytes(), kSharedBytes);
 }
 
+TEST_F(StagingTest, AHugeTensorDoesNotPushOutTheSpares) {
+  const uint64_t last_spare = regions_.MakeSpares().back()->handle();
+  Put(std::string(60 << 20, 'x'));
+  EXPECT_LE(Put("x").region->handle(), last_spare);
+}
+
 }  // namespace
 }  // namespace convd
