@@ -26,6 +26,8 @@ struct Bound {
   std::string_view flag;
   int64_t Limits::* limit;
   int64_t Load::* measure;
+  std::string_view owner = "model";
+  std::string_view place = "the queue";
 };
 
 constexpr auto kBounds = std::to_array<Bound>({
@@ -33,6 +35,8 @@ constexpr auto kBounds = std::to_array<Bound>({
     {"--max-queue-bytes", &Limits::max_queue_bytes, &Load::bytes},
     {"--max-queue-operations", &Limits::max_queue_operations,
      &Load::operations},
+    {"--max-unread-bytes", &Limits::max_unread_bytes, &Load::unread_bytes,
+     "connection", "the room for unread replies"},
 });
 
 }  // namespace
@@ -60,7 +64,7 @@ struct Admission::State {
       own.*bound.measure += sign * load.*bound.measure;
       all.*bound.measure += sign * load.*bound.measure;
     }
-    if (own.requests == 0) by_owner.erase(owner);
+    if (own == Load()) by_owner.erase(owner);
   }
 
   std::mutex mutex;
@@ -82,20 +86,30 @@ absl::StatusOr<Admission::Ticket> Admission::Admit(const std::string& owner,
                              "--max-request-operations",
                              limits_.max_request_operations));
   // So that the largest request both fits and leaves room for others.
-  const Load load{1, bytes, std::min(work, limits_.max_queue_operations / 2)};
+  return Take(owner,
+              {1, bytes, std::min(work, limits_.max_queue_operations / 2)});
+}
 
+absl::StatusOr<Admission::Ticket> Admission::AdmitReply(
+    const std::string& connection, int64_t bytes) {
+  return Take(connection,
+              {.unread_bytes = std::min(bytes, limits_.max_unread_bytes / 2)});
+}
+
+absl::StatusOr<Admission::Ticket> Admission::Take(const std::string& owner,
+                                                  const Load& load) {
   std::unique_lock lock(state_->mutex);
   const auto known = state_->by_owner.find(owner);
   const Load own = known == state_->by_owner.end() ? Load() : known->second;
-  for (const auto& [flag, limit, measure] : kBounds) {
+  for (const auto& [flag, limit, measure, kind, place] : kBounds) {
     const int64_t free = limits_.*limit - state_->all.*measure;
     const bool fits = load.*measure <= free;
     if (load.*measure == 0 || (fits && own.*measure / kGreed < free)) continue;
     const Clock::duration stay = state_->typical_stay;
     lock.unlock();
     absl::Status full = absl::ResourceExhaustedError(absl::StrCat(
-        fits ? "this model's share of " : "", "the queue is full (", flag,
-        " is ", limits_.*limit, "); try again later"));
+        fits ? absl::StrCat("this ", kind, "'s share of ") : "", place,
+        " is full (", flag, " is ", limits_.*limit, "); try again later"));
     const milliseconds hint = std::clamp(std::chrono::ceil<milliseconds>(stay),
                                          kShortestHint, kLongestHint);
     full.SetPayload(kRetryHintUrl, absl::Cord(absl::StrCat(hint.count())));
@@ -106,6 +120,7 @@ absl::StatusOr<Admission::Ticket> Admission::Admit(const std::string& owner,
                                start = Clock::now()](void*) {
     const std::scoped_lock lock(state->mutex);
     state->Add(owner, load, -1);
+    if (load.requests == 0) return;
     state->typical_stay += (Clock::now() - start - state->typical_stay) / 16;
   });
 }

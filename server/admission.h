@@ -1,4 +1,5 @@
-// Bounds the requests that wait or run: in count, in bytes and in work.
+// Bounds the requests that wait or run: in count, in bytes and in work. And the
+// replies that wait to be read.
 #ifndef CONVD_SERVER_ADMISSION_H_
 #define CONVD_SERVER_ADMISSION_H_
 
@@ -25,6 +26,9 @@ struct Load {
   int64_t requests = 0;
   int64_t bytes = 0;
   int64_t operations = 0;
+  int64_t unread_bytes = 0;
+
+  bool operator==(const Load&) const = default;
 };
 
 // Thread-safe. No owner gets more than seven eighths of what the others leave,
@@ -39,10 +43,15 @@ class Admission {
   // RESOURCE_EXHAUSTED: with a RetryHint, unless it could never be admitted.
   absl::StatusOr<Ticket> Admit(const std::string& owner, int64_t bytes,
                                double operations = 0);
+  // The same for a reply, until it has been sent. One alone always fits.
+  absl::StatusOr<Ticket> AdmitReply(const std::string& connection,
+                                    int64_t bytes);
   Load held() const;
 
  private:
   struct State;
+
+  absl::StatusOr<Ticket> Take(const std::string& owner, const Load& load);
 
   const Limits limits_;
   const std::shared_ptr<State> state_;

@@ -2,11 +2,25 @@
 
 #include <string>
 
+#include "common/status_macros.h"
 #include "server/admission.h"
 #include "server/metrics.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
+
+absl::Status AdmitReply(Handlers& handlers,
+                        const grpc::ServerContextBase& context,
+                        const google::protobuf::MessageLite& reply,
+                        Admission::Ticket& ticket) {
+  // About what an open call costs anyway.
+  constexpr int64_t kUncountedBytes = 16 << 10;
+  const auto bytes = static_cast<int64_t>(reply.ByteSizeLong());
+  if (bytes > kUncountedBytes) {
+    ASSIGN_OR_RETURN(ticket, handlers.AdmitReply(context.peer(), bytes));
+  }
+  return absl::OkStatus();
+}
 
 grpc::Status CallRecord::End(const absl::Status& status) const {
   // gRPC tells of a deadline that has passed as of a cancellation.

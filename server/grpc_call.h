@@ -30,30 +30,42 @@ class CallRecord {
       std::chrono::steady_clock::now();
 };
 
+// Counts a reply as unread while `ticket` is held, or refuses to send it.
+absl::Status AdmitReply(Handlers& handlers,
+                        const grpc::ServerContextBase& context,
+                        const google::protobuf::MessageLite& reply,
+                        Admission::Ticket& ticket);
+
 // It deletes itself.
 class UnaryReactor final : public grpc::ServerUnaryReactor {
  public:
   const std::shared_ptr<Event>& cancelled() const { return cancelled_; }
+  Admission::Ticket& unread() { return unread_; }
 
  private:
   void OnCancel() override { cancelled_->Fire(); }
   void OnDone() override { delete this; }
 
   const std::shared_ptr<Event> cancelled_ = std::make_shared<Event>();
+  Admission::Ticket unread_;
 };
 
 // `handler` takes a Call<Response> and returns a status, as those of Handlers
 // do.
 template <typename Response, typename Handler>
-grpc::ServerUnaryReactor* Unary(grpc::CallbackServerContext* context,
+grpc::ServerUnaryReactor* Unary(Handlers& handlers,
+                                grpc::CallbackServerContext* context,
                                 std::string_view method, Response* response,
                                 const Handler& handler) {
   auto* reactor = new UnaryReactor;
-  const auto done = [reactor, response, record = CallRecord(context, method)](
+  const auto done = [&handlers, context, reactor, response,
+                     record = CallRecord(context, method)](
                         absl::StatusOr<Response> result) {
-    if (result.ok()) *response = std::move(*result);
-    reactor->Finish(
-        record.End(result.ok() ? absl::OkStatus() : result.status()));
+    const absl::Status status =
+        result.ok() ? AdmitReply(handlers, *context, *result, reactor->unread())
+                    : result.status();
+    if (status.ok()) *response = *std::move(result);
+    reactor->Finish(record.End(status));
   };
   const absl::Status status =
       handler(Call<Response>{reactor->cancelled(), done});

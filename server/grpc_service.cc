@@ -32,7 +32,7 @@ class Service final : public ServiceBase {
   Reactor* Serve(Context* context, std::string_view method, Handler handler,
                  const Request* request, Response* response) {
     Reactor* reactor =
-        Unary(context, method, response, [&](Call<Response>&& call) {
+        Unary(handlers_, context, method, response, [&](Call<Response>&& call) {
           return std::invoke(handler, handlers_, *request, std::move(call));
         });
     // gRPC would hold the tensors, which are copied by now, until the call

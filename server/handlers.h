@@ -50,6 +50,12 @@ class Handlers {
   bool ready() const { return !leaving_ && engines_.ready(); }
   void AnnounceLeaving() { leaving_ = true; }
 
+  // For one that is about to be sent; see Admission.
+  absl::StatusOr<Admission::Ticket> AdmitReply(const std::string& connection,
+                                               int64_t bytes) {
+    return admission_.AdmitReply(connection, bytes);
+  }
+
   // In run_handlers.cc. These never wait.
   absl::Status Conv(const v1::ConvRequest& request,
                     Call<v1::ConvResponse> call);

@@ -60,6 +60,8 @@ void AddLimitFlags(CLI::App& serve, Limits& limits) {
        "Their inputs and outputs, together");
   count("--max-queue-operations", limits.max_queue_operations,
         "Their arithmetic, together");
+  size("--max-unread-bytes", limits.max_unread_bytes,
+       "Replies that their callers have yet to read");
   count("--max-batch-size", limits.max_batch_size,
         "Samples that requests are joined to; 1 joins none");
   count("--max-connections", limits.max_connections, "Open connections",

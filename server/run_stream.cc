@@ -21,7 +21,7 @@ class Reactor final
     : public grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse> {
  public:
   Reactor(grpc::CallbackServerContext* context, Handlers& handlers)
-      : record_(context, "RunStream"), handlers_(handlers) {
+      : context_(*context), record_(context, "RunStream"), handlers_(handlers) {
     StartRead(&request_);
   }
 
@@ -30,6 +30,7 @@ class Reactor final
     size_t bytes = 0;  // Of the request, and of the reply once it is there.
     std::shared_ptr<Event> cancelled = std::make_shared<Event>();
     std::optional<absl::StatusOr<v1::RunResponse>> result;
+    Admission::Ticket unread;
   };
 
   void OnReadDone(bool ok) override {
@@ -69,6 +70,10 @@ class Reactor final
     starting_ = true;
     Slot& slot = slots_.emplace_back(request_.ByteSizeLong());
     const auto done = [this, &slot](absl::StatusOr<v1::RunResponse> result) {
+      const absl::Status room =
+          result.ok() ? AdmitReply(handlers_, context_, *result, slot.unread)
+                      : absl::OkStatus();
+      if (!room.ok()) result = room;
       std::unique_lock done_lock(mutex_);
       if (result.ok()) slot.bytes += result->ByteSizeLong();
       slot.result = std::move(result);
@@ -130,6 +135,7 @@ class Reactor final
     }
   }
 
+  const grpc::CallbackServerContext& context_;
   const CallRecord record_;
   Handlers& handlers_;
   v1::RunRequest request_;

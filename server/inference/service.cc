@@ -183,7 +183,7 @@ class Service final : public inference::GRPCInferenceService::CallbackService {
   Reactor* ModelInfer(Context* context,
                       const inference::ModelInferRequest* request,
                       inference::ModelInferResponse* response) override {
-    return Unary(context, "ModelInfer", response,
+    return Unary(handlers_, context, "ModelInfer", response,
                  [&](Call<inference::ModelInferResponse> call) {
                    return Infer(request, std::move(call));
                  });

@@ -168,6 +168,23 @@ def test_a_slow_reader_holds_only_its_quota_and_nobody_up(start):
     wait_until(lambda: server.metric("convd_reply_pinned_bytes") == 0)
 
 
+@pytest.mark.parametrize("method", ["Run", "RunStream"])
+def test_a_caller_that_reads_nothing_is_refused_and_others_are_not(start, method):
+    limit = 16 << 20
+    server = start(f"--max-unread-bytes={limit}", "--pinned-bytes=1MiB")
+    model, x = gain(server.client, 2, algorithm="direct"), normal(1, 1, 512, 512)
+    with grpc.insecure_channel(server.address, [("grpc.http2.bdp_probe", 0)]) as channel:
+        # As a stream, a reply is not read until it is asked for.
+        send = channel.unary_stream(f"/convd.v1.ConvService/{method}")
+        calls = [send(run_request(model, x).SerializeToString()) for _ in range(32)]
+        wait_until(lambda: batches(server)[1] == 32 and any(call.done() for call in calls))
+        with refused(Code.RESOURCE_EXHAUSTED, "this connection's share", "--max-unread-bytes"):
+            next(next(call for call in calls if call.done()))
+        assert limit / 2 < server.metric("convd_reply_unread_bytes") <= limit
+        np.testing.assert_array_equal(model(-x), -2 * x)
+    wait_until(lambda: server.metric("convd_reply_unread_bytes") == 0)
+
+
 def test_a_stalled_upload_holds_nobody_up(server):
     graph, messages = graph_of(gain_layer(5)), queue.Queue()
     data, graph.nodes[0].layer.weights.data = graph.nodes[0].layer.weights.data, b""

@@ -36,7 +36,8 @@ TEST(HostMemory, HoldsAllBudgetsTogether) {
   for (int64_t host = kGiB / 4; host <= 1024 * kGiB; host *= 2) {
     const Limits limits = LimitsFor(host);
     EXPECT_LT(limits.max_queue_bytes + limits.max_named_bytes +
-                  limits.model_cache_bytes + 3 * limits.pinned_bytes,
+                  limits.max_unread_bytes + limits.model_cache_bytes +
+                  3 * limits.pinned_bytes,
               host);
   }
   EXPECT_EQ(LimitsFor(1024 * kGiB).max_named_bytes, Limits().max_named_bytes);
