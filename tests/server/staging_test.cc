@@ -1,5 +1,6 @@
 #include "server/staging.h"
 
+#include <array>
 #include <random>
 #include <set>
 #include <string>
@@ -25,9 +26,9 @@ class StagingTest : public testing::Test {
 };
 
 TEST_F(StagingTest, NoTensorIsOverwrittenWhileItIsHeld) {
-  std::vector<std::jthread> callers;
-  for (unsigned seed = 0; seed < 4; ++seed) {
-    callers.emplace_back([this, seed] {
+  std::array<std::jthread, 4> callers;
+  for (unsigned seed = 0; seed < callers.size(); ++seed) {
+    callers[seed] = std::jthread([this, seed] {
       std::mt19937 random(seed);
       std::vector<std::pair<std::string, Staged>> held(8);
       for (int turn = 0; turn < 2000; ++turn) {
