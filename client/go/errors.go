@@ -17,7 +17,7 @@ import (
 var (
 	ErrInvalid     = errors.New("convd: invalid argument")
 	ErrNotFound    = errors.New("convd: no such model")
-	ErrBusy        = errors.New("convd: the queue is full")
+	ErrBusy        = errors.New("convd: the server is busy")
 	ErrTooLarge    = errors.New("convd: past a limit")
 	ErrUnavailable = errors.New("convd: unavailable")
 	ErrDenied      = errors.New("convd: not allowed")
