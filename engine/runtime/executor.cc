@@ -20,7 +20,8 @@ constexpr size_t kMaxActive = 16;
 constexpr size_t kSlicesInFlight = 2;
 constexpr size_t kShortSlicesInFlight = 8;
 constexpr double kShortUs = 10'000;
-// A wait for the device is deaf to new jobs, so longer slices are polled.
+// A wait for the device is deaf to new jobs, so slices are polled: a CPU
+// driver's only from this length on.
 constexpr double kPolledSliceUs = 200;
 constexpr int kPollsPerSlice = 32;
 
@@ -300,7 +301,6 @@ void Executor::QueueSlices() {
 
 bool Executor::AwaitArrival(const Slice& slice) {
   using Microseconds = std::chrono::duration<double, std::micro>;
-
   // A sleep is too coarse for a GPU's short slices, and its own wait spins too.
   const bool spin = device_.info().is_gpu && slice.estimated_us < kShortUs;
   if (!HasRoom() || (!spin && slice.estimated_us < kPolledSliceUs))
