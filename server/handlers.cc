@@ -44,6 +44,7 @@ Handlers::Handlers(const Limits& limits, ModelStore& store, Engines& engines,
 
 Handlers::Snapshot Handlers::snapshot() const {
   return {.queue = admission_.held(),
+          .queued_runs = queued_runs_,
           .reply_bytes = regions_.lent_bytes(),
           .models = store_.counts(),
           .devices = engines_.LastSeen()};

@@ -40,6 +40,7 @@ class Handlers {
 
   struct Snapshot {
     Load queue;
+    int64_t queued_runs = 0;
     int64_t reply_bytes = 0;
     ModelStore::Counts models;
     std::vector<v1::Device> devices;
@@ -92,6 +93,7 @@ class Handlers {
   ModelStore& store_;
   Engines& engines_;
   std::atomic<bool> leaving_ = false;
+  std::atomic<int64_t> queued_runs_ = 0;
   SignatureCache signatures_;
   Admission admission_;
   RegionPool regions_;

@@ -18,6 +18,8 @@ std::vector<metrics::Reading> Read(const Handlers::Snapshot& now) {
       {"convd_queue_requests", "Requests that wait or run", now.queue.requests},
       {"convd_queue_bytes", "Their inputs and outputs", now.queue.bytes},
       {"convd_queue_operations", "Their estimated work", now.queue.operations},
+      {"convd_queued_runs_total", "Runs that were admitted, copied and queued",
+       now.queued_runs},
       {"convd_reply_unread_bytes", "Replies that wait to be read",
        now.queue.unread_bytes},
       {"convd_reply_pinned_bytes", "Pinned memory that replies hold",

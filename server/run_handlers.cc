@@ -195,6 +195,7 @@ absl::Status Handlers::StartRun(std::span<const absl::Cord> inputs,
   run.cancelled = std::move(call.cancelled);
   run.done = std::move(call.done);
   batcher_.Submit(std::move(run));
+  ++queued_runs_;
   return absl::OkStatus();
 }
 

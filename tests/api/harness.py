@@ -146,10 +146,10 @@ class Server(LocalServer):
         return self.rpc(method)(request, timeout=PATIENCE)
 
     def send(self, model, x, timeout=PATIENCE):
-        """Starts a Run, and returns its future once the server has admitted it."""
-        held = self.metric("convd_queue_requests")
+        """Starts a Run, and returns its future once the server has queued it."""
+        before = self.metric("convd_queued_runs_total")
         call = self.rpc("Run").future(run_request(model, x), timeout=timeout)
-        wait_until(lambda: self.metric("convd_queue_requests") > held or call.done())
+        wait_until(lambda: self.metric("convd_queued_runs_total") > before or call.done())
         return call
 
     def create(self, graph, name=""):
