@@ -43,6 +43,10 @@ def sampled_error(layer: Layer, x: NDArray[Any], weights: NDArray[Any], y: NDArr
     return float(np.linalg.norm(y[tuple(places.T)] - expected) / np.linalg.norm(expected))
 
 
+def seconds_in_runs(server: LocalServer) -> float:
+    return sum(server.metric("convd_request_seconds_sum", method=m) for m in ("Run", "RunChunked"))
+
+
 def first_answers_ms(
     server: LocalServer, client: convd.Client, layer: Layer, dtype: str
 ) -> list[tuple[float, float]]:
@@ -55,11 +59,11 @@ def first_answers_ms(
     times = []
     for batch, more in NEW_SHAPES:
         x = random.standard_normal((batch, height + more, width + more, channels)).astype(dtype)
-        inside = -server.metric("convd_request_seconds_sum", method="Run")
+        inside = -seconds_in_runs(server)
         start = time.perf_counter()
         y = conv(x)
         whole = time.perf_counter() - start
-        inside += server.metric("convd_request_seconds_sum", method="Run")
+        inside += seconds_in_runs(server)
         times.append((whole * 1000, inside * 1000))
         if not (error := sampled_error(layer, x, weights, y)) <= TOLERANCE[dtype]:
             raise SystemExit(f"{layer.name} errs by {error} on {dtype} {x.shape}")

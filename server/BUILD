@@ -175,6 +175,8 @@ cc_library(
         "http_server.h",
         "monitor.cc",
         "monitor.h",
+        "run_chunked.cc",
+        "run_chunked.h",
         "run_stream.cc",
         "run_stream.h",
         "serve.cc",

@@ -6,6 +6,7 @@
 
 #include "convd/v1/service.grpc.pb.h"
 #include "server/grpc_call.h"
+#include "server/run_chunked.h"
 #include "server/run_stream.h"
 
 namespace convd {
@@ -18,7 +19,8 @@ using ServiceBase = Api::WithCallbackMethod_Conv<Api::WithCallbackMethod_Run<
     Api::WithCallbackMethod_RunStream<Api::WithCallbackMethod_Explain<
         Api::WithCallbackMethod_ConvertFullyConnectedWeights<
             Api::WithCallbackMethod_GetModel<Api::WithCallbackMethod_ListModels<
-                Api::WithCallbackMethod_ListDevices<Api::Service>>>>>>>>;
+                Api::WithCallbackMethod_ListDevices<
+                    Api::WithCallbackMethod_RunChunked<Api::Service>>>>>>>>>;
 
 class Service final : public ServiceBase {
  public:
@@ -77,6 +79,9 @@ class Service final : public ServiceBase {
   grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>* RunStream(
       Context* context) override {
     return StartRunStream(context, handlers_);
+  }
+  RunChunkedReactor* RunChunked(Context* context) override {
+    return StartRunChunked(context, handlers_);
   }
 
   grpc::Status CreateModel(grpc::ServerContext* context,

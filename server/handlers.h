@@ -57,6 +57,11 @@ class Handlers {
     return admission_.AdmitReply(connection, bytes);
   }
 
+  // For all that has arrived of a request in chunks.
+  absl::StatusOr<Admission::Ticket> AdmitChunks(int64_t bytes) {
+    return admission_.AdmitChunks(bytes);
+  }
+
   // In run_handlers.cc. These never wait.
   absl::Status Conv(const v1::ConvRequest& request,
                     Call<v1::ConvResponse> call);

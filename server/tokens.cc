@@ -24,6 +24,7 @@ bool OnlyRuns(std::string_view method) {
   static constexpr auto kMethods = std::to_array<std::string_view>({
       "/convd.v1.ConvService/Run",
       "/convd.v1.ConvService/RunStream",
+      "/convd.v1.ConvService/RunChunked",
       "/convd.v1.ConvService/Explain",
       "/convd.v1.ConvService/GetModel",
       "/convd.v1.ConvService/ListModels",

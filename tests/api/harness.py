@@ -24,8 +24,16 @@ PATIENCE = 120
 # The long forms of the tests of endurance.
 FULL = bool(os.environ.get("CONVD_FULL"))
 
+STREAMS = {
+    "CreateModel": "stream_unary",
+    "RunStream": "stream_stream",
+    "RunChunked": "stream_stream",
+}
+
 # The smallest job: tests of the server itself use it, and share its kernel.
 PIXELS = np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4)
+# The Python client sends it in chunks, the last of them short.
+LARGE = np.arange(1100 * 1000, dtype=np.float32).reshape(1, 1, 1100, 1000)
 
 
 def gain(client, factor, **options):
@@ -132,9 +140,7 @@ class Server(LocalServer):
         assert "Sanitizer" not in self.log
 
     def rpc(self, method):
-        kind = {"CreateModel": "stream_unary", "RunStream": "stream_stream"}.get(
-            method, "unary_unary"
-        )
+        kind = STREAMS.get(method, "unary_unary")
         response = getattr(api, method.removesuffix("Stream") + "Response")
         return getattr(self.channel, kind)(
             f"/convd.v1.ConvService/{method}",

@@ -10,7 +10,7 @@ import onnx.parser
 import pytest
 
 import convd as library
-from harness import FULL, PIXELS, ROOT, Code, Server, gain, refused, wait_until
+from harness import FULL, LARGE, PIXELS, ROOT, Code, Server, gain, refused, wait_until
 from traffic import Traffic, some_models
 
 
@@ -101,3 +101,12 @@ def test_three_replicas_behind_nginx_hide_a_kill(start, volume, tmp_path):
             traffic.wait_for(10)
             replicas[turn % 3] = start(*flags, listen=victim.address)
         wait_until(all_serve)
+
+
+def test_chunks_and_their_refusal_pass_through_nginx(start, tmp_path):
+    replicas = [start("--max-message-bytes=5MiB") for _ in range(3)]
+    with nginx(tmp_path, replicas) as address, library.Client(address) as client:
+        model = gain(client, 2)
+        np.testing.assert_array_equal(model(LARGE), 2 * LARGE)
+        with refused(Code.RESOURCE_EXHAUSTED, "--max-message-bytes"):
+            model(np.tile(LARGE, (8, 1, 1, 1)))

@@ -9,7 +9,7 @@ import pytest
 
 import convd as library
 from convd.v1 import service_pb2 as api
-from harness import DEVICE, PATIENCE, PIXELS, Code, certify, gain, refused, wait_until
+from harness import DEVICE, LARGE, PATIENCE, PIXELS, Code, certify, gain, refused, wait_until
 
 ADMIN, RUNNER, LATER = (f"{role}-0123456789abcdef" for role in ("admin", "runner", "later"))
 
@@ -42,6 +42,8 @@ def test_tokens(start, tokens, convd):
     for method in ("Conv", "Run", "Explain", "DeleteModel", "ListDevices"):
         with refused(Code.UNAUTHENTICATED, "Bearer"):
             server.call(method, getattr(api, f"{method}Request")())
+    with refused(Code.UNAUTHENTICATED, "Bearer"):
+        next(server.call("RunChunked", iter([])))
     reflect = server.channel.stream_stream(
         "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
     )
@@ -52,6 +54,7 @@ def test_tokens(start, tokens, convd):
     with connect(server, token=ADMIN) as admin, connect(server, token=lambda: RUNNER) as runner:
         gain(admin, 2, name="double")
         np.testing.assert_array_equal(runner.model("double")(PIXELS), 2 * PIXELS)
+        np.testing.assert_array_equal(runner.model("double")(LARGE), 2 * LARGE)
         for name in (None, "double"):
             with refused(Code.PERMISSION_DENIED, "only run"):
                 gain(runner, 3, name=name)

@@ -33,6 +33,7 @@ GHZ = "github.com/bojand/ghz/cmd/ghz@v0.121.0"
 SERVER_TESTS = [
     "bad_input",
     "batching",
+    "chunks",
     "clients",
     "faults",
     "monitoring",

@@ -1009,6 +1009,225 @@ func (x *RunResponse) GetReport() *RunReport {
 	return nil
 }
 
+// The next bytes of a tensor's data, which may be cut anywhere.
+type Chunk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint32                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"` // Among the head's inputs or outputs.
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Chunk) Reset() {
+	*x = Chunk{}
+	mi := &file_convd_v1_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Chunk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Chunk) ProtoMessage() {}
+
+func (x *Chunk) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
+func (*Chunk) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Chunk) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Chunk) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// A head, then chunks. The request runs when the caller closes its side.
+type RunChunkedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*RunChunkedRequest_Head
+	//	*RunChunkedRequest_Chunk
+	Part          isRunChunkedRequest_Part `protobuf_oneof:"part"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunChunkedRequest) Reset() {
+	*x = RunChunkedRequest{}
+	mi := &file_convd_v1_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunChunkedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunChunkedRequest) ProtoMessage() {}
+
+func (x *RunChunkedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunChunkedRequest.ProtoReflect.Descriptor instead.
+func (*RunChunkedRequest) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *RunChunkedRequest) GetPart() isRunChunkedRequest_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *RunChunkedRequest) GetHead() *RunRequest {
+	if x != nil {
+		if x, ok := x.Part.(*RunChunkedRequest_Head); ok {
+			return x.Head
+		}
+	}
+	return nil
+}
+
+func (x *RunChunkedRequest) GetChunk() *Chunk {
+	if x != nil {
+		if x, ok := x.Part.(*RunChunkedRequest_Chunk); ok {
+			return x.Chunk
+		}
+	}
+	return nil
+}
+
+type isRunChunkedRequest_Part interface {
+	isRunChunkedRequest_Part()
+}
+
+type RunChunkedRequest_Head struct {
+	Head *RunRequest `protobuf:"bytes,1,opt,name=head,proto3,oneof"`
+}
+
+type RunChunkedRequest_Chunk struct {
+	Chunk *Chunk `protobuf:"bytes,2,opt,name=chunk,proto3,oneof"`
+}
+
+func (*RunChunkedRequest_Head) isRunChunkedRequest_Part() {}
+
+func (*RunChunkedRequest_Chunk) isRunChunkedRequest_Part() {}
+
+// A head whose outputs have no data, then chunks of at most 1 MiB.
+type RunChunkedResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*RunChunkedResponse_Head
+	//	*RunChunkedResponse_Chunk
+	Part          isRunChunkedResponse_Part `protobuf_oneof:"part"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunChunkedResponse) Reset() {
+	*x = RunChunkedResponse{}
+	mi := &file_convd_v1_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunChunkedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunChunkedResponse) ProtoMessage() {}
+
+func (x *RunChunkedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunChunkedResponse.ProtoReflect.Descriptor instead.
+func (*RunChunkedResponse) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RunChunkedResponse) GetPart() isRunChunkedResponse_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *RunChunkedResponse) GetHead() *RunResponse {
+	if x != nil {
+		if x, ok := x.Part.(*RunChunkedResponse_Head); ok {
+			return x.Head
+		}
+	}
+	return nil
+}
+
+func (x *RunChunkedResponse) GetChunk() *Chunk {
+	if x != nil {
+		if x, ok := x.Part.(*RunChunkedResponse_Chunk); ok {
+			return x.Chunk
+		}
+	}
+	return nil
+}
+
+type isRunChunkedResponse_Part interface {
+	isRunChunkedResponse_Part()
+}
+
+type RunChunkedResponse_Head struct {
+	Head *RunResponse `protobuf:"bytes,1,opt,name=head,proto3,oneof"`
+}
+
+type RunChunkedResponse_Chunk struct {
+	Chunk *Chunk `protobuf:"bytes,2,opt,name=chunk,proto3,oneof"`
+}
+
+func (*RunChunkedResponse_Head) isRunChunkedResponse_Part() {}
+
+func (*RunChunkedResponse_Chunk) isRunChunkedResponse_Part() {}
+
 // No tensor here needs data.
 type ExplainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1026,7 +1245,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[15]
+	mi := &file_convd_v1_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1257,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[15]
+	mi := &file_convd_v1_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1270,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{15}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExplainRequest) GetSubject() isExplainRequest_Subject {
@@ -1123,7 +1342,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_convd_v1_service_proto_msgTypes[16]
+	mi := &file_convd_v1_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1354,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[16]
+	mi := &file_convd_v1_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1367,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{16}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Candidate) GetAlgorithm() string {
@@ -1203,7 +1422,7 @@ type NodeExplanation struct {
 
 func (x *NodeExplanation) Reset() {
 	*x = NodeExplanation{}
-	mi := &file_convd_v1_service_proto_msgTypes[17]
+	mi := &file_convd_v1_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1434,7 @@ func (x *NodeExplanation) String() string {
 func (*NodeExplanation) ProtoMessage() {}
 
 func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[17]
+	mi := &file_convd_v1_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1447,7 @@ func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeExplanation.ProtoReflect.Descriptor instead.
 func (*NodeExplanation) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{17}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NodeExplanation) GetCandidates() []*Candidate {
@@ -1254,7 +1473,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[18]
+	mi := &file_convd_v1_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1485,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[18]
+	mi := &file_convd_v1_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1498,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{18}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExplainResponse) GetModelId() string {
@@ -1350,7 +1569,7 @@ type ConvertFullyConnectedWeightsRequest struct {
 
 func (x *ConvertFullyConnectedWeightsRequest) Reset() {
 	*x = ConvertFullyConnectedWeightsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[19]
+	mi := &file_convd_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1581,7 @@ func (x *ConvertFullyConnectedWeightsRequest) String() string {
 func (*ConvertFullyConnectedWeightsRequest) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[19]
+	mi := &file_convd_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1594,7 @@ func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use ConvertFullyConnectedWeightsRequest.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{19}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ConvertFullyConnectedWeightsRequest) GetWeights() *Tensor {
@@ -1415,7 +1634,7 @@ type ConvertFullyConnectedWeightsResponse struct {
 
 func (x *ConvertFullyConnectedWeightsResponse) Reset() {
 	*x = ConvertFullyConnectedWeightsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[20]
+	mi := &file_convd_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1646,7 @@ func (x *ConvertFullyConnectedWeightsResponse) String() string {
 func (*ConvertFullyConnectedWeightsResponse) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[20]
+	mi := &file_convd_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1659,7 @@ func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Messa
 
 // Deprecated: Use ConvertFullyConnectedWeightsResponse.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{20}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ConvertFullyConnectedWeightsResponse) GetWeights() *Tensor {
@@ -1459,7 +1678,7 @@ type GetModelRequest struct {
 
 func (x *GetModelRequest) Reset() {
 	*x = GetModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1690,7 @@ func (x *GetModelRequest) String() string {
 func (*GetModelRequest) ProtoMessage() {}
 
 func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1703,7 @@ func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetModelRequest) GetModel() *ModelRef {
@@ -1503,7 +1722,7 @@ type GetModelResponse struct {
 
 func (x *GetModelResponse) Reset() {
 	*x = GetModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1734,7 @@ func (x *GetModelResponse) String() string {
 func (*GetModelResponse) ProtoMessage() {}
 
 func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1747,7 @@ func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelResponse.ProtoReflect.Descriptor instead.
 func (*GetModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetModelResponse) GetModel() *Model {
@@ -1548,7 +1767,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1779,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1792,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListModelsRequest) GetPageSize() int32 {
@@ -1600,7 +1819,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1612,7 +1831,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1625,7 +1844,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -1651,7 +1870,7 @@ type DeleteModelRequest struct {
 
 func (x *DeleteModelRequest) Reset() {
 	*x = DeleteModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1882,7 @@ func (x *DeleteModelRequest) String() string {
 func (*DeleteModelRequest) ProtoMessage() {}
 
 func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1895,7 @@ func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelRequest.ProtoReflect.Descriptor instead.
 func (*DeleteModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DeleteModelRequest) GetModel() *ModelRef {
@@ -1694,7 +1913,7 @@ type DeleteModelResponse struct {
 
 func (x *DeleteModelResponse) Reset() {
 	*x = DeleteModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +1925,7 @@ func (x *DeleteModelResponse) String() string {
 func (*DeleteModelResponse) ProtoMessage() {}
 
 func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +1938,7 @@ func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelResponse.ProtoReflect.Descriptor instead.
 func (*DeleteModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 type ListDevicesRequest struct {
@@ -1730,7 +1949,7 @@ type ListDevicesRequest struct {
 
 func (x *ListDevicesRequest) Reset() {
 	*x = ListDevicesRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +1961,7 @@ func (x *ListDevicesRequest) String() string {
 func (*ListDevicesRequest) ProtoMessage() {}
 
 func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +1974,7 @@ func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesRequest.ProtoReflect.Descriptor instead.
 func (*ListDevicesRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 // Totals since the engine started, but for the `_bytes`, which are current.
@@ -1776,7 +1995,7 @@ type EngineCounters struct {
 
 func (x *EngineCounters) Reset() {
 	*x = EngineCounters{}
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +2007,7 @@ func (x *EngineCounters) String() string {
 func (*EngineCounters) ProtoMessage() {}
 
 func (x *EngineCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +2020,7 @@ func (x *EngineCounters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EngineCounters.ProtoReflect.Descriptor instead.
 func (*EngineCounters) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *EngineCounters) GetRuns() int64 {
@@ -1888,7 +2107,7 @@ type Device struct {
 
 func (x *Device) Reset() {
 	*x = Device{}
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +2119,7 @@ func (x *Device) String() string {
 func (*Device) ProtoMessage() {}
 
 func (x *Device) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +2132,7 @@ func (x *Device) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Device.ProtoReflect.Descriptor instead.
 func (*Device) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Device) GetId() string {
@@ -2009,7 +2228,7 @@ type ListDevicesResponse struct {
 
 func (x *ListDevicesResponse) Reset() {
 	*x = ListDevicesResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2021,7 +2240,7 @@ func (x *ListDevicesResponse) String() string {
 func (*ListDevicesResponse) ProtoMessage() {}
 
 func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2034,7 +2253,7 @@ func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesResponse.ProtoReflect.Descriptor instead.
 func (*ListDevicesResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListDevicesResponse) GetDevices() []*Device {
@@ -2120,7 +2339,18 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\vRunResponse\x12\x19\n" +
 	"\bmodel_id\x18\x01 \x01(\tR\amodelId\x12*\n" +
 	"\aoutputs\x18\x02 \x03(\v2\x10.convd.v1.TensorR\aoutputs\x12+\n" +
-	"\x06report\x18\x03 \x01(\v2\x13.convd.v1.RunReportR\x06report\"\xb2\x01\n" +
+	"\x06report\x18\x03 \x01(\v2\x13.convd.v1.RunReportR\x06report\"5\n" +
+	"\x05Chunk\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12\x16\n" +
+	"\x04data\x18\x02 \x01(\fB\x02\b\x01R\x04data\"p\n" +
+	"\x11RunChunkedRequest\x12*\n" +
+	"\x04head\x18\x01 \x01(\v2\x14.convd.v1.RunRequestH\x00R\x04head\x12'\n" +
+	"\x05chunk\x18\x02 \x01(\v2\x0f.convd.v1.ChunkH\x00R\x05chunkB\x06\n" +
+	"\x04part\"r\n" +
+	"\x12RunChunkedResponse\x12+\n" +
+	"\x04head\x18\x01 \x01(\v2\x15.convd.v1.RunResponseH\x00R\x04head\x12'\n" +
+	"\x05chunk\x18\x02 \x01(\v2\x0f.convd.v1.ChunkH\x00R\x05chunkB\x06\n" +
+	"\x04part\"\xb2\x01\n" +
 	"\x0eExplainRequest\x12*\n" +
 	"\x05model\x18\x01 \x01(\v2\x12.convd.v1.ModelRefH\x00R\x05model\x12'\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0f.convd.v1.GraphH\x00R\x05graph\x12(\n" +
@@ -2196,12 +2426,14 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x0fengine_restarts\x18\v \x01(\x03R\x0eengineRestarts\x124\n" +
 	"\bcounters\x18\f \x01(\v2\x18.convd.v1.EngineCountersR\bcounters\"A\n" +
 	"\x13ListDevicesResponse\x12*\n" +
-	"\adevices\x18\x01 \x03(\v2\x10.convd.v1.DeviceR\adevices2\xe7\x05\n" +
+	"\adevices\x18\x01 \x03(\v2\x10.convd.v1.DeviceR\adevices2\xb4\x06\n" +
 	"\vConvService\x125\n" +
 	"\x04Conv\x12\x15.convd.v1.ConvRequest\x1a\x16.convd.v1.ConvResponse\x12L\n" +
 	"\vCreateModel\x12\x1c.convd.v1.CreateModelRequest\x1a\x1d.convd.v1.CreateModelResponse(\x01\x122\n" +
 	"\x03Run\x12\x14.convd.v1.RunRequest\x1a\x15.convd.v1.RunResponse\x12<\n" +
-	"\tRunStream\x12\x14.convd.v1.RunRequest\x1a\x15.convd.v1.RunResponse(\x010\x01\x12>\n" +
+	"\tRunStream\x12\x14.convd.v1.RunRequest\x1a\x15.convd.v1.RunResponse(\x010\x01\x12K\n" +
+	"\n" +
+	"RunChunked\x12\x1b.convd.v1.RunChunkedRequest\x1a\x1c.convd.v1.RunChunkedResponse(\x010\x01\x12>\n" +
 	"\aExplain\x12\x18.convd.v1.ExplainRequest\x1a\x19.convd.v1.ExplainResponse\x12}\n" +
 	"\x1cConvertFullyConnectedWeights\x12-.convd.v1.ConvertFullyConnectedWeightsRequest\x1a..convd.v1.ConvertFullyConnectedWeightsResponse\x12A\n" +
 	"\bGetModel\x12\x19.convd.v1.GetModelRequest\x1a\x1a.convd.v1.GetModelResponse\x12G\n" +
@@ -2222,7 +2454,7 @@ func file_convd_v1_service_proto_rawDescGZIP() []byte {
 	return file_convd_v1_service_proto_rawDescData
 }
 
-var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_convd_v1_service_proto_goTypes = []any{
 	(*ModelRef)(nil),                             // 0: convd.v1.ModelRef
 	(*Model)(nil),                                // 1: convd.v1.Model
@@ -2239,88 +2471,97 @@ var file_convd_v1_service_proto_goTypes = []any{
 	(*CreateModelResponse)(nil),                  // 12: convd.v1.CreateModelResponse
 	(*RunRequest)(nil),                           // 13: convd.v1.RunRequest
 	(*RunResponse)(nil),                          // 14: convd.v1.RunResponse
-	(*ExplainRequest)(nil),                       // 15: convd.v1.ExplainRequest
-	(*Candidate)(nil),                            // 16: convd.v1.Candidate
-	(*NodeExplanation)(nil),                      // 17: convd.v1.NodeExplanation
-	(*ExplainResponse)(nil),                      // 18: convd.v1.ExplainResponse
-	(*ConvertFullyConnectedWeightsRequest)(nil),  // 19: convd.v1.ConvertFullyConnectedWeightsRequest
-	(*ConvertFullyConnectedWeightsResponse)(nil), // 20: convd.v1.ConvertFullyConnectedWeightsResponse
-	(*GetModelRequest)(nil),                      // 21: convd.v1.GetModelRequest
-	(*GetModelResponse)(nil),                     // 22: convd.v1.GetModelResponse
-	(*ListModelsRequest)(nil),                    // 23: convd.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),                   // 24: convd.v1.ListModelsResponse
-	(*DeleteModelRequest)(nil),                   // 25: convd.v1.DeleteModelRequest
-	(*DeleteModelResponse)(nil),                  // 26: convd.v1.DeleteModelResponse
-	(*ListDevicesRequest)(nil),                   // 27: convd.v1.ListDevicesRequest
-	(*EngineCounters)(nil),                       // 28: convd.v1.EngineCounters
-	(*Device)(nil),                               // 29: convd.v1.Device
-	(*ListDevicesResponse)(nil),                  // 30: convd.v1.ListDevicesResponse
-	(*Graph)(nil),                                // 31: convd.v1.Graph
-	(*Layer)(nil),                                // 32: convd.v1.Layer
-	(*Tensor)(nil),                               // 33: convd.v1.Tensor
-	(Layout)(0),                                  // 34: convd.v1.Layout
+	(*Chunk)(nil),                                // 15: convd.v1.Chunk
+	(*RunChunkedRequest)(nil),                    // 16: convd.v1.RunChunkedRequest
+	(*RunChunkedResponse)(nil),                   // 17: convd.v1.RunChunkedResponse
+	(*ExplainRequest)(nil),                       // 18: convd.v1.ExplainRequest
+	(*Candidate)(nil),                            // 19: convd.v1.Candidate
+	(*NodeExplanation)(nil),                      // 20: convd.v1.NodeExplanation
+	(*ExplainResponse)(nil),                      // 21: convd.v1.ExplainResponse
+	(*ConvertFullyConnectedWeightsRequest)(nil),  // 22: convd.v1.ConvertFullyConnectedWeightsRequest
+	(*ConvertFullyConnectedWeightsResponse)(nil), // 23: convd.v1.ConvertFullyConnectedWeightsResponse
+	(*GetModelRequest)(nil),                      // 24: convd.v1.GetModelRequest
+	(*GetModelResponse)(nil),                     // 25: convd.v1.GetModelResponse
+	(*ListModelsRequest)(nil),                    // 26: convd.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),                   // 27: convd.v1.ListModelsResponse
+	(*DeleteModelRequest)(nil),                   // 28: convd.v1.DeleteModelRequest
+	(*DeleteModelResponse)(nil),                  // 29: convd.v1.DeleteModelResponse
+	(*ListDevicesRequest)(nil),                   // 30: convd.v1.ListDevicesRequest
+	(*EngineCounters)(nil),                       // 31: convd.v1.EngineCounters
+	(*Device)(nil),                               // 32: convd.v1.Device
+	(*ListDevicesResponse)(nil),                  // 33: convd.v1.ListDevicesResponse
+	(*Graph)(nil),                                // 34: convd.v1.Graph
+	(*Layer)(nil),                                // 35: convd.v1.Layer
+	(*Tensor)(nil),                               // 36: convd.v1.Tensor
+	(Layout)(0),                                  // 37: convd.v1.Layout
 }
 var file_convd_v1_service_proto_depIdxs = []int32{
-	31, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
+	34, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
 	3,  // 1: convd.v1.Profile.kernels:type_name -> convd.v1.KernelTime
 	4,  // 2: convd.v1.RunReport.profile:type_name -> convd.v1.Profile
-	32, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
-	33, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
+	35, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
+	36, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
 	2,  // 5: convd.v1.ConvRequest.options:type_name -> convd.v1.RunOptions
-	33, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
+	36, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
 	5,  // 7: convd.v1.ConvResponse.report:type_name -> convd.v1.RunReport
-	34, // 8: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
+	37, // 8: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
 	9,  // 9: convd.v1.Onnx.external_files:type_name -> convd.v1.ExternalFile
 	8,  // 10: convd.v1.Onnx.images:type_name -> convd.v1.ImageInput
-	31, // 11: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
+	34, // 11: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
 	10, // 12: convd.v1.CreateModelRequest.onnx:type_name -> convd.v1.Onnx
 	1,  // 13: convd.v1.CreateModelResponse.model:type_name -> convd.v1.Model
 	0,  // 14: convd.v1.RunRequest.model:type_name -> convd.v1.ModelRef
-	33, // 15: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
+	36, // 15: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
 	2,  // 16: convd.v1.RunRequest.options:type_name -> convd.v1.RunOptions
-	33, // 17: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
+	36, // 17: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
 	5,  // 18: convd.v1.RunResponse.report:type_name -> convd.v1.RunReport
-	0,  // 19: convd.v1.ExplainRequest.model:type_name -> convd.v1.ModelRef
-	31, // 20: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
-	33, // 21: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
-	16, // 22: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
-	33, // 23: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
-	17, // 24: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
-	33, // 25: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
-	34, // 26: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
-	34, // 27: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
-	33, // 28: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
-	0,  // 29: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
-	1,  // 30: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
-	1,  // 31: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
-	0,  // 32: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
-	28, // 33: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
-	29, // 34: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
-	6,  // 35: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
-	11, // 36: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
-	13, // 37: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
-	13, // 38: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
-	15, // 39: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
-	19, // 40: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
-	21, // 41: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
-	23, // 42: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
-	25, // 43: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
-	27, // 44: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
-	7,  // 45: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
-	12, // 46: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
-	14, // 47: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
-	14, // 48: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
-	18, // 49: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
-	20, // 50: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
-	22, // 51: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
-	24, // 52: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
-	26, // 53: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
-	30, // 54: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
-	45, // [45:55] is the sub-list for method output_type
-	35, // [35:45] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	13, // 19: convd.v1.RunChunkedRequest.head:type_name -> convd.v1.RunRequest
+	15, // 20: convd.v1.RunChunkedRequest.chunk:type_name -> convd.v1.Chunk
+	14, // 21: convd.v1.RunChunkedResponse.head:type_name -> convd.v1.RunResponse
+	15, // 22: convd.v1.RunChunkedResponse.chunk:type_name -> convd.v1.Chunk
+	0,  // 23: convd.v1.ExplainRequest.model:type_name -> convd.v1.ModelRef
+	34, // 24: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
+	36, // 25: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
+	19, // 26: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
+	36, // 27: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
+	20, // 28: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
+	36, // 29: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
+	37, // 30: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
+	37, // 31: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
+	36, // 32: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
+	0,  // 33: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
+	1,  // 34: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
+	1,  // 35: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
+	0,  // 36: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
+	31, // 37: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
+	32, // 38: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
+	6,  // 39: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
+	11, // 40: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
+	13, // 41: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
+	13, // 42: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
+	16, // 43: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
+	18, // 44: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
+	22, // 45: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
+	24, // 46: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
+	26, // 47: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
+	28, // 48: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
+	30, // 49: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
+	7,  // 50: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
+	12, // 51: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
+	14, // 52: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
+	14, // 53: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
+	17, // 54: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
+	21, // 55: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
+	23, // 56: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
+	25, // 57: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
+	27, // 58: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
+	29, // 59: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
+	33, // 60: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
+	50, // [50:61] is the sub-list for method output_type
+	39, // [39:50] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_service_proto_init() }
@@ -2338,7 +2579,15 @@ func file_convd_v1_service_proto_init() {
 		(*CreateModelRequest_Graph)(nil),
 		(*CreateModelRequest_Onnx)(nil),
 	}
-	file_convd_v1_service_proto_msgTypes[15].OneofWrappers = []any{
+	file_convd_v1_service_proto_msgTypes[16].OneofWrappers = []any{
+		(*RunChunkedRequest_Head)(nil),
+		(*RunChunkedRequest_Chunk)(nil),
+	}
+	file_convd_v1_service_proto_msgTypes[17].OneofWrappers = []any{
+		(*RunChunkedResponse_Head)(nil),
+		(*RunChunkedResponse_Chunk)(nil),
+	}
+	file_convd_v1_service_proto_msgTypes[18].OneofWrappers = []any{
 		(*ExplainRequest_Model)(nil),
 		(*ExplainRequest_Graph)(nil),
 	}
@@ -2348,7 +2597,7 @@ func file_convd_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_convd_v1_service_proto_rawDesc), len(file_convd_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   31,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

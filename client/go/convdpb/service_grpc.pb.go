@@ -23,6 +23,7 @@ const (
 	ConvService_CreateModel_FullMethodName                  = "/convd.v1.ConvService/CreateModel"
 	ConvService_Run_FullMethodName                          = "/convd.v1.ConvService/Run"
 	ConvService_RunStream_FullMethodName                    = "/convd.v1.ConvService/RunStream"
+	ConvService_RunChunked_FullMethodName                   = "/convd.v1.ConvService/RunChunked"
 	ConvService_Explain_FullMethodName                      = "/convd.v1.ConvService/Explain"
 	ConvService_ConvertFullyConnectedWeights_FullMethodName = "/convd.v1.ConvService/ConvertFullyConnectedWeights"
 	ConvService_GetModel_FullMethodName                     = "/convd.v1.ConvService/GetModel"
@@ -45,6 +46,9 @@ type ConvServiceClient interface {
 	// Runs several requests at a time and replies in their order. The first
 	// that fails ends the stream with its error.
 	RunStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunResponse], error)
+	// One Run, with its tensors' data in chunks: quicker for megabytes, where a
+	// gRPC library copies each message. The limits of Run apply to the whole.
+	RunChunked(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunChunkedRequest, RunChunkedResponse], error)
 	// Plans from descriptors alone. What is not valid gets the error of Run.
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Permutes a weight matrix's columns for the flatten of another layout.
@@ -111,6 +115,19 @@ func (c *convServiceClient) RunStream(ctx context.Context, opts ...grpc.CallOpti
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ConvService_RunStreamClient = grpc.BidiStreamingClient[RunRequest, RunResponse]
+
+func (c *convServiceClient) RunChunked(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunChunkedRequest, RunChunkedResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ConvService_ServiceDesc.Streams[2], ConvService_RunChunked_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RunChunkedRequest, RunChunkedResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ConvService_RunChunkedClient = grpc.BidiStreamingClient[RunChunkedRequest, RunChunkedResponse]
 
 func (c *convServiceClient) Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -186,6 +203,9 @@ type ConvServiceServer interface {
 	// Runs several requests at a time and replies in their order. The first
 	// that fails ends the stream with its error.
 	RunStream(grpc.BidiStreamingServer[RunRequest, RunResponse]) error
+	// One Run, with its tensors' data in chunks: quicker for megabytes, where a
+	// gRPC library copies each message. The limits of Run apply to the whole.
+	RunChunked(grpc.BidiStreamingServer[RunChunkedRequest, RunChunkedResponse]) error
 	// Plans from descriptors alone. What is not valid gets the error of Run.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Permutes a weight matrix's columns for the flatten of another layout.
@@ -218,6 +238,9 @@ func (UnimplementedConvServiceServer) Run(context.Context, *RunRequest) (*RunRes
 }
 func (UnimplementedConvServiceServer) RunStream(grpc.BidiStreamingServer[RunRequest, RunResponse]) error {
 	return status.Error(codes.Unimplemented, "method RunStream not implemented")
+}
+func (UnimplementedConvServiceServer) RunChunked(grpc.BidiStreamingServer[RunChunkedRequest, RunChunkedResponse]) error {
+	return status.Error(codes.Unimplemented, "method RunChunked not implemented")
 }
 func (UnimplementedConvServiceServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
@@ -307,6 +330,13 @@ func _ConvService_RunStream_Handler(srv interface{}, stream grpc.ServerStream) e
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ConvService_RunStreamServer = grpc.BidiStreamingServer[RunRequest, RunResponse]
+
+func _ConvService_RunChunked_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ConvServiceServer).RunChunked(&grpc.GenericServerStream[RunChunkedRequest, RunChunkedResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ConvService_RunChunkedServer = grpc.BidiStreamingServer[RunChunkedRequest, RunChunkedResponse]
 
 func _ConvService_Explain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ExplainRequest)
@@ -465,6 +495,12 @@ var ConvService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "RunStream",
 			Handler:       _ConvService_RunStream_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "RunChunked",
+			Handler:       _ConvService_RunChunked_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

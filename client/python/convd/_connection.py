@@ -28,6 +28,7 @@ class Parsed(Protocol):
 
 
 Response = TypeVar("Response", bound=Parsed)
+Result = TypeVar("Result")
 Token = str | Callable[[], str] | None
 
 DEFAULT_RETRIES = 8
@@ -133,6 +134,24 @@ class Connection:
         """`requests` is called for each attempt."""
         return self._invoke(self._channel.stream_unary, method, requests, response)
 
+    def exchange(
+        self,
+        method: str,
+        requests: Callable[[], Iterator[bytes]],
+        read: Callable[[Iterator[bytes]], Result],
+    ) -> Result:
+        """Streams serialized messages both ways. Both functions are called for each attempt."""
+
+        def attempt(**options: Any) -> Result:
+            rpc: Any = self._channel.stream_stream(self._path(method))
+            call = rpc(requests(), **options)
+            try:
+                return read(call)
+            finally:
+                call.cancel()
+
+        return self._retry(attempt)
+
     async def call_async(self, method: str, request: Request, response: type[Response]) -> Response:
         """Takes no thread while it waits. Cancelling it cancels the call."""
         attempts = self._attempts()
@@ -155,22 +174,27 @@ class Connection:
         request: Callable[[], object],
         response: type[Response],
     ) -> Response:
+        result: Response = self._retry(
+            lambda **options: self._rpc(kind, method, response)(request(), **options)
+        )
+        return result
+
+    def _retry(self, attempt: Callable[..., Result]) -> Result:
         attempts = self._attempts()
         while True:
-            rpc = self._rpc(kind, method, response)
             try:
-                result: Response = rpc(
-                    request(), timeout=attempts.time_left(), metadata=self._metadata()
-                )
-                return result
+                return attempt(timeout=attempts.time_left(), metadata=self._metadata())
             except grpc.RpcError as failure:
                 time.sleep(attempts.pause_after(failure))
 
-    def _rpc(self, kind: Callable[..., Any], method: str, response: type[Parsed]) -> Any:
+    def _path(self, method: str) -> str:
         if self._closed:
             raise Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
+        return f"/convd.v1.ConvService/{method}"
+
+    def _rpc(self, kind: Callable[..., Any], method: str, response: type[Parsed]) -> Any:
         return kind(
-            f"/convd.v1.ConvService/{method}",
+            self._path(method),
             request_serializer=lambda message: message.SerializeToString(),
             response_deserializer=response.FromString,
         )

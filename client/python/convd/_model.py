@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from convd import _reports as reports
+from convd import _run_chunks as chunks
 from convd import _tensors as tensors
-from convd._connection import Connection, Response
+from convd._connection import Connection, Response, Result
 from convd._errors import Error, invalid
 from convd._layers import Upload
 from convd._run_messages import RunRequest, RunResponse
@@ -141,22 +142,36 @@ class Model:
         return tensors.input_type(dtype, name or "input", self._layers_only), x
 
     def _run(self, inputs: Inputs, options: api.RunOptions | None = None) -> RunResponse:
-        return self._call("Run", self._request(inputs, options), RunResponse)
+        arrays = self._arrays(inputs)
+        if sum(x.nbytes for x in arrays.values()) < chunks.SMALLEST_BYTES:
+            return self._call("Run", RunRequest(self._ref, arrays, options), RunResponse)
+        request = chunks.ChunkedRequest(self._ref, arrays, options)
+        return self._uploading(
+            request, lambda: self._connection.exchange("RunChunked", request.messages, chunks.join)
+        )
 
-    def _request(self, inputs: Inputs, options: api.RunOptions | None = None) -> RunRequest:
+    def _request(self, inputs: Inputs) -> RunRequest:
+        """For a caller that goes on meanwhile, and may change the arrays."""
+        return RunRequest(self._ref, self._arrays(inputs))
+
+    def _arrays(self, inputs: Inputs) -> dict[str, Array]:
         arrays = {
             name: tensors.as_array(x, name or "input") for name, x in _by_name(inputs).items()
         }
         tensors.check_message_size(list(arrays.values()))
         for name, array in arrays.items():
             tensors.input_type(array.dtype, name or "input", self._layers_only)
-        return RunRequest(self._ref, arrays, options)
+        return arrays
 
     def _call(self, method: str, request: Any, response: type[Response]) -> Response:
+        return self._uploading(request, lambda: self._connection.call(method, request, response))
+
+    def _uploading(self, request: Any, send: Callable[[], Result]) -> Result:
+        """Calls `send`, and again with the model uploaded and `request` mended if it was lost."""
         misses = itertools.count(1)
         while True:
             try:
-                return self._connection.call(method, request, response)
+                return send()
             except Error as error:
                 uploads = self._uploads_after(error, next(misses))
             self._upload_again(request, uploads)

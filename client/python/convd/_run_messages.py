@@ -24,12 +24,10 @@ class RunRequest:
         head = api.RunRequest(model=model, options=options)
         parts: list[bytes | memoryview] = [head.SerializeToString()]
         for name, array in inputs.items():
-            tensor = tensors.describe(array.dtype, array.shape, name or "input")
-            tensor.name = name
-            start = tensor.SerializeToString()
+            start = tensors.describe_input(name, array).SerializeToString()
             start += wire.head(pb.Tensor.DATA_FIELD_NUMBER, array.nbytes)
             parts.append(wire.head(api.RunRequest.INPUTS_FIELD_NUMBER, len(start) + array.nbytes))
-            parts += [start, np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data]
+            parts += [start, tensors.dense(array).data]
         self._bytes = b"".join(parts)
         self._first_model = model
         self.model = head.model
@@ -44,7 +42,7 @@ class RunRequest:
 
 @dataclass(frozen=True)
 class RunResponse:
-    outputs: dict[str, Array]  # Read-only views of the message.
+    outputs: dict[str, Array]  # They may be read-only views of the message.
     report: api.RunReport
 
     @classmethod
@@ -60,4 +58,6 @@ class RunResponse:
 
     def arrays(self) -> dict[str, Array]:
         """Writable, and in native byte order."""
-        return {name: y.astype(y.dtype.newbyteorder("=")) for name, y in self.outputs.items()}
+        return {
+            name: np.require(y, y.dtype.newbyteorder("="), "W") for name, y in self.outputs.items()
+        }

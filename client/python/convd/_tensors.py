@@ -86,6 +86,17 @@ def describe(dtype: np.dtype[Any], shape: Any, field: str) -> pb.Tensor:
     return pb.Tensor(dtype=name, shape=integers(shape, f"the shape of {field}"))
 
 
+def describe_input(name: str, array: Array) -> pb.Tensor:
+    tensor = describe(array.dtype, array.shape, name or "input")
+    tensor.name = name
+    return tensor
+
+
+def dense(array: Array) -> Array:
+    """Row-major and little-endian: the array itself, if it is so already."""
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+
+
 def to_bytes(array: Array) -> bytes:
     """Row-major and little-endian, whatever the array is."""
     return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()

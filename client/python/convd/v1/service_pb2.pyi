@@ -158,6 +158,30 @@ class RunResponse(_message.Message):
     report: RunReport
     def __init__(self, model_id: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_model_pb2.Tensor, _Mapping]]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ...) -> None: ...
 
+class Chunk(_message.Message):
+    __slots__ = ("index", "data")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    data: bytes
+    def __init__(self, index: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class RunChunkedRequest(_message.Message):
+    __slots__ = ("head", "chunk")
+    HEAD_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    head: RunRequest
+    chunk: Chunk
+    def __init__(self, head: _Optional[_Union[RunRequest, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
+
+class RunChunkedResponse(_message.Message):
+    __slots__ = ("head", "chunk")
+    HEAD_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    head: RunResponse
+    chunk: Chunk
+    def __init__(self, head: _Optional[_Union[RunResponse, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
+
 class ExplainRequest(_message.Message):
     __slots__ = ("model", "graph", "inputs", "device")
     MODEL_FIELD_NUMBER: _ClassVar[int]

@@ -1,0 +1,21 @@
+// The RunChunked RPC.
+#ifndef CONVD_SERVER_RUN_CHUNKED_H_
+#define CONVD_SERVER_RUN_CHUNKED_H_
+
+#include "grpcpp/server_context.h"
+#include "grpcpp/support/server_callback.h"
+#include "server/handlers.h"
+
+namespace convd {
+
+using RunChunkedReactor =
+    grpc::ServerBidiReactor<v1::RunChunkedRequest, v1::RunChunkedResponse>;
+
+// Joins the chunks of one request, runs it, and cuts up the reply. The result
+// deletes itself.
+RunChunkedReactor* StartRunChunked(grpc::CallbackServerContext* context,
+                                   Handlers& handlers);
+
+}  // namespace convd
+
+#endif  // CONVD_SERVER_RUN_CHUNKED_H_
