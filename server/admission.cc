@@ -96,15 +96,6 @@ absl::StatusOr<Admission::Ticket> Admission::AdmitReply(
               {.unread_bytes = std::min(bytes, limits_.max_unread_bytes / 2)});
 }
 
-absl::StatusOr<Admission::Ticket> Admission::AdmitChunks(int64_t bytes) {
-  constexpr std::string_view kWhat = "the byte count of the request so far";
-  RETURN_IF_ERROR(CheckLimit(kWhat, bytes, "--max-message-bytes",
-                             limits_.max_message_bytes));
-  RETURN_IF_ERROR(
-      CheckLimit(kWhat, bytes, "--max-queue-bytes", limits_.max_queue_bytes));
-  return Take("RunChunked", {.bytes = bytes});
-}
-
 absl::StatusOr<Admission::Ticket> Admission::Take(const std::string& owner,
                                                   const Load& load) {
   std::unique_lock lock(state_->mutex);

@@ -46,9 +46,6 @@ class Admission {
   // The same for a reply, until it has been sent. One alone always fits.
   absl::StatusOr<Ticket> AdmitReply(const std::string& connection,
                                     int64_t bytes);
-  // The same for what has arrived of a request. It takes no place in the count,
-  // so to stall costs a caller as many bytes as it costs the server.
-  absl::StatusOr<Ticket> AdmitChunks(int64_t bytes);
   Load held() const;
 
  private:

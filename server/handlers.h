@@ -19,6 +19,7 @@
 #include "server/model_store.h"
 #include "server/options.h"
 #include "server/region_pool.h"
+#include "server/run_upload.h"
 #include "server/signature.h"
 #include "server/staging.h"
 
@@ -57,11 +58,6 @@ class Handlers {
     return admission_.AdmitReply(connection, bytes);
   }
 
-  // For all that has arrived of a request in chunks.
-  absl::StatusOr<Admission::Ticket> AdmitChunks(int64_t bytes) {
-    return admission_.AdmitChunks(bytes);
-  }
-
   // In run_handlers.cc. These never wait.
   absl::Status Conv(const v1::ConvRequest& request,
                     Call<v1::ConvResponse> call);
@@ -70,6 +66,10 @@ class Handlers {
                        Call<v1::ExplainResponse> call);
   absl::Status Convert(const v1::ConvertFullyConnectedWeightsRequest& request,
                        Call<v1::ConvertFullyConnectedWeightsResponse> call);
+  // Run in two steps, for a request that has only the start of its data.
+  absl::StatusOr<RunUpload> BeginRun(const v1::RunRequest& head);
+  void QueueRun(QueuedRun run, Call<v1::RunResponse> call);
+  double chunk_timeout_seconds() const { return limits_.chunk_timeout_seconds; }
 
   // In handlers.cc. These never wait either.
   absl::Status GetModel(const v1::GetModelRequest& request,
@@ -89,8 +89,7 @@ class Handlers {
  private:
   absl::StatusOr<ModelDraft> BeginModel(v1::Graph graph) const;
   // Checks the rest of a request that has its signature.
-  absl::Status AdmitRun(const std::string& owner,
-                        std::span<const absl::Cord> inputs, QueuedRun& run);
+  absl::Status AdmitRun(const std::string& owner, QueuedRun& run);
   absl::Status StartRun(std::span<const absl::Cord> inputs, QueuedRun run,
                         Call<v1::RunResponse> call);
 

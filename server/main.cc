@@ -141,6 +141,8 @@ void AddTimeFlags(CLI::App& serve, ServeOptions& options) {
   };
   seconds("--engine-timeout", options.engine_timeout_seconds, 0.1,
           "An engine that makes no progress for this long is replaced");
+  seconds("--chunk-timeout", options.limits.chunk_timeout_seconds, 0.1,
+          "A request in chunks must end, or bring another MiB, this often");
   seconds("--max-connection-age", options.max_connection_age_seconds, 0.1,
           "Clients are then asked to connect again");
   seconds("--drain-delay", options.drain_delay_seconds, 0,

@@ -31,6 +31,7 @@ struct Limits {
   int64_t model_cache_bytes = 4 * kGiB;
   int64_t pinned_bytes = kGiB;
   int64_t disk_cache_bytes = kGiB / 2;
+  double chunk_timeout_seconds = 30;
 };
 
 // An empty path turns its feature off.

@@ -1,20 +1,22 @@
 #include "server/run_chunked.h"
 
+#include <chrono>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "grpcpp/alarm.h"
 #include "server/grpc_call.h"
 
 namespace convd {
 namespace {
 
 // Small enough for a caller's cache, and for it to reuse one chunk's memory.
-constexpr size_t kChunkBytes = 1 << 20;
+constexpr int64_t kChunkBytes = 1 << 20;
 
 // The messages share the bytes of `response`.
 std::deque<v1::RunChunkedResponse> Cut(v1::RunResponse response) {
@@ -32,30 +34,34 @@ std::deque<v1::RunChunkedResponse> Cut(v1::RunResponse response) {
   return messages;
 }
 
-// It reads, runs and writes, one step at a time, so it needs no lock. Once a
-// step has started, another thread may end it and delete the reactor.
+// It reads, runs and writes, one step at a time. Only the alarm runs beside
+// them, and only acts while there is an upload.
 class Reactor final : public RunChunkedReactor {
  public:
-  Reactor(grpc::CallbackServerContext* context, Handlers& handlers)
-      : context_(*context), handlers_(handlers) {
-    StartRead(&message_);
+  static Reactor* Start(grpc::CallbackServerContext& context,
+                        Handlers& handlers) {
+    const auto reactor = std::make_shared<Reactor>(context, handlers);
+    reactor->self_ = reactor;
+    reactor->StartRead(&reactor->message_);
+    return reactor.get();
   }
 
- private:
-  struct Upload {
-    v1::RunRequest head;
-    std::vector<absl::Cord> data;  // Of each input, so far.
-    int64_t bytes = 0;
-    Admission::Ticket ticket;
-  };
+  Reactor(grpc::CallbackServerContext& context, Handlers& handlers)
+      : context_(context), handlers_(handlers) {}
 
+ private:
   void OnReadDone(bool ok) override {
-    const absl::Status status = ok ? Join() : Run();
-    if (!status.ok()) {
-      Fail(status);
-    } else if (ok) {
-      StartRead(&message_);
-    }
+    std::unique_lock lock(mutex_);
+    if (expired_) return;
+    // The message goes before the next comes: it holds gRPC's buffers.
+    absl::Status status =
+        ok ? Take(std::exchange(message_, {})) : absl::OkStatus();
+    if (ok && status.ok()) return StartRead(&message_);
+    std::optional<RunUpload> upload = std::exchange(upload_, std::nullopt);
+    lock.unlock();
+    if (!ok) status = upload ? Run(*std::move(upload)) : Disorder();
+    upload.reset();  // The caller's next request may need its room.
+    if (!status.ok()) Fail(status);
   }
 
   void OnWriteDone(bool ok) override {
@@ -65,45 +71,50 @@ class Reactor final : public RunChunkedReactor {
   }
 
   void OnCancel() override { cancelled_->Fire(); }
-  void OnDone() override { delete this; }
+  void OnDone() override { std::exchange(self_, nullptr).reset(); }
 
-  absl::Status Join() {
-    const auto bytes = static_cast<int64_t>(message_.has_chunk()
-                                                ? message_.chunk().data().size()
-                                                : message_.SpaceUsedLong());
-    if (!upload_ && message_.has_head()) {
-      upload_ = {.head = std::move(*message_.mutable_head())};
-      for (const v1::Tensor& input : upload_->head.inputs()) {
-        upload_->data.push_back(input.data());
-      }
-    } else if (upload_ && message_.has_chunk()) {
-      const v1::Chunk& chunk = message_.chunk();
-      if (chunk.index() >= upload_->data.size()) {
-        return absl::InvalidArgumentError(
-            absl::StrCat("chunk.index is ", chunk.index(), ", but head has ",
-                         upload_->data.size(), " inputs"));
-      }
-      upload_->data[chunk.index()].Append(chunk.data());
-    } else {
-      return Disorder();
+  absl::Status Take(const v1::RunChunkedRequest& message) {
+    if (upload_ && message.has_chunk()) {
+      return upload_->Append(message.chunk().index(), message.chunk().data());
     }
-    upload_->bytes += bytes;
-    upload_->ticket.reset();
-    ASSIGN_OR_RETURN(upload_->ticket, handlers_.AdmitChunks(upload_->bytes));
+    if (upload_ || !message.has_head()) return Disorder();
+    ASSIGN_OR_RETURN(upload_, handlers_.BeginRun(message.head()));
+    SetAlarm(upload_->received_bytes() + kChunkBytes);
     return absl::OkStatus();
   }
 
-  absl::Status Run() {
+  // A head alone takes a place in the queue, so the rest must keep coming.
+  void SetAlarm(int64_t due_bytes) {
+    const std::chrono::duration<double> time(handlers_.chunk_timeout_seconds());
+    alarm_ = std::make_unique<grpc::Alarm>();
+    alarm_->Set(std::chrono::system_clock::now() +
+                    std::chrono::ceil<std::chrono::milliseconds>(time),
+                [weak = std::weak_ptr(self_), due_bytes](bool rang) {
+                  if (const auto reactor = weak.lock(); reactor && rang) {
+                    reactor->OnAlarm(due_bytes);
+                  }
+                });
+  }
+
+  void OnAlarm(int64_t due_bytes) {
+    std::unique_lock lock(mutex_);
+    if (!upload_) return;
+    if (const int64_t bytes = upload_->received_bytes(); bytes >= due_bytes) {
+      return SetAlarm(bytes + kChunkBytes);
+    }
+    expired_ = true;
+    upload_.reset();
+    lock.unlock();
+    Fail(absl::DeadlineExceededError(absl::StrCat(
+        "the request neither ended nor brought another MiB in ",
+        handlers_.chunk_timeout_seconds(), " s, which is --chunk-timeout")));
+  }
+
+  absl::Status Run(RunUpload upload) {
     if (context_.IsCancelled()) {
       return absl::CancelledError("the stream was cancelled");
     }
-    if (!upload_) return Disorder();
-    v1::RunRequest request = std::move(upload_->head);
-    for (int index = 0; index < request.inputs_size(); ++index) {
-      request.mutable_inputs(index)->set_data(upload_->data[index]);
-    }
-    upload_.reset();
-    message_.Clear();
+    ASSIGN_OR_RETURN(QueuedRun run, std::move(upload).Finish());
     // As for Run, the time counts neither transfer.
     const auto done =
         [this, record = Record()](absl::StatusOr<v1::RunResponse> result) {
@@ -115,7 +126,8 @@ class Reactor final : public RunChunkedReactor {
           replies_ = Cut(*std::move(result));
           StartWrite(&replies_.front());
         };
-    return handlers_.Run(request, {.cancelled = cancelled_, .done = done});
+    handlers_.QueueRun(std::move(run), {.cancelled = cancelled_, .done = done});
+    return absl::OkStatus();
   }
 
   static absl::Status Disorder() {
@@ -124,26 +136,27 @@ class Reactor final : public RunChunkedReactor {
   }
 
   CallRecord Record() const { return {&context_, "RunChunked"}; }
-
-  void Fail(const absl::Status& status) {
-    upload_.reset();  // The caller's next request may need its room.
-    Finish(Record().End(status));
-  }
+  void Fail(const absl::Status& status) { Finish(Record().End(status)); }
 
   grpc::CallbackServerContext& context_;
   Handlers& handlers_;
+  std::shared_ptr<Reactor> self_;  // Until gRPC is done with it.
   const std::shared_ptr<Event> cancelled_ = std::make_shared<Event>();
   v1::RunChunkedRequest message_;
-  std::optional<Upload> upload_;
   std::deque<v1::RunChunkedResponse> replies_;
   Admission::Ticket unread_;
+
+  std::mutex mutex_;
+  std::optional<RunUpload> upload_;
+  std::unique_ptr<grpc::Alarm> alarm_;
+  bool expired_ = false;
 };
 
 }  // namespace
 
 RunChunkedReactor* StartRunChunked(grpc::CallbackServerContext* context,
                                    Handlers& handlers) {
-  return new Reactor(context, handlers);
+  return Reactor::Start(*context, handlers);
 }
 
 }  // namespace convd

@@ -11,8 +11,8 @@ namespace convd {
 using RunChunkedReactor =
     grpc::ServerBidiReactor<v1::RunChunkedRequest, v1::RunChunkedResponse>;
 
-// Joins the chunks of one request, runs it, and cuts up the reply. The result
-// deletes itself.
+// Takes in the chunks of one request, runs it, and cuts up the reply. The
+// result deletes itself.
 RunChunkedReactor* StartRunChunked(grpc::CallbackServerContext* context,
                                    Handlers& handlers);
 

@@ -26,11 +26,13 @@ constexpr int64_t kRousingBytes = 4 << 20;
 struct Inputs {
   std::vector<TensorDesc> descs;
   std::vector<absl::Cord> data;
+  std::vector<size_t> places;  // Of each of the request's tensors among them.
 };
 
 // Tensors go by name if any has one, and otherwise by order.
-absl::StatusOr<std::vector<const v1::Tensor*>> MatchInputs(
-    const v1::Graph& graph, const Tensors& given) {
+// Gives the request's index for each of the graph's inputs.
+absl::StatusOr<std::vector<int>> MatchInputs(const v1::Graph& graph,
+                                             const Tensors& given) {
   const auto expected = [&] {
     return Quote(absl::StrJoin(graph.inputs(), ", "));
   };
@@ -41,19 +43,19 @@ absl::StatusOr<std::vector<const v1::Tensor*>> MatchInputs(
   }
   const bool by_name = std::ranges::any_of(
       given, [](const v1::Tensor& tensor) { return !tensor.name().empty(); });
-  std::vector<const v1::Tensor*> matched(given.size());
+  std::vector<int> matched(given.size(), -1);
   for (int index = 0; index < given.size(); ++index) {
     const v1::Tensor& tensor = given[index];
     const int64_t place =
         by_name ? std::ranges::find(graph.inputs(), tensor.name()) -
                       graph.inputs().begin()
                 : index;
-    if (place == given.size() || matched[place] != nullptr) {
+    if (place == given.size() || matched[place] >= 0) {
       return absl::InvalidArgumentError(
           absl::StrCat("inputs[", index, "].name is ", Quote(tensor.name()),
                        ", but the model takes one each of ", expected()));
     }
-    matched[place] = &tensor;
+    matched[place] = index;
   }
   return matched;
 }
@@ -65,14 +67,24 @@ std::string InputField(size_t index, size_t count) {
 absl::StatusOr<Inputs> ReadInputs(const v1::Graph& names,
                                   const Tensors& given) {
   ASSIGN_OR_RETURN(const auto matched, MatchInputs(names, given));
-  Inputs inputs;
+  Inputs inputs{.places = std::vector<size_t>(matched.size())};
   for (size_t index = 0; index < matched.size(); ++index) {
-    ASSIGN_OR_RETURN(
-        inputs.descs.emplace_back(),
-        FromProto(*matched[index], InputField(index, matched.size())));
-    inputs.data.push_back(matched[index]->data());
+    const v1::Tensor& tensor = given[matched[index]];
+    ASSIGN_OR_RETURN(inputs.descs.emplace_back(),
+                     FromProto(tensor, InputField(index, matched.size())));
+    inputs.data.push_back(tensor.data());
+    inputs.places[matched[index]] = index;
   }
   return inputs;
+}
+
+absl::Status CheckDataLengths(std::span<const absl::Cord> inputs,
+                              const Signature& signature) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    RETURN_IF_ERROR(CheckDataLength(inputs[index], signature.inputs[index],
+                                    InputField(index, inputs.size())));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<SignaturePtr> Infer(const Graph& graph, const v1::Graph& names,
@@ -80,6 +92,17 @@ absl::StatusOr<SignaturePtr> Infer(const Graph& graph, const v1::Graph& names,
                                    int64_t max_batch_size = 1) {
   ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(names, given));
   return InferSignature(graph, std::move(inputs.descs), max_batch_size);
+}
+
+// Gives `run` its model and its signature, which takes the descriptors.
+absl::StatusOr<Inputs> Resolve(const v1::RunRequest& request, ModelStore& store,
+                               SignatureCache& signatures, QueuedRun& run) {
+  ASSIGN_OR_RETURN(run.model, store.Find(request.model()));
+  ASSIGN_OR_RETURN(Inputs inputs,
+                   ReadInputs(run.model->graph_proto(), request.inputs()));
+  ASSIGN_OR_RETURN(run.signature, signatures.Infer(*run.model->model,
+                                                   std::move(inputs.descs)));
+  return inputs;
 }
 
 Tensors NamedOutputs(const Signature& signature, const v1::Graph& names) {
@@ -155,14 +178,9 @@ Done<Reply> ThenRespond(Admission::Ticket ticket, Done<Response> done,
 
 }  // namespace
 
-absl::Status Handlers::AdmitRun(const std::string& owner,
-                                std::span<const absl::Cord> inputs,
-                                QueuedRun& run) {
+absl::Status Handlers::AdmitRun(const std::string& owner, QueuedRun& run) {
+  run.options.DiscardUnknownFields();  // They would wait with it, uncounted.
   const Signature& signature = *run.signature;
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    RETURN_IF_ERROR(CheckDataLength(inputs[index], signature.inputs[index],
-                                    InputField(index, inputs.size())));
-  }
   const int64_t output_bytes = BytesOf(signature.outputs);
   RETURN_IF_ERROR(CheckLimit("the byte count of the output", output_bytes,
                              "--max-message-bytes", limits_.max_message_bytes));
@@ -189,6 +207,11 @@ absl::Status Handlers::StartRun(std::span<const absl::Cord> inputs,
   run.copy_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
           .count();
+  QueueRun(std::move(run), std::move(call));
+  return absl::OkStatus();
+}
+
+void Handlers::QueueRun(QueuedRun run, Call<v1::RunResponse> call) {
   run.response.set_model_id(run.model->id());
   *run.response.mutable_outputs() =
       NamedOutputs(*run.signature, run.model->graph_proto());
@@ -196,19 +219,36 @@ absl::Status Handlers::StartRun(std::span<const absl::Cord> inputs,
   run.done = std::move(call.done);
   batcher_.Submit(std::move(run));
   ++queued_runs_;
-  return absl::OkStatus();
 }
 
 absl::Status Handlers::Run(const v1::RunRequest& request,
                            Call<v1::RunResponse> call) {
   QueuedRun run{.options = request.options()};
-  ASSIGN_OR_RETURN(run.model, store_.Find(request.model()));
-  ASSIGN_OR_RETURN(Inputs inputs,
-                   ReadInputs(run.model->graph_proto(), request.inputs()));
-  ASSIGN_OR_RETURN(run.signature, signatures_.Infer(*run.model->model,
-                                                    std::move(inputs.descs)));
-  RETURN_IF_ERROR(AdmitRun(run.model->id(), inputs.data, run));
+  ASSIGN_OR_RETURN(const Inputs inputs,
+                   Resolve(request, store_, signatures_, run));
+  RETURN_IF_ERROR(CheckDataLengths(inputs.data, *run.signature));
+  RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
   return StartRun(inputs.data, std::move(run), std::move(call));
+}
+
+absl::StatusOr<RunUpload> Handlers::BeginRun(const v1::RunRequest& head) {
+  QueuedRun run{.options = head.options()};
+  ASSIGN_OR_RETURN(Inputs inputs, Resolve(head, store_, signatures_, run));
+  RETURN_IF_ERROR(CheckLimit("the byte count of the input",
+                             BytesOf(run.signature->inputs),
+                             "--max-message-bytes", limits_.max_message_bytes));
+  RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
+  ExtentPlanner extents;
+  for (const TensorDesc& desc : run.signature->inputs) {
+    run.inputs.push_back({.extent = extents.Add(desc.bytes())});
+  }
+  ASSIGN_OR_RETURN(const auto region, regions_.Acquire(extents.total_bytes()));
+  for (Staged& input : run.inputs) input.region = region;
+  RunUpload upload(std::move(run), std::move(inputs.places));
+  for (int index = 0; index < head.inputs_size(); ++index) {
+    RETURN_IF_ERROR(upload.Append(index, head.inputs(index).data()));
+  }
+  return upload;
 }
 
 absl::Status Handlers::Conv(const v1::ConvRequest& request,
@@ -221,8 +261,9 @@ absl::Status Handlers::Conv(const v1::ConvRequest& request,
   QueuedRun run{.options = request.options()};
   ASSIGN_OR_RETURN(run.signature, Infer(draft.graph(), draft.graph_proto(),
                                         inputs, limits_.max_batch_size));
+  RETURN_IF_ERROR(CheckDataLengths(data, *run.signature));
   // Its model's id costs a digest of the weights, which a refusal should not.
-  RETURN_IF_ERROR(AdmitRun("Conv", data, run));
+  RETURN_IF_ERROR(AdmitRun("Conv", run));
   ASSIGN_OR_RETURN(run.model, store_.Finish(draft));
   RETURN_IF_ERROR(store_.Cache(run.model));
   const auto convert =

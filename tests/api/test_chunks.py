@@ -5,6 +5,8 @@ import itertools
 import os
 import queue
 import signal
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -50,24 +52,24 @@ def stalled(server, *messages):
 
 
 @pytest.fixture(scope="module")
-def sum_and_product(client):
+def sum_and_difference(client):
     graph = convd.Graph()
     a, b = graph.input("a"), graph.input("b")
-    return client.create_model(graph, {"sum": a + b, "product": a * b})
+    return client.create_model(graph, {"sum": a + b, "difference": a - b})
 
 
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 40))))
-def test_chunks_may_be_cut_anywhere_and_interleaved(server, sum_and_product, cuts):
+def test_chunks_may_be_cut_anywhere_and_interleaved(server, sum_and_difference, cuts):
     a, b = PIXELS, PIXELS[..., ::-1] + 1
     left, chunks = [a.tobytes(), b.tobytes()], []
     for index, size in [*cuts, (1, b.nbytes), (0, a.nbytes)]:
         chunks.append(chunk(left[index][:size], index))
         left[index] = left[index][size:]
-    first, *rest = exchange(server, head(sum_and_product, a, b), *chunks)
-    assert [(y.name, y.data) for y in first.head.outputs] == [("sum", b""), ("product", b"")]
+    first, *rest = exchange(server, head(sum_and_difference, a, b), *chunks)
+    assert [(y.name, y.data) for y in first.head.outputs] == [("sum", b""), ("difference", b"")]
     assert [(reply.chunk.index, reply.chunk.data) for reply in rest] == [
         (0, (a + b).tobytes()),
-        (1, (a * b).tobytes()),
+        (1, (a - b).tobytes()),
     ]
 
 
@@ -94,13 +96,10 @@ def test_bad_streams(server):
 
 
 @pytest.mark.parametrize("flag", ["--max-message-bytes", "--max-queue-bytes"])
-def test_limits_apply_to_the_whole_before_it_has_arrived(start, flag):
+def test_limits_apply_to_the_whole_from_its_head_alone(start, flag):
     server = start(f"{flag}=2MiB")
     model = gain(server.client, 2)
-    with (
-        stalled(server, head(model, LARGE), *[chunk(bytes(1 << 20))] * 3) as call,
-        refused(TOO_MUCH, flag),
-    ):
+    with stalled(server, head(model, LARGE)) as call, refused(TOO_MUCH, flag):
         next(call)
     with refused(TOO_MUCH, flag) as caught:
         model(LARGE)
@@ -108,17 +107,48 @@ def test_limits_apply_to_the_whole_before_it_has_arrived(start, flag):
     assert server.metric("convd_queue_bytes") == 0
 
 
-def test_a_stalled_request_holds_what_it_sent_and_no_place(start):
-    server = start("--max-queue-bytes=10MiB", "--max-queue-requests=1")
-    model = gain(server.client, 2)
-    with stalled(server, head(model, LARGE), *[chunk(bytes(1 << 20))] * 7):
-        wait_until(lambda: server.metric("convd_queue_bytes") > 7 << 20)
-        np.testing.assert_array_equal(model(PIXELS), 2 * PIXELS)
+def test_an_admitted_request_keeps_its_room_and_leaves_some_to_other_models(start):
+    server = start("--max-queue-bytes=9MiB")
+    model, other = gain(server.client, 2), gain(server.client, 3)
+    with stalled(server, head(model, LARGE)):
+        wait_until(lambda: server.metric("convd_queue_bytes") == 2 * LARGE.nbytes)
+        np.testing.assert_array_equal(other(PIXELS), 3 * PIXELS)
         with refused(TOO_MUCH, "--max-queue-bytes", "try again") as caught:
             model(LARGE)
         assert caught.value.retry_after > 0
     wait_until(lambda: server.metric("convd_queue_bytes") == 0)
     np.testing.assert_array_equal(model(LARGE), 2 * LARGE)
+
+
+@pytest.mark.parametrize("data", [b"", bytes(1 << 20), LARGE.tobytes()], ids=len)
+def test_a_stalled_request_ends_and_a_waiting_one_does_not(start, data):
+    server = start("--chunk-timeout=1")
+    model = gain(server.client, 2)
+    engine = server.freeze_engine()
+    whole = api.RunChunkedRequest(head=run_request(model, PIXELS))
+    waiting = server.call("RunChunked", iter([whole]))
+    with (
+        stalled(server, head(model, LARGE), chunk(data)) as call,
+        refused(Code.DEADLINE_EXCEEDED, "--chunk-timeout"),
+    ):
+        next(call)
+    assert server.metric("convd_queue_requests") == 1
+    os.kill(engine, signal.SIGCONT)
+    assert list(waiting)[1].chunk.data == (2 * PIXELS).tobytes()
+
+
+def test_a_slow_request_goes_on_while_it_brings_enough(start):
+    server = start("--chunk-timeout=2")
+    model, x = gain(server.client, 2), normal(1, 1, 25 * 256, 1024)
+
+    def messages():
+        yield head(model, x)
+        for part in np.split(x.ravel(), 25):
+            time.sleep(0.1)
+            yield chunk(part.tobytes())
+
+    _, *replies = server.call("RunChunked", messages())
+    assert b"".join(reply.chunk.data for reply in replies) == (2 * x).tobytes()
 
 
 def test_a_caller_may_leave_while_it_waits_or_reads(start):
@@ -142,16 +172,16 @@ def test_a_caller_may_leave_while_it_waits_or_reads(start):
     wait_until(lambda: not any(server.metric(f"convd_{name}") for name in held))
 
 
-def test_the_client_sends_any_large_arrays_in_chunks(server, sum_and_product):
+def test_the_client_sends_any_large_arrays_in_chunks(server, sum_and_difference):
     before = server.metric("convd_requests_total", method="RunChunked")
     a, b = normal(700, 900, seed=1).astype(">f4"), normal(900, 700, seed=2).T
     b.flags.writeable = False
-    outputs = sum_and_product.run({"b": b, "a": a})
+    outputs = sum_and_difference.run({"b": b, "a": a})
     np.testing.assert_array_equal(outputs["sum"], a + b)
-    np.testing.assert_array_equal(outputs["product"], a * b)
+    np.testing.assert_array_equal(outputs["difference"], a - b)
     assert all(y.flags.writeable and y.dtype == np.float32 for y in outputs.values())
-    with_scalar = sum_and_product.run({"a": LARGE, "b": np.float32(2)})
-    np.testing.assert_array_equal(with_scalar["product"], 2 * LARGE)
+    with_scalar = sum_and_difference.run({"a": LARGE, "b": np.float32(2)})
+    np.testing.assert_array_equal(with_scalar["difference"], LARGE - 2)
     assert gain(server.client, 2).profile(LARGE).device_us > 0
     assert server.metric("convd_requests_total", method="RunChunked") == before + 3
 
@@ -178,3 +208,24 @@ def test_the_client_returns_no_output_that_is_not_whole(server):
     replies = [reply.SerializeToString() for reply in exchange(server, request)]
     with refused(Code.DATA_LOSS, "whole"):
         _run_chunks.join(iter(replies[:-1]))
+
+
+def test_an_interrupt_cancels_the_call_and_spares_the_client(start):
+    server = start()
+    model = gain(server.client, 2)
+    engine = server.freeze_engine()
+    # Other shapes take the model's places in the engine.
+    others = [server.send(model, normal(1, 1, 1, width)) for width in range(1, 9)]
+
+    def interrupt():
+        wait_until(lambda: server.metric("convd_queued_runs_total") > len(others))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):
+        pool.submit(interrupt)
+        model(LARGE)
+    signal.signal(signal.SIGINT, before)
+    wait_until(lambda: server.metric("convd_requests_total", code="CANCELLED") == 1)
+    os.kill(engine, signal.SIGCONT)
+    np.testing.assert_array_equal(model(LARGE), 2 * LARGE)

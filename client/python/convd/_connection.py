@@ -1,9 +1,11 @@
 """Calls by name. Generated service stubs would demand one version of grpcio."""
 
+import _thread
 import asyncio
 import contextlib
 import functools
 import os
+import queue
 import random
 import re
 import time
@@ -144,11 +146,7 @@ class Connection:
 
         def attempt(**options: Any) -> Result:
             rpc: Any = self._channel.stream_stream(self._path(method))
-            call = rpc(requests(), **options)
-            try:
-                return read(call)
-            finally:
-                call.cancel()
+            return _read_aside(lambda: rpc(requests(), **options), read)
 
         return self._retry(attempt)
 
@@ -206,6 +204,40 @@ class Connection:
         if not isinstance(token, str) or not re.fullmatch("[!-~]+", token.strip()):
             raise invalid("token must be one word of ASCII characters")
         return [("authorization", f"Bearer {token.strip()}")]
+
+
+def _read_aside(start: Callable[[], Any], read: Callable[[Any], Result]) -> Result:
+    """Starts a streaming call and reads it, on another thread.
+
+    Ctrl-C in grpcio's code for streams, or in `threading`, can leave a lock held and hang all
+    later calls. It is safe in a `SimpleQueue`.
+    """
+    outcome: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
+    calls = []
+    abandoned = False
+
+    def work() -> None:
+        try:
+            calls.append(start())
+            if abandoned:
+                calls[0].cancel()
+            result = read(calls[0])
+            calls.clear()  # On the caller's thread, its finalizer could swallow a Ctrl-C.
+            outcome.put(result)
+        except BaseException as error:
+            outcome.put(error)
+
+    try:
+        _thread.start_new_thread(work, ())
+        result = outcome.get()
+        if isinstance(result, BaseException):
+            raise result
+        return result
+    except BaseException:
+        abandoned = True
+        for call in calls:
+            call.cancel()
+        raise
 
 
 async def _ended(call: "grpc.Future[Any]") -> None:
