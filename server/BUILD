@@ -53,6 +53,7 @@ cc_library(
         "event.h",
         "loan.h",
         "read_file.h",
+        "seconds.h",
     ],
     deps = [
         ":policy",

@@ -10,6 +10,7 @@
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "server/metrics.h"
+#include "server/seconds.h"
 
 namespace convd {
 namespace {
@@ -23,10 +24,6 @@ constexpr int kOpenBatchesOfAShape = 2;
 constexpr int kBatchesOfAModel = 6;
 // gRPC writes a reply on the thread that gives it.
 constexpr size_t kRepliesForAThread = 4;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 void Respond(QueuedRun& run, absl::StatusOr<v1::RunResponse> result) {
   // Let go first: the client's next request needs the room.

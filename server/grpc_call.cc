@@ -5,6 +5,7 @@
 #include "common/status_macros.h"
 #include "server/admission.h"
 #include "server/metrics.h"
+#include "server/seconds.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -28,9 +29,7 @@ grpc::Status CallRecord::End(const absl::Status& status) const {
                        context_->deadline() <= std::chrono::system_clock::now();
   const absl::StatusCode code =
       expired ? absl::StatusCode::kDeadlineExceeded : status.code();
-  const std::chrono::duration<double> time =
-      std::chrono::steady_clock::now() - start_;
-  metrics::CountCall(method_, code, time.count());
+  metrics::CountCall(method_, code, SecondsSince(start_));
   if (status.ok()) return grpc::Status::OK;
   spdlog::log(
       absl::IsInternal(status) ? spdlog::level::err : spdlog::level::debug,

@@ -88,7 +88,7 @@ class Handlers {
 
  private:
   absl::StatusOr<ModelDraft> BeginModel(v1::Graph graph) const;
-  // Checks the rest of a request that has its signature.
+  // Gives a run that has its signature a place in the queue. Reads no data.
   absl::Status AdmitRun(const std::string& owner, QueuedRun& run);
   absl::Status StartRun(std::span<const absl::Cord> inputs, QueuedRun run,
                         Call<v1::RunResponse> call);

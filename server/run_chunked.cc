@@ -11,6 +11,7 @@
 #include "common/status_macros.h"
 #include "grpcpp/alarm.h"
 #include "server/grpc_call.h"
+#include "server/seconds.h"
 
 namespace convd {
 namespace {
@@ -85,10 +86,9 @@ class Reactor final : public RunChunkedReactor {
 
   // A head alone takes a place in the queue, so the rest must keep coming.
   void SetAlarm(int64_t due_bytes) {
-    const std::chrono::duration<double> time(handlers_.chunk_timeout_seconds());
     alarm_ = std::make_unique<grpc::Alarm>();
     alarm_->Set(std::chrono::system_clock::now() +
-                    std::chrono::ceil<std::chrono::milliseconds>(time),
+                    Milliseconds(handlers_.chunk_timeout_seconds()),
                 [weak = std::weak_ptr(self_), due_bytes](bool rang) {
                   if (const auto reactor = weak.lock(); reactor && rang) {
                     reactor->OnAlarm(due_bytes);

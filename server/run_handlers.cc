@@ -12,6 +12,7 @@
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "server/handlers.h"
+#include "server/seconds.h"
 
 namespace convd {
 namespace {
@@ -204,9 +205,7 @@ absl::Status Handlers::StartRun(std::span<const absl::Cord> inputs,
   for (const absl::Cord& input : inputs) {
     ASSIGN_OR_RETURN(run.inputs.emplace_back(), staging_.Put(input));
   }
-  run.copy_seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-          .count();
+  run.copy_seconds = SecondsSince(start);
   QueueRun(std::move(run), std::move(call));
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "server/seconds.h"
 
 namespace convd {
 
@@ -16,16 +17,15 @@ absl::Status RunUpload::Append(size_t index, const absl::Cord& data) {
   const auto& [region, whole] = run_.inputs[places_[index]];
   int64_t& filled = filled_[index];
   const auto bytes = static_cast<int64_t>(data.size());
-  if (filled + bytes > whole.length())
+  if (filled + bytes > whole.length()) {
     return WrongLength(index, filled + bytes);
+  }
   ipc::v1::Extent part;
   part.set_offset(whole.offset() + filled);
   part.set_length(bytes);
   const auto start = std::chrono::steady_clock::now();
   region->memory()->Write(part, data);
-  run_.copy_seconds +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-          .count();
+  run_.copy_seconds += SecondsSince(start);
   filled += bytes;
   return absl::OkStatus();
 }

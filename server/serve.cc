@@ -33,6 +33,7 @@
 #include "server/model_folder.h"
 #include "server/model_store.h"
 #include "server/monitor.h"
+#include "server/seconds.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -43,11 +44,6 @@ constexpr int kMostThreads = 256;
 constexpr int kKeepaliveMilliseconds = 120'000;
 constexpr int kMostCallsOnAConnection = 1024;
 constexpr absl::Duration kTrimInterval = absl::Seconds(5);
-
-std::chrono::milliseconds Milliseconds(double seconds) {
-  return std::chrono::ceil<std::chrono::milliseconds>(
-      std::chrono::duration<double>(seconds));
-}
 
 void SetUpProcess() {
   // This also keeps a Unix socket to its owner.

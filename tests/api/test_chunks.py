@@ -51,6 +51,11 @@ def stalled(server, *messages):
         outbox.put(None)
 
 
+def take_places(server, model):
+    """Other shapes take the model's places in a frozen engine, so that the next request waits."""
+    return [server.send(model, normal(1, 1, 1, width)) for width in range(1, 9)]
+
+
 @pytest.fixture(scope="module")
 def sum_and_difference(client):
     graph = convd.Graph()
@@ -156,8 +161,7 @@ def test_a_caller_may_leave_while_it_waits_or_reads(start):
     model, x = gain(server.client, 2), np.tile(LARGE, (8, 1, 1, 1))
     request = api.RunChunkedRequest(head=run_request(model, x))
     engine = server.freeze_engine()
-    # Other shapes take the model's places in the engine.
-    others = [server.send(model, normal(1, 1, 1, width)) for width in range(1, 9)]
+    others = take_places(server, model)
     waiting = server.call("RunChunked", iter([request]))
     wait_until(lambda: server.metric("convd_queued_runs_total") > len(others))
     waiting.cancel()
@@ -214,8 +218,7 @@ def test_an_interrupt_cancels_the_call_and_spares_the_client(start):
     server = start()
     model = gain(server.client, 2)
     engine = server.freeze_engine()
-    # Other shapes take the model's places in the engine.
-    others = [server.send(model, normal(1, 1, 1, width)) for width in range(1, 9)]
+    others = take_places(server, model)
 
     def interrupt():
         wait_until(lambda: server.metric("convd_queued_runs_total") > len(others))
