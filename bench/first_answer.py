@@ -29,7 +29,10 @@ SAMPLED_POSITIONS = 128
 
 
 def sampled_error(layer: Layer, x: NDArray[Any], weights: NDArray[Any], y: NDArray[Any]) -> float:
-    """The relative L2 error against float64, over all channels of some positions."""
+    """The relative L2 error against float64, over all channels of some positions.
+
+    It avoids BLAS, whose threads would spin on every core well into the next timed request.
+    """
     padded = np.pad(x, [(0, 0), *((cells, cells) for cells in layer.padding), (0, 0)])
     filters = weights.astype(np.float64).reshape(layer.groups, len(weights) // layer.groups, -1)
     height, width = layer.weights[2:]
@@ -38,9 +41,10 @@ def sampled_error(layer: Layer, x: NDArray[Any], weights: NDArray[Any], y: NDArr
     for sample, row, column in places:
         corner = padded[sample, row * layer.stride :, column * layer.stride :]
         window = corner[:: layer.dilation, :: layer.dilation][:height, :width]
-        terms = window.transpose(2, 0, 1).reshape(layer.groups, -1, 1)
-        expected.append(np.maximum(filters @ terms, 0).ravel())
-    return float(np.linalg.norm(y[tuple(places.T)] - expected) / np.linalg.norm(expected))
+        terms = window.transpose(2, 0, 1).reshape(layer.groups, -1)
+        expected.append(np.maximum(np.einsum("gft,gt->gf", filters, terms), 0).ravel())
+    wrong = y[tuple(places.T)] - expected
+    return float(np.sqrt(np.square(wrong).sum() / np.square(expected).sum()))
 
 
 def seconds_in_runs(server: LocalServer) -> float:
