@@ -1,6 +1,5 @@
 #include "server/staging.h"
 
-#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -21,35 +20,35 @@ Staged At(RegionPool::Region region, int64_t offset, int64_t bytes) {
 }  // namespace
 
 absl::StatusOr<Staged> Staging::Put(const absl::Cord& data) {
-  const auto bytes = static_cast<int64_t>(data.size());
-  std::optional<Place> place = FindInOpenRegion(bytes);
-  if (!place) {
-    ASSIGN_OR_RETURN(place, OpenRegion(bytes));
-  }
-  place->staged.region->memory()->Write(place->staged.extent, data);
-  return std::move(place->staged);
+  ASSIGN_OR_RETURN(Place place, FindPlace(static_cast<int64_t>(data.size())));
+  place.staged.region->memory()->Write(place.staged.extent, data);
+  return std::move(place.staged);
 }
 
-std::optional<Staging::Place> Staging::FindInOpenRegion(int64_t bytes) {
+absl::StatusOr<Staging::Place> Staging::FindPlace(int64_t bytes) {
   RegionPool::Region open;  // It may be the last, so it goes after the unlock.
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   open = open_.lock();
   // A step that divides the size leaves no gap between tensors of that size.
   const int64_t step = std::gcd(bytes, kAlignment);
   const int64_t offset = (used_ + step - 1) / step * step;
-  if (!open || offset + bytes > open->bytes()) return std::nullopt;
-  auto writing = open->BeginWriting();
-  if (open->lendings() != lendings_) return std::nullopt;
-  used_ = offset + bytes;
-  return Place{At(std::move(open), offset, bytes), std::move(writing)};
-}
-
-absl::StatusOr<Staging::Place> Staging::OpenRegion(int64_t bytes) {
-  ASSIGN_OR_RETURN(const RegionPool::Region region,
-                   regions_.Acquire(std::max(bytes, shared_bytes_)));
+  if (open && offset + bytes <= open->bytes()) {
+    auto writing = open->BeginWriting();
+    if (open->lendings() == lendings_) {
+      used_ = offset + bytes;
+      return Place{At(std::move(open), offset, bytes), std::move(writing)};
+    }
+  }
   // A large tensor's region is not shared: a small one could hold it for long.
-  if (bytes >= shared_bytes_) return Place{At(region, 0, bytes)};
-  const std::scoped_lock lock(mutex_);
+  if (bytes >= shared_bytes_) {
+    lock.unlock();
+    ASSIGN_OR_RETURN(const RegionPool::Region own, regions_.Acquire(bytes));
+    return Place{At(own, 0, bytes)};
+  }
+  // Under the lock, or all who came meanwhile would open one each, to leave it
+  // nearly empty.
+  ASSIGN_OR_RETURN(const RegionPool::Region region,
+                   regions_.Acquire(shared_bytes_));
   open_ = region;
   used_ = bytes;
   lendings_ = region->lendings();

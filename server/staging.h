@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <shared_mutex>
 
 #include "absl/status/statusor.h"
@@ -39,8 +38,7 @@ class Staging {
     std::shared_lock<std::shared_mutex> writing;
   };
 
-  std::optional<Place> FindInOpenRegion(int64_t bytes);
-  absl::StatusOr<Place> OpenRegion(int64_t bytes);
+  absl::StatusOr<Place> FindPlace(int64_t bytes);
 
   RegionPool& regions_;
   const int64_t shared_bytes_;

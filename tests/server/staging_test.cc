@@ -1,7 +1,11 @@
 #include "server/staging.h"
 
+#include <algorithm>
 #include <array>
+#include <iterator>
+#include <latch>
 #include <random>
+#include <ranges>
 #include <set>
 #include <string>
 #include <thread>
@@ -44,6 +48,30 @@ TEST_F(StagingTest, NoTensorIsOverwrittenWhileItIsHeld) {
       }
     });
   }
+}
+
+TEST_F(StagingTest, CallersAtOnceFillEachRegionBeforeTheNext) {
+  constexpr int kCallers = 16;
+  constexpr int kTurns = 256;
+  constexpr int kInARegion = 16;
+  const std::string bytes(kSharedBytes / kInARegion, 'x');
+  std::array<std::vector<Staged>, kCallers> held;
+  {
+    std::latch ready(kCallers);
+    std::array<std::jthread, kCallers> callers;
+    for (size_t index = 0; index < callers.size(); ++index) {
+      callers[index] = std::jthread([&, index] {
+        ready.arrive_and_wait();
+        std::generate_n(std::back_inserter(held[index]), kTurns,
+                        [&] { return Put(bytes); });
+      });
+    }
+  }
+  std::set<uint64_t> regions;
+  for (const Staged& staged : held | std::views::join) {
+    regions.insert(staged.region->handle());
+  }
+  EXPECT_EQ(regions.size(), kCallers * kTurns / kInARegion);
 }
 
 TEST_F(StagingTest, TensorsOfOneSizeLieEndToEnd) {
