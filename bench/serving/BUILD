@@ -3,13 +3,19 @@ cc_binary(
     srcs = [
         "echo.cc",
         "echo.h",
+        "flood.cc",
+        "flood.h",
         "load.cc",
         "load.h",
         "main.cc",
+        "tally.cc",
+        "tally.h",
     ],
     deps = [
+        "//common/wire:file_descriptor",
         "//proto:service",
         "@deps//:absl",
         "@deps//:grpc",
+        "@deps//:nghttp2",
     ],
 )

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "bench/serving/echo.h"
+#include "bench/serving/flood.h"
 #include "bench/serving/load.h"
 
 int main(int argc, char** argv) {
@@ -17,20 +18,24 @@ int main(int argc, char** argv) {
     return EXIT_SUCCESS;
   }
   convd::LoadOptions options;
-  if (args.size() != 7 || args[0] != "load" ||
+  double rate = 0;
+  const bool load = args.size() == 6 && args[0] == "load";
+  const bool flood = args.size() == 7 && args[0] == "flood" &&
+                     absl::SimpleAtod(args[6], &rate);
+  if (!(load || flood) || !absl::SimpleAtoi(args[1], &options.port) ||
       !absl::SimpleAtoi(args[4], &options.callers) ||
-      !absl::SimpleAtod(args[5], &options.rate) ||
-      !absl::SimpleAtod(args[6], &options.seconds)) {
-    absl::FPrintF(stderr,
-                  "usage: wire echo\n"
-                  "       wire load ADDRESS REQUEST_FILE REPLY_FILE CALLERS "
-                  "RATE SECONDS\n");
+      !absl::SimpleAtod(args[5], &options.seconds)) {
+    absl::FPrintF(
+        stderr,
+        "usage: wire echo\n"
+        "       wire load PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS\n"
+        "       wire flood PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS RATE\n");
     return EXIT_FAILURE;
   }
-  options.address = args[1];
   std::ifstream request(args[2], std::ios::binary);
   options.request.assign(std::istreambuf_iterator<char>(request), {});
-  const convd::LoadResult result = convd::GenerateLoad(options);
+  const convd::LoadResult result =
+      flood ? convd::Flood(options, rate) : convd::GenerateLoad(options);
   const std::vector<double>& us = result.latencies_us;
   if (result.failed > 0 || us.empty()) {
     absl::FPrintF(stderr,

@@ -37,6 +37,8 @@ CALLERS = 64  # The goals are for so many.
 OVERLOAD_CALLERS = 1024
 # A little over twice, since a generator on busy cores falls short of its rate.
 OVERLOAD = 2.1
+# Keeps the queue full for few refusals, which may give more than any number of waiting callers.
+SATURATION = 1.1
 LATENCY_TURNS = 7
 
 
@@ -69,14 +71,18 @@ class Bench:
     def load(
         self, series: str, address: str, work: Work, callers: int, rate: float = 0, scale: float = 1
     ) -> Point:
-        """Runs the load generator, and verifies its last reply unless that is an echo."""
+        """Runs the load generator, and verifies its last reply unless that is an echo.
+
+        Without a `rate`, each caller waits for its reply.
+        """
         dtype = f"DATA_TYPE_{work.x.dtype.name.upper()}"
         x = pb.Tensor(dtype=dtype, shape=work.x.shape, data=work.x.tobytes())
         request, reply = self.folder / "request", self.folder / "reply"
         message = api.RunRequest(model=api.ModelRef(id=work.model.id), inputs=[x])
         request.write_bytes(message.SerializeToString())
-        numbers = map(str, (callers, rate, scale * self.args.seconds))
-        said = subprocess.check_output([self.wire, "load", address, request, reply, *numbers])
+        common = [address.rpartition(":")[2], request, reply, callers, scale * self.args.seconds]
+        arguments = ["flood", *common, rate] if rate else ["load", *common]
+        said = subprocess.check_output([self.wire, *map(str, arguments)])
         y = np.frombuffer(
             api.RunResponse.FromString(reply.read_bytes()).outputs[0].data, np.float32
         )
@@ -183,18 +189,18 @@ def sweep(
 
 
 def overload(bench: Bench, server: LocalServer, pids: list[int], work: Work, peak: float) -> None:
+    flood = functools.partial(bench.load, "overload", server.address, work, OVERLOAD_CALLERS)
+    peak = max(peak, flood(SATURATION * peak, 2).replies_per_s)
     resident = []
     with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(
-            bench.load, "overload", server.address, work, OVERLOAD_CALLERS, OVERLOAD * peak, 12
-        )
-        while not wait([run], 2 * bench.args.seconds).done:
+        run = pool.submit(flood, OVERLOAD * peak, 40)
+        while not wait([run], 4 * bench.args.seconds).done:
             resident.append(resident_bytes(*pids) >> 20)
     point = run.result()
     offered = point.replies_per_s + point.refusals_per_s
     print(
-        f"overload: at {offered / peak:.2f} times the peak, goodput is "
-        f"{point.replies_per_s / peak:.0%} of it (goal: above 90%); resident MiB: {resident}"
+        f"overload: at {offered / peak:.2f} times the peak of {peak:.0f}/s, goodput is "
+        f"{point.replies_per_s / peak:.1%} of it (goal: above 90%); resident MiB: {resident}"
     )
 
 

@@ -12,10 +12,10 @@ cc_library(
     ],
     hdrs = [
         "channel.h",
-        "file_descriptor.h",
         "shared_memory.h",
     ],
     deps = [
+        ":file_descriptor",
         "//common:scheduling",
         "//common:status_macros",
         "//proto:ipc",
@@ -39,4 +39,10 @@ cc_library(
         "//proto:ipc",
         "@deps//:absl",
     ],
+)
+
+cc_library(
+    name = "file_descriptor",
+    hdrs = ["file_descriptor.h"],
+    visibility = ["//bench/serving:__pkg__"],
 )

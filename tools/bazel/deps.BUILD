@@ -94,6 +94,12 @@ cc_library(
 )
 
 cc_library(
+    name = "nghttp2",
+    linkopts = ["-lnghttp2"],
+    deps = [":prefix"],
+)
+
+cc_library(
     name = "tcmalloc",
     linkopts = ["-ltcmalloc_minimal"],
     deps = [":prefix"],
