@@ -29,7 +29,8 @@ int main(int argc, char** argv) {
         stderr,
         "usage: wire echo\n"
         "       wire load PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS\n"
-        "       wire flood PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS RATE\n");
+        "       wire flood PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS "
+        "RATE\n");
     return EXIT_FAILURE;
   }
   std::ifstream request(args[2], std::ios::binary);
