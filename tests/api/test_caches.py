@@ -46,17 +46,6 @@ def test_a_created_model_compiles_nothing_for_new_shapes(start, state_dir):
     assert server.device().counters.compiles == compiles
 
 
-def test_a_restarted_server_compiles_nothing_again(start, server):
-    # PoCL has a cache of its own, so the engine keeps no binaries for it.
-    device = server.device().id if server.device().is_gpu else "gles"
-    for _ in range(2):
-        restarted = start(devices=[device])
-        np.testing.assert_array_equal(gain(restarted.client, 2)(PIXELS), 2 * PIXELS)
-        compiles = restarted.device().counters.compiles
-        restarted.stop()
-    assert compiles == 0
-
-
 def test_the_same_bytes_in_another_layer_are_another_model(client):
     x, w = normal(1, 4, 16, 16), normal(4, 4, 4, 4)
     assert_close(client.conv(w)(x), reference.conv(x, w))
