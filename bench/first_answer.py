@@ -5,6 +5,7 @@ docs/performance.md has the method.
 """
 
 import argparse
+import math
 import statistics
 import sys
 import tempfile
@@ -36,6 +37,12 @@ def sampled_error(layer: Layer, x: NDArray[Any], weights: NDArray[Any], y: NDArr
     padded = np.pad(x, [(0, 0), *((cells, cells) for cells in layer.padding), (0, 0)])
     filters = weights.astype(np.float64).reshape(layer.groups, len(weights) // layer.groups, -1)
     height, width = layer.weights[2:]
+    sizes = [
+        (padded_size - (taps - 1) * layer.dilation - 1) // layer.stride + 1
+        for padded_size, taps in zip(padded.shape[1:3], (height, width), strict=True)
+    ]
+    if y.shape != (len(x), *sizes, len(weights)):
+        return math.inf
     places = np.random.default_rng(0).integers(y.shape[:3], size=(SAMPLED_POSITIONS, 3))
     expected = []
     for sample, row, column in places:
