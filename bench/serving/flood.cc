@@ -226,13 +226,16 @@ LoadResult Flood(const LoadOptions& options, double rate) {
       return connection.open_calls() < lane.callers &&
              Clock::now() < tally.end();
     };
-    for (double turn = lane.index;;) {
-      for (; may_send() && tally.After(turn / rate) <= Clock::now();
-           turn += lane.of) {
+    int64_t turn = lane.index;
+    const auto due = [&] {
+      return tally.After(static_cast<double>(turn) / rate);
+    };
+    while (true) {
+      for (; may_send() && due() <= Clock::now(); turn += lane.of) {
         connection.StartCall();
       }
       if (may_send()) {
-        connection.Exchange(std::min(tally.After(turn / rate), tally.end()));
+        connection.Exchange(std::min(due(), tally.end()));
       } else if (connection.open_calls() > 0) {
         ABSL_CHECK(Clock::now() < tally.end() + kPatience) << "no reply";
         connection.Exchange(tally.end() + kPatience);
