@@ -52,7 +52,7 @@ def test_a_restarted_server_compiles_nothing_again(restart):
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_a_restart_redoes_only_what_was_damaged(restart, state_dir, damage):
+def test_a_sound_cache_is_reused_and_a_damaged_one_rebuilt(restart, state_dir, damage):
     def tune():
         server = restart()
         model = gain(server.client, 2, algorithm="direct")
