@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -73,15 +74,20 @@ void EngineProcess::Release(uint64_t handle) {
   lent_.erase(handle);
 }
 
-EngineProcess::End EngineProcess::KillAndReap() const {
+std::optional<EngineProcess::End> EngineProcess::KillAndReap(
+    std::chrono::milliseconds timeout) const {
   kill(pid_, SIGKILL);
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   int status = 0;
-  TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
-  if (WIFSIGNALED(status)) {
-    return {WTERMSIG(status),
-            absl::StrCat("ended with signal ", WTERMSIG(status))};
+  while (waitpid(pid_, &status, WNOHANG) == 0) {
+    if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  return {0, absl::StrCat("ended with exit status ", WEXITSTATUS(status))};
+  if (WIFSIGNALED(status)) {
+    return End{WTERMSIG(status),
+               absl::StrCat("ended with signal ", WTERMSIG(status))};
+  }
+  return End{0, absl::StrCat("ended with exit status ", WEXITSTATUS(status))};
 }
 
 }  // namespace convd

@@ -4,10 +4,12 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_set.h"
@@ -36,8 +38,10 @@ class EngineProcess : public std::enable_shared_from_this<EngineProcess> {
     std::string text;  // "ended with ..."
   };
 
-  // Call it once. When it returns the engine can write to no shared memory.
-  End KillAndReap() const;
+  // Sends SIGKILL, and waits up to `timeout` for the engine to end. Returns
+  // nothing if it is stuck in the kernel, where its driver may still write to
+  // shared memory. Do not call it again once it has returned an End.
+  std::optional<End> KillAndReap(std::chrono::milliseconds timeout) const;
 
  private:
   EngineProcess(pid_t pid, FileDescriptor socket);

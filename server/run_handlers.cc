@@ -283,7 +283,7 @@ absl::Status Handlers::Conv(const v1::ConvRequest& request,
 
 absl::Status Handlers::Explain(const v1::ExplainRequest& request,
                                Call<v1::ExplainResponse> call) {
-  EngineCall explain;
+  EngineCall explain{.cancelled = std::move(call.cancelled)};
   v1::Graph& names = *explain.request.mutable_explain()->mutable_graph();
   v1::ExplainResponse response;
   SignaturePtr signature;
@@ -340,6 +340,7 @@ absl::Status Handlers::Convert(
   region->memory()->Write(permute.input(), request.weights().data());
 
   EngineCall convert{.region = region,
+                     .cancelled = std::move(call.cancelled),
                      .fingerprint = permute.SerializeAsString()};
   convert.done = ThenRespond(
       std::move(ticket), std::move(call.done),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -26,9 +27,19 @@ constexpr milliseconds kStableLife(10000);
 constexpr int kTicksInTimeout = 4;
 // For compilers and for opening a device. A CPU driver compiles as it launches.
 constexpr int kSlowFactor = 10;
+// A healthy driver can take seconds to release a killed engine's memory.
+constexpr milliseconds kLongestExit(5000);
+// On a wedged device every new engine may get stuck, and each holds memory.
+constexpr size_t kMostStuckEngines = 3;
 
 absl::Status StatusOf(const Reply& reply) {
   return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
+}
+
+absl::Status CheckNotCancelled(const EngineCall& call) {
+  return call.cancelled && call.cancelled->fired()
+             ? absl::CancelledError("the request was cancelled")
+             : absl::OkStatus();
 }
 
 void WriteLog(const ipc::v1::Log& log) {
@@ -72,15 +83,44 @@ void Supervisor::Stop() {
 
 void Supervisor::Submit(EngineCall call) {
   std::unique_lock lock(mutex_);
-  absl::Status refusal = refusal_;
+  absl::Status refusal = CheckNotCancelled(call);
+  refusal.Update(refusal_);
   refusal.Update(suspects_.Verdict(call.fingerprint, Clock::now()));
   if (!refusal.ok()) {
     lock.unlock();
     Complete(std::move(call), refusal);
     return;
   }
-  calls_[++last_id_] = {.call = std::move(call)};
+  const uint64_t id = ++last_id_;
+  const std::shared_ptr<Event> cancelled = call.cancelled;
+  calls_[id] = {.call = std::move(call)};
   SendWaiting();
+  lock.unlock();
+  if (cancelled) cancelled->Subscribe([this, id] { Cancel(id); });
+}
+
+void Supervisor::Cancel(uint64_t id) {
+  std::unique_lock lock(mutex_);
+  const auto entry = calls_.find(id);
+  if (entry == calls_.end()) return;
+  Pending& pending = entry->second;
+  EngineCall ended;
+  if (!pending.in_flight) {
+    ended = std::move(pending.call);
+    calls_.erase(entry);
+    SendWaiting();
+  } else if (pending.call.request.has_explain()) {
+    // The entry stays, to match the engine's reply.
+    ended.done = std::exchange(pending.call.done,
+                               [](const absl::StatusOr<Reply>& /*reply*/) {});
+  } else {
+    ipc::v1::Request cancel;
+    cancel.set_cancel(id);
+    if (process_) process_->channel().Send(cancel);
+    return;
+  }
+  lock.unlock();
+  Complete(std::move(ended), absl::CancelledError("the request was cancelled"));
 }
 
 void Supervisor::Rouse() {
@@ -143,12 +183,19 @@ void Supervisor::Supervise() {
 }
 
 absl::Status Supervisor::RunEngine() {
+  ReapStuckEngines();
+  if (stuck_.size() >= kMostStuckEngines) {
+    return absl::UnavailableError(
+        absl::StrCat(stuck_.size(),
+                     " of its engines are stuck in the kernel; reset the "
+                     "device or restart the host"));
+  }
   ASSIGN_OR_RETURN(const auto process, EngineProcess::Spawn());
   absl::StatusOr<v1::Device> device = OpenDevice(process);
   if (!device.ok()) {
-    const EngineProcess::End end = process->KillAndReap();
-    return absl::IsAborted(device.status())
-               ? absl::AbortedError(absl::StrCat("the engine ", end.text,
+    const auto end = Kill(process);
+    return end && absl::IsAborted(device.status())
+               ? absl::AbortedError(absl::StrCat("the engine ", end->text,
                                                  " as it opened the device"))
                : device.status();
   }
@@ -168,12 +215,41 @@ absl::Status Supervisor::RunEngine() {
   const bool expected = stopping_;
   lock.unlock();
   on_change_();
-  const EngineProcess::End end = process->KillAndReap();
-  if (!expected) {
-    Mourn({.cause = fault.empty() ? end.text : fault,
-           .from_outside = fault.empty() && end.signal == SIGKILL});
+  const auto end = Kill(process);
+  if (expected) return absl::OkStatus();
+  if (!end) {
+    Mourn({.cause = fault.empty() ? "closed its channel" : fault});
+    return absl::UnavailableError(
+        "its engine is stuck in the kernel, and SIGKILL does not end it");
   }
+  Mourn({.cause = fault.empty() ? end->text : fault,
+         .from_outside = fault.empty() && end->signal == SIGKILL});
   return absl::OkStatus();
+}
+
+std::optional<EngineProcess::End> Supervisor::Kill(
+    const std::shared_ptr<EngineProcess>& process) {
+  auto end = process->KillAndReap(
+      std::min(ceil<milliseconds>(timeout_), kLongestExit));
+  if (end) return end;
+  spdlog::error("engine pid {} is stuck in the kernel", process->pid());
+  process->channel().Close();
+  StuckEngine& stuck = stuck_.emplace_back(process);
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, pending] : calls_) {
+    if (!pending.in_flight) continue;
+    stuck.regions.push_back(pending.call.region);
+    std::ranges::copy(pending.call.sources, std::back_inserter(stuck.regions));
+  }
+  return std::nullopt;
+}
+
+void Supervisor::ReapStuckEngines() {
+  std::erase_if(stuck_, [](const StuckEngine& stuck) {
+    if (!stuck.process->KillAndReap(milliseconds(0))) return false;
+    spdlog::info("the stuck engine pid {} has ended", stuck.process->pid());
+    return true;
+  });
 }
 
 absl::StatusOr<v1::Device> Supervisor::OpenDevice(
@@ -212,11 +288,9 @@ absl::StatusOr<v1::Device> Supervisor::OpenDevice(
 }
 
 void Supervisor::BecomeReady(v1::Device device) {
-  FailCalls([this](const Pending& pending) {
-    const EngineCall& call = pending.call;
-    return call.cancelled && call.cancelled->fired()
-               ? absl::CancelledError("the request was cancelled")
-               : suspects_.Verdict(call.fingerprint, Clock::now());
+  FailCalls([this](const Pending& pending) -> absl::Status {
+    RETURN_IF_ERROR(CheckNotCancelled(pending.call));
+    return suspects_.Verdict(pending.call.fingerprint, Clock::now());
   });
   const std::scoped_lock lock(mutex_);
   if (stopping_) return;
@@ -239,6 +313,7 @@ std::string Supervisor::Listen(Channel& channel, bool is_gpu) {
       ipc::v1::Request ping;
       ping.mutable_ping();
       channel.Send(ping);
+      ReapStuckEngines();
       next_tick = Clock::now() + tick;
     }
     const auto wait = ceil<milliseconds>(next_tick - Clock::now());
@@ -313,13 +388,18 @@ void Supervisor::SendWaiting() {
   if (!device_.ready()) return;
   bool busy = false;
   bool reserved = false;  // For a suspect, which runs or is next.
+  // An engine plans one Explain at a time and cannot cancel any, so the others
+  // wait here, where they can be cancelled.
+  bool explaining = false;
   for (const auto& [id, pending] : calls_) {
     if (!pending.in_flight || pending.call.fingerprint.empty()) continue;
     busy = true;
+    explaining = explaining || pending.call.request.has_explain();
     reserved = reserved || pending.alone;
   }
   for (auto& [id, pending] : calls_) {
-    if (pending.in_flight) continue;
+    const bool is_explain = pending.call.request.has_explain();
+    if (pending.in_flight || (is_explain && explaining)) continue;
     if (!pending.call.fingerprint.empty()) {
       if (reserved) continue;
       reserved = pending.alone =
@@ -327,6 +407,7 @@ void Supervisor::SendWaiting() {
       if (pending.alone && busy) continue;
       busy = true;
     }
+    explaining = explaining || is_explain;
     Send(id, pending);
   }
 }
@@ -346,13 +427,6 @@ void Supervisor::Send(uint64_t id, Pending& pending) {
   }
   for (const auto& source : call.sources) process_->Lend(*source);
   process_->channel().Send(call.request);
-  if (call.cancelled) {
-    call.cancelled->Subscribe([weak = std::weak_ptr(process_), id] {
-      ipc::v1::Request cancel;
-      cancel.set_cancel(id);
-      if (const auto process = weak.lock()) process->channel().Send(cancel);
-    });
-  }
 }
 
 void Supervisor::FailCalls(

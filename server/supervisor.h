@@ -43,6 +43,10 @@ struct EngineCall {
 // Thread-safe. An engine that dies, hangs or reports a fault of its driver is
 // replaced. Calls wait for the new one; those that were in flight are sent once
 // more. While no engine can be started, calls fail as UNAVAILABLE.
+//
+// An engine that SIGKILL does not end is stuck in the kernel. Calls then fail
+// as UNAVAILABLE until another engine is ready, and the regions that the stuck
+// one was using stay out of the pool until it ends.
 class Supervisor {
  public:
   using Seconds = std::chrono::duration<double>;
@@ -57,6 +61,9 @@ class Supervisor {
   // Ends the engine, and fails all calls from now on. For one thread.
   void Stop();
 
+  // Once `call.cancelled` fires, a call that waits here ends at once, and so
+  // does an Explain. Any other call in flight ends when the engine replies,
+  // since the engine may still be using its memory.
   void Submit(EngineCall call);
   // A run is about to be submitted: an idle engine wakes for it now. If it came
   // right after the last reply, the engine also stays awake for the next.
@@ -74,15 +81,27 @@ class Supervisor {
     bool alone = false;
   };
 
+  struct StuckEngine {
+    std::shared_ptr<EngineProcess> process;
+    std::vector<std::shared_ptr<const Loan>> regions;
+  };
+
   void Supervise();
-  // Runs one engine until it ends. An error means that it never became ready.
+  // Runs one engine until it ends. An error means that it never became ready,
+  // or that it is stuck.
   absl::Status RunEngine();
   absl::StatusOr<v1::Device> OpenDevice(
       const std::shared_ptr<EngineProcess>& process);
+  // Returns nothing if the engine is stuck, and then adds it to `stuck_`.
+  std::optional<EngineProcess::End> Kill(
+      const std::shared_ptr<EngineProcess>& process);
+  // Drops the engines of `stuck_` that have ended at last.
+  void ReapStuckEngines();
   void BecomeReady(v1::Device device);
   // These return why the engine must go. It is empty if it went by itself.
   std::string Listen(Channel& channel, bool is_gpu);
   std::optional<std::string> Deliver(ipc::v1::Reply reply);
+  void Cancel(uint64_t id);
   void Linger();
   void Mourn(const Suspects::Death& death);
   void SendWaiting();                        // Needs `mutex_`.
@@ -96,6 +115,7 @@ class Supervisor {
   // For the supervising thread.
   ipc::v1::Open open_;
   bool proven_ = false;  // The latest engine has finished a run.
+  std::vector<StuckEngine> stuck_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

@@ -2,6 +2,7 @@ package(default_visibility = [
     "//engine/process:__pkg__",
     "//server:__subpackages__",
     "//tests/fuzz:__pkg__",
+    "//tests/server:__pkg__",
 ])
 
 cc_library(

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "common/scheduling.h"
@@ -43,27 +44,23 @@ bool WriteAll(int socket, std::span<char> bytes, int fd) {
   return true;
 }
 
-bool ReadAll(int socket, std::span<std::byte> bytes,
-             FileDescriptor* attachment) {
-  while (!bytes.empty()) {
-    iovec part{.iov_base = bytes.data(), .iov_len = bytes.size()};
-    Control control;
-    msghdr header{.msg_iov = &part, .msg_iovlen = 1};
-    if (attachment != nullptr) {
-      header.msg_control = control.bytes.data();
-      header.msg_controllen = control.bytes.size();
-    }
-    const ssize_t received =
-        TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
-    if (received <= 0) return false;
-    if (attachment != nullptr && CMSG_FIRSTHDR(&header) != nullptr) {
-      int fd = -1;
-      std::memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof fd);
-      *attachment = FileDescriptor(fd);
-    }
-    bytes = bytes.subspan(received);
+// Returns what recvmsg does. Sets `attachment` if a descriptor came too.
+ssize_t ReadSome(int socket, std::span<char> bytes, int flags,
+                 FileDescriptor& attachment) {
+  iovec part{.iov_base = bytes.data(), .iov_len = bytes.size()};
+  Control control;
+  msghdr header{.msg_iov = &part,
+                .msg_iovlen = 1,
+                .msg_control = control.bytes.data(),
+                .msg_controllen = control.bytes.size()};
+  const ssize_t received =
+      TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags | MSG_CMSG_CLOEXEC));
+  if (received > 0 && CMSG_FIRSTHDR(&header) != nullptr) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof fd);
+    attachment = FileDescriptor(fd);
   }
-  return true;
+  return received;
 }
 
 }  // namespace
@@ -95,22 +92,43 @@ void Channel::Send(const google::protobuf::MessageLite& message,
   queued_.notify_one();
 }
 
+bool Channel::ReadFrame(int flags) {
+  auto& [bytes, received, attachment] = incoming_;
+  while (received < bytes.size()) {
+    const ssize_t count = ReadSome(
+        socket_.get(), std::span(bytes).subspan(received), flags, attachment);
+    if (count <= 0) return count == 0 || errno != EAGAIN;
+    received += count;
+    if (received == sizeof(uint32_t)) {
+      uint32_t length = 0;
+      std::memcpy(&length, bytes.data(), sizeof length);
+      bytes.resize(sizeof length + length);
+    }
+  }
+  return true;
+}
+
 bool Channel::Receive(google::protobuf::MessageLite& message,
                       FileDescriptor* attachment) {
-  uint32_t length = 0;
-  if (!ReadAll(socket_.get(), std::as_writable_bytes(std::span(&length, 1)),
-               attachment)) {
-    return false;
-  }
-  std::string bytes(length, '\0');
-  return ReadAll(socket_.get(), std::as_writable_bytes(std::span(bytes)),
-                 nullptr) &&
-         message.ParseFromString(bytes);
+  ReadFrame(0);
+  if (incoming_.received < incoming_.bytes.size()) return false;
+  Incoming frame = std::exchange(incoming_, {});
+  if (attachment != nullptr) *attachment = std::move(frame.attachment);
+  return message.ParseFromString(
+      std::string_view(frame.bytes).substr(sizeof(uint32_t)));
 }
 
 bool Channel::Await(std::chrono::milliseconds timeout) {
-  pollfd socket{.fd = socket_.get(), .events = POLLIN};
-  return poll(&socket, 1, static_cast<int>(timeout.count())) > 0;
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + timeout;
+  while (!ReadFrame(MSG_DONTWAIT)) {
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    if (left.count() <= 0) return false;
+    pollfd socket{.fd = socket_.get(), .events = POLLIN};
+    poll(&socket, 1, static_cast<int>(left.count()));
+  }
+  return true;
 }
 
 void Channel::Spin() {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -35,7 +36,9 @@ class Channel {
   bool Receive(google::protobuf::MessageLite& message,
                FileDescriptor* attachment = nullptr);
 
-  // Whether Receive has anything to report within `timeout`.
+  // Waits up to `timeout` for a whole message, or for the channel to close.
+  // After true, Receive returns at once. A peer that stops in the middle of a
+  // frame gives false, and a later call resumes that frame.
   bool Await(std::chrono::milliseconds timeout);
 
   // Keeps the thread awake for a message that is due within a moment.
@@ -50,9 +53,20 @@ class Channel {
     std::shared_ptr<const SharedMemory> attachment;
   };
 
+  // The frame that is being received.
+  struct Incoming {
+    std::string bytes = std::string(sizeof(uint32_t), '\0');
+    size_t received = 0;
+    FileDescriptor attachment;
+  };
+
+  // Reads into `incoming_`, with these flags of recvmsg. Returns whether the
+  // frame is complete or the channel has closed.
+  bool ReadFrame(int flags);
   void WriteFrames(const std::stop_token& stop);
 
   FileDescriptor socket_;
+  Incoming incoming_;  // Only the receiving thread uses it.
   std::mutex mutex_;
   std::condition_variable_any queued_;
   std::deque<Frame> frames_;  // The first stays until it is all written.

@@ -1,4 +1,15 @@
 cc_test(
+    name = "channel_test",
+    size = "small",
+    srcs = ["channel_test.cc"],
+    copts = ["-O1"],
+    deps = [
+        "//common/wire:ipc",
+        "@deps//:gtest_main",
+    ],
+)
+
+cc_test(
     name = "policy_test",
     size = "small",
     srcs = ["policy_test.cc"],
