@@ -142,7 +142,7 @@ void AddTimeFlags(CLI::App& serve, ServeOptions& options) {
   seconds("--engine-timeout", options.engine_timeout_seconds, 0.1,
           "An engine that makes no progress for this long is replaced");
   seconds("--chunk-timeout", options.limits.chunk_timeout_seconds, 0.1,
-          "A request in chunks must end, or bring another MiB, this often");
+          "An upload in chunks must end, or bring another MiB, this often");
   seconds("--max-connection-age", options.max_connection_age_seconds, 0.1,
           "Clients are then asked to connect again");
   seconds("--drain-delay", options.drain_delay_seconds, 0,
@@ -191,7 +191,7 @@ void AddRemoteFlags(CLI::App& command, Remote& remote) {
       command.add_option("--tls-key", remote.tls_key, "Its private key")
           ->needs(cert));
   command.add_option("--token-file", remote.token_file,
-                     "Its first word is sent as the bearer token");
+                     "Its first token is sent as the bearer token");
 }
 
 CLI::App* AddTune(CLI::App& app, TuneOptions& options) {
@@ -203,7 +203,8 @@ CLI::App* AddTune(CLI::App& app, TuneOptions& options) {
                    "theirs with commas")
       ->required()
       ->default_str("");
-  tune->add_option("--dtype", options.dtype, "Of the inputs")
+  tune->add_option("--dtype", options.dtype,
+                   "Of the inputs; by default the model's own")
       ->check(CLI::IsMember({"float32", "float16", "int8", "uint8"}));
   AddRemoteFlags(*tune, options.remote);
   return tune;
@@ -232,7 +233,7 @@ CLI::App* AddRun(CLI::App& app, RunFilesOptions& options) {
       ->required()
       ->default_str("");
   run->add_option("-o,--output", options.outputs,
-                  "Where to save an output, in the same forms; repeat it")
+                  "The .npy file for an output, in the same forms; repeat it")
       ->allow_extra_args(false)
       ->default_str("");
   AddRemoteFlags(*run, options.remote);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/status_macros.h"
+#include "common/wire/descriptors.h"
 #include "convd/v1/service.grpc.pb.h"
 #include "server/cli/requests.h"
 #include "server/remote.h"
@@ -16,17 +17,28 @@ namespace convd {
 namespace {
 
 absl::StatusOr<v1::RunRequest> MakeRequest(const TuneOptions& options,
+                                           const Graph& graph,
                                            std::string_view shapes) {
   v1::RunRequest request;
   request.mutable_model()->set_name(options.model);
   request.mutable_options()->set_tune(true);
   request.mutable_options()->set_profile(true);
-  ASSIGN_OR_RETURN(const DataType type, ParseType(options.dtype));
-  ASSIGN_OR_RETURN(const std::vector<Shape> parsed, ParseShapes(shapes));
-  for (const Shape& shape : parsed) {
-    ASSIGN_OR_RETURN(*request.add_inputs(), RandomTensor({type, shape}));
+  ASSIGN_OR_RETURN(const auto inputs, InputsFor(graph, shapes, options.dtype));
+  for (const TensorDesc& input : inputs) {
+    ASSIGN_OR_RETURN(*request.add_inputs(), RandomTensor(input));
   }
   return request;
+}
+
+absl::StatusOr<Graph> FetchGraph(const TuneOptions& options,
+                                 v1::ConvService::Stub& stub) {
+  v1::GetModelRequest request;
+  request.mutable_model()->set_name(options.model);
+  v1::GetModelResponse response;
+  grpc::ClientContext context;
+  RETURN_IF_ERROR(
+      FromGrpc(stub.GetModel(&context, request, &response), options.remote));
+  return FromProto(response.model().graph());
 }
 
 // On a terminal only, and wiped when it goes.
@@ -51,6 +63,7 @@ class ProgressBar {
 absl::Status Tune(const TuneOptions& options) {
   ASSIGN_OR_RETURN(const auto channel, Connect(options.remote));
   const auto stub = v1::ConvService::NewStub(channel);
+  ASSIGN_OR_RETURN(const Graph graph, FetchGraph(options, *stub));
   v1::ListDevicesResponse listed;
   grpc::ClientContext listing;
   RETURN_IF_ERROR(
@@ -58,7 +71,8 @@ absl::Status Tune(const TuneOptions& options) {
   const size_t total = options.shapes.size() * listed.devices_size();
   size_t done = 0;
   for (const std::string& shapes : options.shapes) {
-    ASSIGN_OR_RETURN(v1::RunRequest request, MakeRequest(options, shapes));
+    ASSIGN_OR_RETURN(v1::RunRequest request,
+                     MakeRequest(options, graph, shapes));
     for (const v1::Device& device : listed.devices()) {
       const std::string label = absl::StrCat(shapes, " on ", device.id());
       request.mutable_options()->set_device(device.id());

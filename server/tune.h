@@ -15,7 +15,7 @@ struct TuneOptions {
   std::string model;
   // Each is "1x3x224x224", or one such for each input with commas between.
   std::vector<std::string> shapes;
-  std::string dtype = "float32";
+  std::string dtype;  // Empty for the model's own types.
 };
 
 // Tunes each shape on each of the server's devices, and prints the times.

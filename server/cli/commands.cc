@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/invalid.h"
@@ -18,7 +20,6 @@
 #include "server/cli/npy.h"
 #include "server/cli/requests.h"
 #include "server/fold/numbers.h"
-#include "server/inference/model_types.h"
 #include "server/read_file.h"
 #include "server/remote.h"
 
@@ -101,26 +102,6 @@ std::string Signature(
   return absl::StrJoin(parts, ", ");
 }
 
-absl::StatusOr<std::vector<TensorDesc>> InputsToExplain(
-    const ExplainOptions& options, const Graph& graph) {
-  std::vector<TensorDesc> inputs = TypesOf(graph).inputs;
-  if (!options.shapes.empty()) {
-    ASSIGN_OR_RETURN(const auto shapes, ParseShapes(options.shapes));
-    inputs.resize(shapes.size());
-    for (size_t i = 0; i < shapes.size(); ++i) inputs[i].shape = shapes[i];
-  }
-  for (TensorDesc& input : inputs) {
-    if (!options.dtype.empty()) {
-      ASSIGN_OR_RETURN(input.type, ParseType(options.dtype));
-    }
-    if (!options.shapes.empty()) continue;
-    constexpr int64_t kUsualSize = 224;
-    if (!input.shape.empty() && input.shape[0] == -1) input.shape[0] = 1;
-    std::ranges::replace(input.shape, -1, kUsualSize);
-  }
-  return inputs;
-}
-
 // "convolution + add + relu"
 std::string Work(const Node& node) {
   std::string text(Name(node.operation));
@@ -191,6 +172,17 @@ absl::StatusOr<std::pair<int, std::string>> FileFor(
                  Quote(absl::StrJoin(names, ", ")));
 }
 
+// Other programs would take NPY bytes in "out.png" for a damaged image.
+absl::Status CheckOutputName(const std::string& path) {
+  const std::string extension = std::filesystem::path(path).extension();
+  if (extension.empty() || absl::EqualsIgnoreCase(extension, ".npy")) {
+    return absl::OkStatus();
+  }
+  return Invalid("--output is ", Quote(path),
+                 ", but `convd run` writes only NumPy's format: end the name "
+                 "with .npy");
+}
+
 absl::Status Save(const v1::Tensor& tensor, const std::string& path) {
   ASSIGN_OR_RETURN(const TensorDesc desc, FromProto(tensor, "output"));
   std::ofstream file(path, std::ios::binary);
@@ -238,7 +230,8 @@ absl::Status PrintExplanation(const ExplainOptions& options) {
   ASSIGN_OR_RETURN(const Server server, Reach(options.remote));
   ASSIGN_OR_RETURN(const v1::Model model, server.Model(options.model));
   ASSIGN_OR_RETURN(const Graph graph, FromProto(model.graph()));
-  ASSIGN_OR_RETURN(const auto inputs, InputsToExplain(options, graph));
+  ASSIGN_OR_RETURN(const auto inputs,
+                   InputsFor(graph, options.shapes, options.dtype));
   ASSIGN_OR_RETURN(const auto values, InferValues(graph, inputs));
   v1::ExplainRequest request;
   request.mutable_model()->set_id(model.id());
@@ -263,6 +256,12 @@ absl::Status RunFiles(const RunFilesOptions& options) {
   ASSIGN_OR_RETURN(const Server server, Reach(options.remote));
   ASSIGN_OR_RETURN(const v1::Model model, server.Model(options.model));
   const v1::Graph& graph = model.graph();
+  std::vector<std::pair<int, std::string>> output_files;
+  for (int index = 0; index < std::ssize(options.outputs); ++index) {
+    ASSIGN_OR_RETURN(output_files.emplace_back(),
+                     FileFor(options.outputs, index, graph.outputs()));
+    RETURN_IF_ERROR(CheckOutputName(output_files.back().second));
+  }
   v1::RunRequest request;
   request.mutable_model()->set_id(model.id());
   for (int index = 0; index < std::ssize(options.inputs); ++index) {
@@ -281,10 +280,8 @@ absl::Status RunFiles(const RunFilesOptions& options) {
     return absl::ResourceExhaustedError("the inputs pass gRPC's 2 GiB");
   }
   ASSIGN_OR_RETURN(const auto response, server.Call(&Stub::Run, request));
-  for (int index = 0; index < std::ssize(options.outputs); ++index) {
-    ASSIGN_OR_RETURN(const auto file,
-                     FileFor(options.outputs, index, graph.outputs()));
-    RETURN_IF_ERROR(Save(response.outputs(file.first), file.second));
+  for (const auto& [output, path] : output_files) {
+    RETURN_IF_ERROR(Save(response.outputs(output), path));
   }
   std::vector<Row> rows = {{"OUTPUT", "TYPE", "VALUES"}};
   for (const v1::Tensor& output : response.outputs()) {

@@ -1,5 +1,6 @@
 #include "server/cli/requests.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <random>
@@ -11,19 +12,10 @@
 #include "common/invalid.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
+#include "server/inference/model_types.h"
 
 namespace convd {
-
-absl::Status FromGrpc(const grpc::Status& status, const Remote& remote) {
-  if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
-    return absl::UnavailableError(
-        absl::StrCat("no server answers at ", Quote(remote.server),
-                     "; start `convd serve`, or give --server (",
-                     status.error_message(), ")"));
-  }
-  return {static_cast<absl::StatusCode>(status.error_code()),
-          status.error_message()};
-}
+namespace {
 
 absl::StatusOr<std::vector<Shape>> ParseShapes(std::string_view text) {
   std::vector<Shape> shapes;
@@ -46,6 +38,40 @@ absl::StatusOr<DataType> ParseType(std::string_view text) {
     }
   }
   return Invalid("--dtype is ", Quote(text), ", which is no known type");
+}
+
+}  // namespace
+
+absl::Status FromGrpc(const grpc::Status& status, const Remote& remote) {
+  if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
+    return absl::UnavailableError(
+        absl::StrCat("no server answers at ", Quote(remote.server),
+                     "; start `convd serve`, or give --server (",
+                     status.error_message(), ")"));
+  }
+  return {static_cast<absl::StatusCode>(status.error_code()),
+          status.error_message()};
+}
+
+absl::StatusOr<std::vector<TensorDesc>> InputsFor(const Graph& graph,
+                                                  std::string_view shapes,
+                                                  std::string_view dtype) {
+  std::vector<TensorDesc> inputs = TypesOf(graph).inputs;
+  if (!shapes.empty()) {
+    ASSIGN_OR_RETURN(const auto parsed, ParseShapes(shapes));
+    inputs.resize(parsed.size());
+    for (size_t i = 0; i < parsed.size(); ++i) inputs[i].shape = parsed[i];
+  }
+  for (TensorDesc& input : inputs) {
+    if (!dtype.empty()) {
+      ASSIGN_OR_RETURN(input.type, ParseType(dtype));
+    }
+    if (!shapes.empty()) continue;
+    constexpr int64_t kUsualSize = 224;
+    if (!input.shape.empty() && input.shape[0] == -1) input.shape[0] = 1;
+    std::ranges::replace(input.shape, -1, kUsualSize);
+  }
+  return inputs;
 }
 
 absl::StatusOr<v1::Tensor> RandomTensor(const TensorDesc& desc) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/model.h"
 #include "common/tensor.h"
 #include "convd/v1/model.pb.h"
 #include "grpcpp/support/status.h"
@@ -16,10 +17,13 @@ namespace convd {
 // Says what to do if no server answers.
 absl::Status FromGrpc(const grpc::Status& status, const Remote& remote);
 
-// From "1x3x224x224", or several such with commas between.
-absl::StatusOr<std::vector<Shape>> ParseShapes(std::string_view text);
-// From NumPy's spelling.
-absl::StatusOr<DataType> ParseType(std::string_view text);
+// The inputs that a command line asks for. `shapes` is "1x3x224x224", or
+// several such with commas between, and `dtype` has NumPy's spelling. Either
+// may be empty, for the model's own, with a batch of 1 and 224 for other free
+// sizes.
+absl::StatusOr<std::vector<TensorDesc>> InputsFor(const Graph& graph,
+                                                  std::string_view shapes,
+                                                  std::string_view dtype);
 
 // Floats of either sign between 0.5 and 1, or any bytes. Zeros would hide a
 // wrong result, and let a GPU clock higher than real data does.

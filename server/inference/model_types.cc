@@ -1,6 +1,7 @@
 #include "server/inference/model_types.h"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "common/batchable.h"
 #include "common/problem.h"
@@ -8,6 +9,17 @@
 
 namespace convd {
 namespace {
+
+// That of the weights, unless a zero point fits only the other 8-bit type.
+DataType InputTypeOf(const Layer& layer) {
+  if (layer.quantization) {
+    const auto [low, high] = std::minmax(layer.quantization->input_zero_point,
+                                         layer.quantization->output_zero_point);
+    if (high > INT8_MAX) return DataType::kUint8;
+    if (low < 0) return DataType::kInt8;
+  }
+  return layer.constants[Slot::kWeights]->type;
+}
 
 TensorDesc TypeOfInput(const Graph& graph, int input) {
   if (graph.input_types.contains(input))
@@ -19,7 +31,7 @@ TensorDesc TypeOfInput(const Graph& graph, int input) {
     Shape shape(filter.rank + 2, -1);
     shape[layer->layout == Layout::kNchw ? 1 : filter.rank + 1] =
         filter.all_in_channels;
-    return {layer->constants[Slot::kWeights]->type, shape};
+    return {InputTypeOf(*layer), shape};
   }
   return {DataType::kFloat32, {-1}};
 }

@@ -1,11 +1,11 @@
-"""`convd models`, `convd explain` and `convd run`."""
+"""`convd models`, `convd explain`, `convd run`, and the types of `convd tune`."""
 
 import re
 
 import numpy as np
 import pytest
 
-from convd import Graph
+from convd import Graph, Quantization
 from reference import normal
 
 A, B = normal(2, 1, 3, 4), normal(2, 1, 3, 4, seed=1)
@@ -69,3 +69,25 @@ def test_run_refuses_bad_files(command, tmp_path, array, cut, message):
     result = command("run", "two", path, path)
     assert result.returncode == 1
     assert message in result.stderr
+
+
+def test_run_refuses_to_write_npy_under_another_format_s_name(command, tmp_path):
+    np.save(x := tmp_path / "x.npy", A)
+    (picture := tmp_path / "out.png").write_text("kept")
+    result = command("run", "two", x, x, "-o", tmp_path / "y.npy", "-o", f"best={picture}")
+    assert result.returncode == 1 and "out.png" in result.stderr and ".npy" in result.stderr
+    assert picture.read_text() == "kept" and not (tmp_path / "y.npy").exists()
+
+
+def test_tune_takes_each_input_s_type_from_the_model(start, convd):
+    server = start()
+    g = Graph()
+    pixels, mask = g.input("pixels", [None], np.uint8), g.input("mask", [None], np.float32)
+    server.client.create_model(g, {"y": g.cast(pixels, np.float32) * mask}, name="declared")
+    # Only uint8 holds this zero point.
+    q = Quantization(input_scale=1, weight_scale=1, output_scale=1, input_zero_point=128)
+    weights = np.ones((1, 1, 1, 1), np.int8)
+    server.client.conv(weights, quantization=q, algorithm="direct", name="quantized")
+    for name, shapes in [("declared", "8,8"), ("quantized", "1x1x2x2")]:
+        result = convd("tune", name, shapes, "--server", server.address)
+        assert re.match(rf"{shapes} on .* us", result.stdout), result.stderr
