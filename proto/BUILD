@@ -48,6 +48,15 @@ cc_messages(
     deps = [":api"],
 )
 
+# No code refers to it: it only registers descriptors, for reflection.
+cc_messages(
+    name = "health",
+    srcs = ["grpc/health/v1/health.proto"],
+    copts = ["-O1"],
+    visibility = ["//server:__pkg__"],
+    alwayslink = True,
+)
+
 cc_messages(
     name = "inference",
     srcs = ["inference/inference.proto"],

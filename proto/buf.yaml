@@ -7,7 +7,8 @@ lint:
     - RPC_REQUEST_RESPONSE_UNIQUE
     - RPC_REQUEST_STANDARD_NAME
     - RPC_RESPONSE_STANDARD_NAME
-  # The protocol fixes these names.
+  # These protocols fix their names.
+  ignore: [grpc]
   ignore_only:
     ENUM_VALUE_PREFIX: [inference]
     ENUM_ZERO_VALUE_SUFFIX: [inference]

@@ -12,11 +12,13 @@ cc_library(
     srcs = [
         "admission.cc",
         "host_memory.cc",
+        "open_files.cc",
         "suspects.cc",
     ],
     hdrs = [
         "admission.h",
         "host_memory.h",
+        "open_files.h",
         "options.h",
         "suspects.h",
     ],
@@ -48,12 +50,14 @@ cc_library(
     name = "base",
     srcs = [
         "read_file.cc",
+        "token_file.cc",
     ],
     hdrs = [
         "event.h",
         "loan.h",
         "read_file.h",
         "seconds.h",
+        "token_file.h",
     ],
     deps = [
         ":policy",
@@ -76,16 +80,13 @@ cc_library(
     srcs = [
         "model_draft.cc",
         "model_file.cc",
-        "model_folder.cc",
         "model_store.cc",
     ],
     hdrs = [
         "model_draft.h",
         "model_file.h",
-        "model_folder.h",
         "model_store.h",
     ],
-    linkopts = ["-lutf8_validity"],  # Protobuf's own check of text.
     deps = [
         ":base",
         "//proto:store",
@@ -168,6 +169,10 @@ cc_library(
     srcs = [
         "address.cc",
         "address.h",
+        "call_token.cc",
+        "call_token.h",
+        "create_model.cc",
+        "create_model.h",
         "credentials.cc",
         "credentials.h",
         "grpc_service.cc",
@@ -176,6 +181,8 @@ cc_library(
         "heap.h",
         "http_server.cc",
         "http_server.h",
+        "model_folder.cc",
+        "model_folder.h",
         "monitor.cc",
         "monitor.h",
         "run_chunked.cc",
@@ -183,12 +190,17 @@ cc_library(
         "run_stream.cc",
         "run_stream.h",
         "serve.cc",
+        "stall_timer.cc",
+        "stall_timer.h",
+        "stream_reactor.h",
         "tokens.cc",
         "tokens.h",
+        "upload_reactor.h",
     ],
     hdrs = ["serve.h"],
     # Forwarding code, which is slow to optimise and gains nothing from it.
     copts = ["-O1"],
+    linkopts = ["-lutf8_validity"],  # Protobuf's own check of text.
     deps = [
         ":base",
         ":engines",
@@ -196,8 +208,10 @@ cc_library(
         ":handlers",
         ":models",
         ":telemetry",
+        "//proto:health",
         "//proto:service",
         "//server/inference:service",
+        "//server/onnx",
         "@deps//:tcmalloc",
     ],
 )

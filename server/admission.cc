@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/cord.h"
@@ -48,6 +49,13 @@ absl::Status CheckLimit(std::string_view what, int64_t value,
       absl::StrCat(what, " is ", value, ", but ", flag, " is ", limit));
 }
 
+absl::Status TryAgainLater(std::string_view cause, milliseconds delay) {
+  absl::Status status =
+      absl::ResourceExhaustedError(absl::StrCat(cause, "; try again later"));
+  status.SetPayload(kRetryHintUrl, absl::Cord(absl::StrCat(delay.count())));
+  return status;
+}
+
 std::optional<milliseconds> RetryHint(const absl::Status& status) {
   const auto payload = status.GetPayload(kRetryHintUrl);
   int64_t count = 0;
@@ -73,6 +81,25 @@ struct Admission::State {
   Clock::duration typical_stay{};
 };
 
+struct Admission::Share {
+  Share(std::shared_ptr<State> state, std::string owner, const Load& load)
+      : state(std::move(state)), owner(std::move(owner)), load(load) {}
+  Share(const Share&) = delete;
+  Share& operator=(const Share&) = delete;
+
+  ~Share() {
+    const std::scoped_lock lock(state->mutex);
+    state->Add(owner, load, -1);
+    if (load.requests == 0) return;
+    state->typical_stay += (Clock::now() - start - state->typical_stay) / 16;
+  }
+
+  const std::shared_ptr<State> state;
+  const std::string owner;
+  Load load;  // Guarded by the state's mutex.
+  const Clock::time_point start = Clock::now();
+};
+
 Admission::Admission(const Limits& limits)
     : limits_(limits), state_(std::make_shared<State>()) {}
 
@@ -96,33 +123,44 @@ absl::StatusOr<Admission::Ticket> Admission::AdmitReply(
               {.unread_bytes = std::min(bytes, limits_.max_unread_bytes / 2)});
 }
 
+absl::Status Admission::Grow(const Ticket& ticket, int64_t bytes) {
+  RETURN_IF_ERROR(
+      CheckLimit("the byte count of the request and its working copies", bytes,
+                 "--max-queue-bytes", limits_.max_queue_bytes));
+  const std::scoped_lock lock(state_->mutex);
+  if (bytes <= ticket->load.bytes) return absl::OkStatus();
+  // It is judged as a new request of that size, so that one alone always fits.
+  state_->Add(ticket->owner, ticket->load, -1);
+  absl::Status status = CheckRoom(ticket->owner, {.bytes = bytes});
+  if (status.ok()) ticket->load.bytes = bytes;
+  state_->Add(ticket->owner, ticket->load, 1);
+  return status;
+}
+
 absl::StatusOr<Admission::Ticket> Admission::Take(const std::string& owner,
                                                   const Load& load) {
   std::unique_lock lock(state_->mutex);
+  RETURN_IF_ERROR(CheckRoom(owner, load));
+  state_->Add(owner, load, 1);
+  lock.unlock();
+  return std::make_shared<Share>(state_, owner, load);
+}
+
+absl::Status Admission::CheckRoom(const std::string& owner,
+                                  const Load& load) const {
   const auto known = state_->by_owner.find(owner);
   const Load own = known == state_->by_owner.end() ? Load() : known->second;
   for (const auto& [flag, limit, measure, kind, place] : kBounds) {
     const int64_t free = limits_.*limit - state_->all.*measure;
     const bool fits = load.*measure <= free;
     if (load.*measure == 0 || (fits && own.*measure / kGreed < free)) continue;
-    const Clock::duration stay = state_->typical_stay;
-    lock.unlock();
-    absl::Status full = absl::ResourceExhaustedError(absl::StrCat(
-        fits ? absl::StrCat("this ", kind, "'s share of ") : "", place,
-        " is full (", flag, " is ", limits_.*limit, "); try again later"));
-    const milliseconds hint = std::clamp(std::chrono::ceil<milliseconds>(stay),
-                                         kShortestHint, kLongestHint);
-    full.SetPayload(kRetryHintUrl, absl::Cord(absl::StrCat(hint.count())));
-    return full;
+    return TryAgainLater(
+        absl::StrCat(fits ? absl::StrCat("this ", kind, "'s share of ") : "",
+                     place, " is full (", flag, " is ", limits_.*limit, ")"),
+        std::clamp(std::chrono::ceil<milliseconds>(state_->typical_stay),
+                   kShortestHint, kLongestHint));
   }
-  state_->Add(owner, load, 1);
-  return Ticket(state_.get(), [state = state_, owner, load,
-                               start = Clock::now()](void*) {
-    const std::scoped_lock lock(state->mutex);
-    state->Add(owner, load, -1);
-    if (load.requests == 0) return;
-    state->typical_stay += (Clock::now() - start - state->typical_stay) / 16;
-  });
+  return absl::OkStatus();
 }
 
 Load Admission::held() const {

@@ -19,6 +19,11 @@ namespace convd {
 absl::Status CheckLimit(std::string_view what, int64_t value,
                         std::string_view flag, int64_t limit);
 
+// RESOURCE_EXHAUSTED, for a shortage that passes by itself.
+absl::Status TryAgainLater(
+    std::string_view cause,
+    std::chrono::milliseconds delay = std::chrono::milliseconds(100));
+
 // When to try again, if `status` is a refusal that passes by itself.
 std::optional<std::chrono::milliseconds> RetryHint(const absl::Status& status);
 
@@ -35,8 +40,9 @@ struct Load {
 // so that a flood of requests for one model does not shut out the rest.
 class Admission {
  public:
+  struct Share;
   // Gives its share back when the last copy goes. It may outlive the Admission.
-  using Ticket = std::shared_ptr<void>;
+  using Ticket = std::shared_ptr<Share>;
 
   explicit Admission(const Limits& limits);
 
@@ -46,12 +52,17 @@ class Admission {
   // The same for a reply, until it has been sent. One alone always fits.
   absl::StatusOr<Ticket> AdmitReply(const std::string& connection,
                                     int64_t bytes);
+  // Raises a request's bytes to `bytes`, unless it holds as many already. The
+  // refusals are those of Admit, and leave the ticket as it was.
+  absl::Status Grow(const Ticket& ticket, int64_t bytes);
   Load held() const;
 
  private:
   struct State;
 
   absl::StatusOr<Ticket> Take(const std::string& owner, const Load& load);
+  // Call it with the state's mutex held.
+  absl::Status CheckRoom(const std::string& owner, const Load& load) const;
 
   const Limits limits_;
   const std::shared_ptr<State> state_;

@@ -7,13 +7,14 @@
 #include "absl/status/statusor.h"
 #include "grpcpp/security/server_credentials.h"
 #include "server/options.h"
+#include "server/tokens.h"
 
 namespace convd {
 
 // Tokens are checked before a call's first message is read, for every service.
 // Files that change are read again.
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(
-    const Security& security);
+    const Security& security, std::shared_ptr<const Tokens> tokens);
 
 }  // namespace convd
 

@@ -4,7 +4,10 @@
 #include <string_view>
 #include <utility>
 
+#include "common/status_macros.h"
 #include "convd/v1/service.grpc.pb.h"
+#include "server/call_token.h"
+#include "server/create_model.h"
 #include "server/grpc_call.h"
 #include "server/run_chunked.h"
 #include "server/run_stream.h"
@@ -12,19 +15,21 @@
 namespace convd {
 namespace {
 
-// CreateModel and DeleteModel wait for the disk, so they keep the blocking API
-// and its threads.
+// DeleteModel waits for the disk, so it keeps the blocking API and its threads.
 using Api = v1::ConvService;
 using ServiceBase = Api::WithCallbackMethod_Conv<Api::WithCallbackMethod_Run<
     Api::WithCallbackMethod_RunStream<Api::WithCallbackMethod_Explain<
         Api::WithCallbackMethod_ConvertFullyConnectedWeights<
             Api::WithCallbackMethod_GetModel<Api::WithCallbackMethod_ListModels<
                 Api::WithCallbackMethod_ListDevices<
-                    Api::WithCallbackMethod_RunChunked<Api::Service>>>>>>>>>;
+                    Api::WithCallbackMethod_RunChunked<
+                        Api::WithCallbackMethod_CreateModel<
+                            Api::Service>>>>>>>>>>;
 
 class Service final : public ServiceBase {
  public:
-  explicit Service(Handlers& handlers) : handlers_(handlers) {}
+  Service(Handlers& handlers, Tokens& tokens)
+      : handlers_(handlers), tokens_(tokens) {}
 
  private:
   using Context = grpc::CallbackServerContext;
@@ -33,8 +38,13 @@ class Service final : public ServiceBase {
   template <typename Handler, typename Request, typename Response>
   Reactor* Serve(Context* context, std::string_view method, Handler handler,
                  const Request* request, Response* response) {
-    Reactor* reactor =
-        Unary(handlers_, context, method, response, [&](Call<Response>&& call) {
+    Reactor* reactor = Unary(
+        handlers_, context, method, response,
+        [&](Call<Response>&& call) -> absl::Status {
+          const CallToken token(tokens_, *context);
+          if constexpr (requires { token.Authorize(*request); }) {
+            RETURN_IF_ERROR(token.Authorize(*request));
+          }
           return std::invoke(handler, handlers_, *request, std::move(call));
         });
     // gRPC would hold the tensors, which are copied by now, until the call
@@ -76,26 +86,15 @@ class Service final : public ServiceBase {
                  response);
   }
 
-  grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>* RunStream(
-      Context* context) override {
-    return StartRunStream(context, handlers_);
+  RunStreamReactor* RunStream(Context* context) override {
+    return StartRunStream(context, handlers_, tokens_);
   }
   RunChunkedReactor* RunChunked(Context* context) override {
-    return StartRunChunked(context, handlers_);
+    return StartRunChunked(context, handlers_, tokens_);
   }
-
-  grpc::Status CreateModel(grpc::ServerContext* context,
-                           grpc::ServerReader<v1::CreateModelRequest>* reader,
-                           v1::CreateModelResponse* response) override {
-    const CallRecord record(context, "CreateModel");
-    absl::StatusOr<v1::Model> model = handlers_.CreateModel(
-        [reader](v1::CreateModelRequest* message) {
-          return reader->Read(message);
-        },
-        [context] { return context->IsCancelled(); });
-    if (!model.ok()) return record.End(model.status());
-    *response->mutable_model() = *std::move(model);
-    return record.End(absl::OkStatus());
+  CreateModelReactor* CreateModel(Context* context,
+                                  v1::CreateModelResponse* response) override {
+    return StartCreateModel(context, response, handlers_, tokens_);
   }
 
   grpc::Status DeleteModel(grpc::ServerContext* context,
@@ -106,12 +105,14 @@ class Service final : public ServiceBase {
   }
 
   Handlers& handlers_;
+  Tokens& tokens_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeGrpcService(Handlers& handlers) {
-  return std::make_unique<Service>(handlers);
+std::unique_ptr<grpc::Service> MakeGrpcService(Handlers& handlers,
+                                               Tokens& tokens) {
+  return std::make_unique<Service>(handlers, tokens);
 }
 
 }  // namespace convd

@@ -6,11 +6,13 @@
 
 #include "grpcpp/impl/service_type.h"
 #include "server/handlers.h"
+#include "server/tokens.h"
 
 namespace convd {
 
 // `handlers` must outlive the result.
-std::unique_ptr<grpc::Service> MakeGrpcService(Handlers& handlers);
+std::unique_ptr<grpc::Service> MakeGrpcService(Handlers& handlers,
+                                               Tokens& tokens);
 
 }  // namespace convd
 

@@ -60,37 +60,39 @@ absl::StatusOr<ModelDraft> Handlers::BeginModel(v1::Graph graph) const {
   return draft;
 }
 
-absl::StatusOr<v1::Model> Handlers::CreateModel(
-    const std::function<bool(v1::CreateModelRequest*)>& read,
-    const std::function<bool()>& cancelled) {
-  v1::CreateModelRequest message;
-  if (!read(&message) || !(message.has_graph() || message.has_onnx())) {
+absl::StatusOr<ModelUpload> Handlers::BeginUpload(
+    v1::CreateModelRequest first) {
+  if (!first.has_graph() && !first.has_onnx()) {
     return absl::InvalidArgumentError(
         "the first message must have a graph or onnx");
   }
-  NamedModel named{.name = message.name()};
-  RETURN_IF_ERROR(ValidateModelName(named.name));
-  if (!named.name.empty()) RETURN_IF_ERROR(store_.CheckWritable(named.name));
+  const std::string& name = first.name();
+  RETURN_IF_ERROR(ValidateModelName(name));
+  if (!name.empty()) RETURN_IF_ERROR(store_.CheckWritable(name));
   ASSIGN_OR_RETURN(
       ModelDraft draft,
-      message.has_onnx()
-          ? ModelDraft::Begin(message.onnx(), {limits_.max_model_bytes,
-                                               limits_.max_graph_nodes})
-          : BeginModel(std::move(*message.mutable_graph())));
-  ASSIGN_OR_RETURN(const Admission::Ticket ticket,
+      first.has_onnx()
+          ? ModelDraft::Begin(first.onnx(), {limits_.max_model_bytes,
+                                             limits_.max_graph_nodes})
+          : BeginModel(std::move(*first.mutable_graph())));
+  ASSIGN_OR_RETURN(Admission::Ticket ticket,
                    admission_.Admit("CreateModel", draft.constant_bytes()));
-  RETURN_IF_ERROR(draft.Append(message.chunk()));
-  while (read(&message)) {
-    if (message.has_graph() || message.has_onnx() || !message.name().empty()) {
-      return absl::InvalidArgumentError(
-          "only the first message may have a graph or a name");
-    }
-    RETURN_IF_ERROR(draft.Append(message.chunk()));
-  }
-  ASSIGN_OR_RETURN(named.model, store_.Finish(draft));
+  RETURN_IF_ERROR(draft.Append(first.chunk()));
+  return ModelUpload{std::move(ticket), name, std::move(draft)};
+}
+
+absl::StatusOr<v1::Model> Handlers::FinishUpload(
+    ModelUpload upload, const std::function<absl::Status()>& checkpoint) {
+  const auto admit = [&](int64_t bytes) -> absl::Status {
+    RETURN_IF_ERROR(checkpoint());
+    return admission_.Grow(upload.ticket, bytes);
+  };
+  NamedModel named{.name = upload.name};
+  ASSIGN_OR_RETURN(named.model, store_.Finish(upload.draft, admit));
+  RETURN_IF_ERROR(checkpoint());
   RETURN_IF_ERROR(engines_.Warm(named.model));
-  // Its caller has gone, and may since have stored something newer.
-  if (cancelled()) return absl::CancelledError("the call was cancelled");
+  // A caller that has gone may since have stored something newer.
+  RETURN_IF_ERROR(checkpoint());
   RETURN_IF_ERROR(named.name.empty() ? store_.Cache(named.model)
                                      : store_.Save(named));
   return Describe(named);

@@ -32,6 +32,13 @@ struct Call {
   Done<Response> done;
 };
 
+// A model that has a place in the queue, and whose data may still be arriving.
+struct ModelUpload {
+  Admission::Ticket ticket;  // First, so that it outlives the draft's memory.
+  std::string name;
+  ModelDraft draft;
+};
+
 // Thread-safe. A request is validated, then admitted, and only then is anything
 // allocated for it. No handler refers to its request after it returns.
 class Handlers {
@@ -79,11 +86,14 @@ class Handlers {
   absl::Status ListDevices(const v1::ListDevicesRequest& request,
                            Call<v1::ListDevicesResponse> call);
 
-  // These wait for the client, the compiler or the disk. `read` gives the next
-  // message, or false at the end; `cancelled` tells a broken stream from that.
-  absl::StatusOr<v1::Model> CreateModel(
-      const std::function<bool(v1::CreateModelRequest*)>& read,
-      const std::function<bool()>& cancelled);
+  // Admits a model from the first message of its upload.
+  absl::StatusOr<ModelUpload> BeginUpload(v1::CreateModelRequest first);
+
+  // These wait for the compiler or the disk. FinishUpload calls `checkpoint`
+  // before each allocation and before it stores the model, and gives up if that
+  // fails.
+  absl::StatusOr<v1::Model> FinishUpload(
+      ModelUpload upload, const std::function<absl::Status()>& checkpoint);
   absl::Status DeleteModel(const v1::DeleteModelRequest& request);
 
  private:

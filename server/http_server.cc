@@ -21,7 +21,13 @@ namespace {
 
 constexpr size_t kMostConnections = 64;  // Past it, the oldest is dropped.
 constexpr size_t kLongestRequest = 16 << 10;
+constexpr int kAcceptRetryMilliseconds = 10;
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+FileDescriptor Accept(const FileDescriptor& listener) {
+  return FileDescriptor(
+      accept4(listener.get(), nullptr, nullptr, kSocketFlags));
+}
 
 }  // namespace
 
@@ -73,7 +79,10 @@ int HttpServer::port() const {
 
 void HttpServer::Serve() {
   std::list<Connection> connections;
+  // Closed to accept a probe when the process has no descriptor left.
+  FileDescriptor spare;
   while (true) {
+    if (!spare.valid()) spare = FileDescriptor(eventfd(0, EFD_CLOEXEC));
     std::vector<pollfd> watched = {{stop_.get(), POLLIN},
                                    {listener_.get(), POLLIN}};
     for (const Connection& connection : connections) {
@@ -89,8 +98,13 @@ void HttpServer::Serve() {
     }
     if (watched[1].revents == 0) continue;
     if (connections.size() == kMostConnections) connections.pop_front();
-    FileDescriptor socket(
-        accept4(listener_.get(), nullptr, nullptr, kSocketFlags));
+    FileDescriptor socket = Accept(listener_);
+    if (!socket.valid() && (errno == EMFILE || errno == ENFILE)) {
+      // The listener stays readable, so this thread would otherwise spin.
+      if (!spare.valid()) poll(watched.data(), 1, kAcceptRetryMilliseconds);
+      spare = FileDescriptor();
+      socket = Accept(listener_);
+    }
     if (socket.valid()) connections.push_back({std::move(socket)});
   }
 }

@@ -72,27 +72,33 @@ absl::StatusOr<ModelDraft> ModelDraft::Begin(v1::Onnx onnx, OnnxLimits limits) {
   return draft;
 }
 
-absl::StatusOr<v1::Graph> ModelDraft::Import() {
+absl::StatusOr<v1::Graph> ModelDraft::Import(const AdmitMemory& admit) {
   std::map<std::string, absl::Cord> files;
   for (int index = 0; index < onnx_->external_files_size(); ++index) {
-    files[onnx_->external_files(index).location()] = parts_[index + 1].data;
+    files[onnx_->external_files(index).location()] =
+        std::move(parts_[index + 1].data);
   }
-  const auto find =
+  // The importer counts a file from when it asks for it.
+  int64_t unopened_bytes = constant_bytes_ - parts_[0].desc.bytes();
+  const auto open =
       [&](const std::string& location) -> absl::StatusOr<absl::Cord> {
-    if (const auto file = files.find(location); file != files.end()) {
-      return file->second;
+    if (auto file = files.extract(location)) {
+      unopened_bytes -= static_cast<int64_t>(file.mapped().size());
+      return std::move(file.mapped());
     }
     return Invalid("its data is in the file ", Quote(location),
                    ", which external_files lacks: the server opens no path");
   };
-  return ImportOnnx(parts_[0].data, find, *onnx_, onnx_limits_);
+  return ImportOnnx(
+      std::move(parts_[0].data), open, *onnx_, onnx_limits_,
+      [&](int64_t bytes) { return admit(bytes + unopened_bytes); });
 }
 
-v1::Graph ModelDraft::GraphWithData() const {
+v1::Graph ModelDraft::TakeGraphWithData() {
   v1::Graph graph = graph_proto();
   auto part = parts_.begin();
   for (const ConstantField& constant : ConstantsOf(graph)) {
-    constant.tensor->set_data((part++)->data);
+    constant.tensor->set_data(std::exchange((part++)->data, {}));
   }
   return graph;
 }
@@ -114,12 +120,17 @@ absl::Status ModelDraft::Append(absl::Cord chunk) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> ModelDraft::Seal() {
+absl::StatusOr<std::string> ModelDraft::Seal(const AdmitMemory& admit) {
   for (const Part& part : parts_) {
     RETURN_IF_ERROR(CheckDataLength(part.data, part.desc, part.field));
   }
   if (onnx_ || graph_.nodes.size() > 1 || graph_proto().compute_float16()) {
-    ASSIGN_OR_RETURN(v1::Graph graph, onnx_ ? Import() : GraphWithData());
+    if (onnx_) {
+      ASSIGN_OR_RETURN(v1::Graph imported, Import(admit));
+      ASSIGN_OR_RETURN(*this, Begin(std::move(imported)));
+    }
+    RETURN_IF_ERROR(admit(constant_bytes_ + FoldingBytes(graph_)));
+    v1::Graph graph = TakeGraphWithData();
     RETURN_IF_ERROR(Fold(graph));
     ASSIGN_OR_RETURN(*this, Begin(std::move(graph)));
   }
@@ -135,13 +146,15 @@ absl::StatusOr<std::string> ModelDraft::Seal() {
   return manifest_.id();
 }
 
-absl::StatusOr<ModelPtr> ModelDraft::Build() const {
+absl::StatusOr<ModelPtr> ModelDraft::Build(const AdmitMemory& admit) {
+  RETURN_IF_ERROR(admit(constant_bytes_ + extents_.total_bytes()));
   // A model may have no constant, but a mapping cannot be empty.
   ASSIGN_OR_RETURN(const auto memory, SharedMemory::Create(std::max<int64_t>(
                                           extents_.total_bytes(), 1)));
   for (int index = 0; index < manifest_.constants_size(); ++index) {
     memory->Write(manifest_.constants(index).extent(), parts_[index].data);
   }
+  parts_.clear();
   ASSIGN_OR_RETURN(auto model, AssembleModel(manifest_, memory));
   RETURN_IF_ERROR(ValidateModel(*model));
   ipc::v1::Lend terms;

@@ -40,6 +40,8 @@ absl::Status CheckDataLength(const absl::Cord& data, const TensorDesc& desc,
 
 // A model on its way in: Begin, Append as needed, Seal, then Build unless the
 // id is known already. Of a single layer, only Build copies tensor data.
+// Seal and Build ask `admit` before they allocate. A large model needs room for
+// about two copies of its constants.
 class ModelDraft {
  public:
   // Validates the descriptors.
@@ -55,9 +57,9 @@ class ModelDraft {
   // Goes on filling the constants that came without data.
   absl::Status Append(absl::Cord chunk);
   // Checks that all data is there, folds the graph, and returns the model's id.
-  absl::StatusOr<std::string> Seal();
-  // Validates the constants' values.
-  absl::StatusOr<ModelPtr> Build() const;
+  absl::StatusOr<std::string> Seal(const AdmitMemory& admit = AdmitAnyMemory);
+  // Moves the constants to shared memory, and validates their values.
+  absl::StatusOr<ModelPtr> Build(const AdmitMemory& admit = AdmitAnyMemory);
 
  private:
   struct Part {
@@ -68,8 +70,9 @@ class ModelDraft {
 
   ModelDraft() = default;
 
-  absl::StatusOr<v1::Graph> Import();
-  v1::Graph GraphWithData() const;
+  // These move the data out of the parts, so that it can be freed early.
+  absl::StatusOr<v1::Graph> Import(const AdmitMemory& admit);
+  v1::Graph TakeGraphWithData();
 
   std::optional<v1::Onnx> onnx_;  // Its files are the parts.
   OnnxLimits onnx_limits_;

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
@@ -117,10 +118,32 @@ absl::StatusOr<std::string> ReadAll(const fs::path& path) {
 // NOT_FOUND and the like would speak of the model, where the disk is at fault.
 absl::Status DiskError(std::string_view what) {
   const int error = errno;
-  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG ||
+                    error == EMFILE || error == ENFILE;
   return {
       full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
       absl::ErrnoToStatus(error, what).message()};
+}
+
+// Calls `change`, which replaces or removes the file at `path`, and syncs the
+// folder. If that fails it undoes the change, which the next start would
+// otherwise find although the caller was told of a failure.
+absl::Status ChangeDurably(const fs::path& path, std::string_view failure,
+                           absl::FunctionRef<bool()> change) {
+  const FileDescriptor folder(
+      open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid()) return DiskError(failure);
+  const fs::path backup = fs::path(path) += kPartialExtension;
+  unlink(backup.c_str());
+  // On a file system without hard links, only a new name can be undone.
+  const bool is_new =
+      link(path.c_str(), backup.c_str()) != 0 && errno == ENOENT;
+  const absl::Cleanup remove_backup = [&] { unlink(backup.c_str()); };
+  if (!change()) return DiskError(failure);
+  if (fsync(folder.get()) == 0) return absl::OkStatus();
+  absl::Status status = DiskError(failure);
+  is_new ? unlink(path.c_str()) : rename(backup.c_str(), path.c_str());
+  return status;
 }
 
 }  // namespace
@@ -137,20 +160,21 @@ absl::Status WriteModelFile(const fs::path& folder, const NamedModel& named) {
       mkostemps(partial.data(), kPartialExtension.size(), O_CLOEXEC));
   if (!file.valid())
     return DiskError("cannot create a file in the state folder");
-  absl::Cleanup remove = [&] { unlink(partial.c_str()); };
-  if (!WriteAll(file, content) || fsync(file.get()) != 0 ||
-      rename(partial.c_str(), path.c_str()) != 0) {
-    return DiskError("cannot store the model");
+  const absl::Cleanup remove = [&] { unlink(partial.c_str()); };
+  constexpr std::string_view kFailure = "cannot store the model";
+  if (!WriteAll(file, content) || fsync(file.get()) != 0) {
+    return DiskError(kFailure);
   }
-  std::move(remove).Cancel();
-  return SyncFolder(folder);
+  return ChangeDurably(path, kFailure, [&] {
+    return rename(partial.c_str(), path.c_str()) == 0;
+  });
 }
 
 absl::Status RemoveModelFile(const fs::path& folder, std::string_view name) {
-  if (unlink(ModelPath(folder, name).c_str()) != 0 && errno != ENOENT) {
-    return DiskError("cannot remove the model's file");
-  }
-  return SyncFolder(folder);
+  const fs::path path = ModelPath(folder, name);
+  return ChangeDurably(path, "cannot remove the model's file", [&] {
+    return unlink(path.c_str()) == 0 || errno == ENOENT;
+  });
 }
 
 absl::StatusOr<NamedModel> ReadModelFile(const fs::path& path) {

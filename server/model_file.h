@@ -34,7 +34,8 @@ inline constexpr std::string_view kPartialExtension = ".partial";
 std::filesystem::path ModelPath(const std::filesystem::path& folder,
                                 std::string_view name);
 
-// Both are atomic, and on disk when they return.
+// Both are atomic, and on disk when they return. After an error, the name has
+// the model that it had before.
 absl::Status WriteModelFile(const std::filesystem::path& folder,
                             const NamedModel& named);
 absl::Status RemoveModelFile(const std::filesystem::path& folder,

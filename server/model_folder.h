@@ -11,7 +11,8 @@
 namespace convd {
 
 // Gives `store` each NAME.onnx of `folder`, and each .model file, as a state
-// folder has them. It writes nothing, and any file that fails is an error.
+// folder has them. It writes nothing, and any file that fails is an error,
+// as is a folder with no model.
 absl::Status ProvideModels(const std::filesystem::path& folder,
                            const Limits& limits, ModelStore& store);
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
+#include "server/open_files.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -26,6 +27,14 @@ constexpr size_t kLongestName = 255;
 FileDescriptor Lock(const fs::path& folder, int how) {
   FileDescriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return flock(fd.get(), how) == 0 ? std::move(fd) : FileDescriptor();
+}
+
+absl::Status CheckOpenFiles(int64_t named_count, int64_t file_share) {
+  if (named_count <= file_share) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "there would be ", named_count, " named models, but the limit of ",
+      ShareOpenFiles().limit, " open files leaves room for ", file_share,
+      "; raise the server's hard limit (ulimit -Hn, or LimitNOFILE)"));
 }
 
 }  // namespace
@@ -62,16 +71,19 @@ absl::Status ModelStore::Load() {
       if (path.extension() == kPartialExtension) fs::remove(path, error);
     }
   }
-  for (const fs::path& path : paths) {
-    if (path.extension() == kModelExtension) LoadFile(path);
-  }
+  std::erase_if(paths, [](const fs::path& path) {
+    return path.extension() != kModelExtension;
+  });
+  RETURN_IF_ERROR(
+      CheckOpenFiles(std::ssize(paths), ShareOpenFiles().most_models_at_start));
+  for (const fs::path& path : paths) LoadFile(path);
   spdlog::info("{} named models in {}", named_.size(), Quote(folder_.string()));
   return absl::OkStatus();
 }
 
 absl::Status ModelStore::Provide(const NamedModel& named) {
   RETURN_IF_ERROR(ValidateModelName(named.name));
-  RETURN_IF_ERROR(CheckRoomFor(named));
+  RETURN_IF_ERROR(CheckRoomFor(named, ShareOpenFiles().most_models_at_start));
   if (!provided_.insert(named.name).second) {
     return absl::AlreadyExistsError(
         absl::StrCat("another file has the name ", Quote(named.name)));
@@ -153,10 +165,11 @@ ModelPtr ModelStore::FindById(const std::string& id) {
   return model;
 }
 
-absl::StatusOr<ModelPtr> ModelStore::Finish(ModelDraft& draft) {
-  ASSIGN_OR_RETURN(const std::string id, draft.Seal());
+absl::StatusOr<ModelPtr> ModelStore::Finish(ModelDraft& draft,
+                                            const AdmitMemory& admit) {
+  ASSIGN_OR_RETURN(const std::string id, draft.Seal(admit));
   if (ModelPtr model = FindById(id)) return model;
-  return draft.Build();
+  return draft.Build(admit);
 }
 
 std::vector<NamedModel> ModelStore::List(const std::string& after,
@@ -181,12 +194,20 @@ absl::Status ModelStore::Cache(const ModelPtr& model) {
   unnamed_.push_front(model);
   unnamed_by_id_[model->id()] = unnamed_.begin();
   unnamed_bytes_ += model->host_bytes;
+  EvictToFit();
+  return absl::OkStatus();
+}
+
+void ModelStore::EvictToFit() {
+  const OpenFileShares files = ShareOpenFiles();
+  const int64_t most = std::min(
+      limits_.model_cache_count,
+      std::max(files.models - std::ssize(named_), files.least_unnamed_models));
   while (unnamed_bytes_ > limits_.model_cache_bytes ||
-         std::ssize(unnamed_) > limits_.model_cache_count) {
+         std::ssize(unnamed_) > most) {
     Evict(unnamed_.back()->id());
     ++evictions_;
   }
-  return absl::OkStatus();
 }
 
 void ModelStore::Evict(const std::string& id) {
@@ -195,7 +216,8 @@ void ModelStore::Evict(const std::string& id) {
   unnamed_.erase(entry);
 }
 
-absl::Status ModelStore::CheckRoomFor(const NamedModel& named) const {
+absl::Status ModelStore::CheckRoomFor(const NamedModel& named,
+                                      int64_t file_share) const {
   const std::scoped_lock lock(mutex_);
   int64_t count = 1;
   int64_t bytes = named.model->host_bytes;
@@ -214,18 +236,21 @@ absl::Status ModelStore::CheckRoomFor(const NamedModel& named) const {
         "named models would take ", bytes, " bytes, but --max-named-bytes is ",
         limits_.max_named_bytes));
   }
-  return absl::OkStatus();
+  // A replacement takes no further descriptor.
+  return named_.contains(named.name) ? absl::OkStatus()
+                                     : CheckOpenFiles(count, file_share);
 }
 
 absl::Status ModelStore::Save(const NamedModel& named) {
   RETURN_IF_ERROR(CheckWritable(named.name));
   const std::scoped_lock disk_lock(disk_mutex_);
-  RETURN_IF_ERROR(CheckRoomFor(named));
+  RETURN_IF_ERROR(CheckRoomFor(named, ShareOpenFiles().models));
   const FileDescriptor writing = Lock(folder_, LOCK_SH);
   RETURN_IF_ERROR(WriteModelFile(folder_, named));
   spdlog::info("stored model {} as {}", named.model->id(), Quote(named.name));
   const std::scoped_lock lock(mutex_);
   named_[named.name] = named.model;
+  EvictToFit();
   return absl::OkStatus();
 }
 
@@ -242,6 +267,7 @@ absl::Status ModelStore::Delete(const v1::ModelRef& ref) {
   const std::scoped_lock disk_lock(disk_mutex_);
   RETURN_IF_ERROR(Find(ref).status());
   RETURN_IF_ERROR(CheckWritable(ref.name()));
+  const FileDescriptor writing = Lock(folder_, LOCK_SH);
   RETURN_IF_ERROR(RemoveModelFile(folder_, ref.name()));
   spdlog::info("deleted model {}", Quote(ref.name()));
   const std::scoped_lock lock(mutex_);

@@ -49,7 +49,8 @@ class ModelStore {
 
   absl::StatusOr<ModelPtr> Find(const v1::ModelRef& ref);
   // The draft's model: one that is stored already, or else a new one.
-  absl::StatusOr<ModelPtr> Finish(ModelDraft& draft);
+  absl::StatusOr<ModelPtr> Finish(ModelDraft& draft,
+                                  const AdmitMemory& admit = AdmitAnyMemory);
   // Up to `count` named models, in order, from the first name past `after`.
   std::vector<NamedModel> List(const std::string& after, int64_t count) const;
 
@@ -62,7 +63,9 @@ class ModelStore {
  private:
   void LoadFile(const std::filesystem::path& path);
   ModelPtr FindById(const std::string& id);
-  absl::Status CheckRoomFor(const NamedModel& named) const;
+  // `file_share` is the most named models that the open files allow.
+  absl::Status CheckRoomFor(const NamedModel& named, int64_t file_share) const;
+  void EvictToFit();                  // Needs `mutex_`.
   void Evict(const std::string& id);  // Needs `mutex_`.
 
   const std::filesystem::path folder_;

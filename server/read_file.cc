@@ -5,6 +5,10 @@
 #include <array>
 #include <cerrno>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "common/invalid.h"
+#include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "common/wire/file_descriptor.h"
 
@@ -23,6 +27,16 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
   }
   const int error = errno;
   return absl::ErrnoToStatus(error, "cannot read " + Quote(path.string()));
+}
+
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  if (absl::StrContains(text, '\0')) {
+    return Invalid(Quote(path.string()),
+                   " is UTF-16 or binary, but must be UTF-8 text");
+  }
+  // Files that were joined have a mark at the start of each part.
+  return absl::StrReplaceAll(text, {{"\uFEFF", ""}});
 }
 
 }  // namespace convd

@@ -12,6 +12,9 @@ namespace convd {
 // No engine can inherit its descriptor. An error names `path`.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
+// For UTF-8 text. Drops byte order marks, and names UTF-16 in its refusal.
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
+
 }  // namespace convd
 
 #endif  // CONVD_SERVER_READ_FILE_H_

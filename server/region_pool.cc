@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "common/status_macros.h"
+#include "server/admission.h"
+#include "server/open_files.h"
 
 namespace convd {
 namespace {
@@ -23,7 +25,10 @@ int64_t SizeClass(int64_t bytes) {
 
 }  // namespace
 
-RegionPool::RegionPool(int64_t budget) : state_(new State{.budget = budget}) {}
+RegionPool::RegionPool(int64_t budget)
+    : state_(new State{
+          .budget = budget,
+          .most_regions = std::min(kMostRegions, ShareOpenFiles().regions)}) {}
 
 bool RegionPool::State::IsSpare(const Loan& region) const {
   return std::ranges::count(spares, region.handle()) > 0;
@@ -52,7 +57,7 @@ void RegionPool::State::Put(std::unique_ptr<const Loan> region) {
   idle.push_front(std::move(region));
   for (auto kept = idle.end();
        kept != idle.begin() &&
-       (idle_bytes > budget || std::ssize(idle) > kMostRegions);) {
+       (idle_bytes > budget || std::ssize(idle) > most_regions);) {
     const auto oldest = std::prev(kept);
     if (IsSpare(**oldest)) {
       kept = oldest;
@@ -79,8 +84,13 @@ absl::StatusOr<RegionPool::Region> RegionPool::Acquire(int64_t bytes) {
   const int64_t size = SizeClass(bytes);
   std::unique_ptr<const Loan> region = state_->Take(size);
   if (!region) {
-    ASSIGN_OR_RETURN(auto memory, SharedMemory::Create(size));
-    region = std::make_unique<Loan>(std::move(memory));
+    auto memory = SharedMemory::Create(size);
+    // Other requests hold the descriptors or the memory, and will return them.
+    if (absl::IsResourceExhausted(memory.status())) {
+      return TryAgainLater(memory.status().message());
+    }
+    RETURN_IF_ERROR(memory.status());
+    region = std::make_unique<Loan>(*std::move(memory));
   }
   return Region(region.release(), [state = state_](const Loan* returned) {
     state->Put(std::unique_ptr<const Loan>(returned));
@@ -89,7 +99,7 @@ absl::StatusOr<RegionPool::Region> RegionPool::Acquire(int64_t bytes) {
 
 RegionPool::Region RegionPool::LendToReplies(const Region& region) {
   const std::scoped_lock lock(state_->mutex);
-  if (state_->lent_count == kMostRegions ||
+  if (state_->lent_count == state_->most_regions ||
       region->bytes() > state_->budget - state_->lent_bytes) {
     return nullptr;
   }

@@ -43,6 +43,7 @@ class RegionPool {
     void Put(std::unique_ptr<const Loan> region);
 
     const int64_t budget;
+    const int64_t most_regions;  // Of idle ones, and of those lent to replies.
     std::mutex mutex;
     std::list<std::unique_ptr<const Loan>> idle;  // The latest first.
     int64_t idle_bytes = 0;

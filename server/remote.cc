@@ -1,16 +1,18 @@
 #include "server/remote.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "common/invalid.h"
 #include "common/status_macros.h"
 #include "grpcpp/create_channel.h"
 #include "server/read_file.h"
+#include "server/token_file.h"
 
 namespace convd {
 namespace {
@@ -35,7 +37,19 @@ class Bearer final : public grpc::MetadataCredentialsPlugin {
 };
 
 absl::StatusOr<std::string> ReadIfGiven(const std::filesystem::path& path) {
-  return path.empty() ? std::string() : ReadFile(path);
+  return path.empty() ? std::string() : ReadTextFile(path);
+}
+
+absl::StatusOr<std::string> ReadFirstToken(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
+  const std::vector<TokenLine> lines = ParseTokenLines(text);
+  if (lines.empty()) return Invalid("--token-file has no token");
+  const std::string& token = lines[0].words[0];
+  if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
+    return Invalid("line ", lines[0].number,
+                   " of --token-file must be a token of ASCII characters");
+  }
+  return token;
 }
 
 }  // namespace
@@ -50,12 +64,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const Remote& remote) {
     credentials = grpc::SslCredentials(tls);
   }
   if (!remote.token_file.empty()) {
-    ASSIGN_OR_RETURN(const std::string text, ReadFile(remote.token_file));
-    const std::string_view token =
-        *absl::StrSplit(
-             absl::StripAsciiWhitespace(absl::StripPrefix(text, "\uFEFF")),
-             absl::ByAsciiWhitespace())
-             .begin();
+    ASSIGN_OR_RETURN(const std::string token,
+                     ReadFirstToken(remote.token_file));
     credentials = grpc::CompositeChannelCredentials(
         credentials,
         grpc::experimental::MetadataCredentialsFromPlugin(

@@ -5,6 +5,7 @@
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/server_callback.h"
 #include "server/handlers.h"
+#include "server/tokens.h"
 
 namespace convd {
 
@@ -14,7 +15,7 @@ using RunChunkedReactor =
 // Takes in the chunks of one request, runs it, and cuts up the reply. The
 // result deletes itself.
 RunChunkedReactor* StartRunChunked(grpc::CallbackServerContext* context,
-                                   Handlers& handlers);
+                                   Handlers& handlers, Tokens& tokens);
 
 }  // namespace convd
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/grpc_call.h"
+#include "server/stream_reactor.h"
 
 namespace convd {
 namespace {
@@ -17,13 +18,9 @@ constexpr size_t kWindow = 64;
 constexpr size_t kWindowBytes = 16 << 20;
 constexpr size_t kSmallestWindow = 2;
 
-class Reactor final
-    : public grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse> {
+class Reactor final : public StreamReactor<RunStreamReactor> {
  public:
-  Reactor(grpc::CallbackServerContext* context, Handlers& handlers)
-      : context_(*context), record_(context, "RunStream"), handlers_(handlers) {
-    StartRead(&request_);
-  }
+  using StreamReactor::StreamReactor;
 
  private:
   struct Slot {
@@ -32,6 +29,8 @@ class Reactor final
     std::optional<absl::StatusOr<v1::RunResponse>> result;
     Admission::Ticket unread;
   };
+
+  void StartFirstRead() override { StartRead(&request_); }
 
   void OnReadDone(bool ok) override {
     std::unique_lock lock(mutex_);
@@ -50,12 +49,14 @@ class Reactor final
   }
 
   void OnCancel() override {
-    std::unique_lock lock(mutex_);
-    status_.Update(absl::CancelledError("the stream was cancelled"));
-    Advance(lock);
+    Abort(absl::CancelledError("the stream was cancelled"));
   }
 
-  void OnDone() override { delete this; }
+  void Abort(const absl::Status& status) override {
+    std::unique_lock lock(mutex_);
+    status_.Update(status);
+    Advance(lock);
+  }
 
   bool HasRoom() const {
     size_t bytes = 0;
@@ -71,7 +72,7 @@ class Reactor final
     Slot& slot = slots_.emplace_back(request_.ByteSizeLong());
     const auto done = [this, &slot](absl::StatusOr<v1::RunResponse> result) {
       const absl::Status room =
-          result.ok() ? AdmitReply(handlers_, context_, *result, slot.unread)
+          result.ok() ? AdmitReply(handlers(), context(), *result, slot.unread)
                       : absl::OkStatus();
       if (!room.ok()) result = room;
       std::unique_lock done_lock(mutex_);
@@ -82,7 +83,8 @@ class Reactor final
     Call<v1::RunResponse> call{.cancelled = slot.cancelled, .done = done};
     const bool alone = slots_.size() == 1;
     lock.unlock();
-    const absl::Status status = handlers_.Run(request_, std::move(call));
+    absl::Status status = token().Authorize(request_);
+    if (status.ok()) status = handlers().Run(request_, std::move(call));
     const bool again = !alone && RetryHint(status);
     if (!again) request_.Clear();  // An idle stream would hold its tensors.
     lock.lock();
@@ -135,9 +137,7 @@ class Reactor final
     }
   }
 
-  const grpc::CallbackServerContext& context_;
-  const CallRecord record_;
-  Handlers& handlers_;
+  const CallRecord record_{&context(), "RunStream"};
   v1::RunRequest request_;
   std::mutex mutex_;
   std::deque<Slot> slots_;
@@ -154,9 +154,9 @@ class Reactor final
 
 }  // namespace
 
-grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>* StartRunStream(
-    grpc::CallbackServerContext* context, Handlers& handlers) {
-  return new Reactor(context, handlers);
+RunStreamReactor* StartRunStream(grpc::CallbackServerContext* context,
+                                 Handlers& handlers, Tokens& tokens) {
+  return Reactor::Launch<Reactor>("RunStream", *context, handlers, tokens);
 }
 
 }  // namespace convd

@@ -5,13 +5,17 @@
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/server_callback.h"
 #include "server/handlers.h"
+#include "server/tokens.h"
 
 namespace convd {
 
+using RunStreamReactor =
+    grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>;
+
 // Several requests run at a time, and one reply is written at a time, in order.
 // The result deletes itself.
-grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>* StartRunStream(
-    grpc::CallbackServerContext* context, Handlers& handlers);
+RunStreamReactor* StartRunStream(grpc::CallbackServerContext* context,
+                                 Handlers& handlers, Tokens& tokens);
 
 }  // namespace convd
 

@@ -1,7 +1,6 @@
 #include "server/run_upload.h"
 
 #include <chrono>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "server/seconds.h"
@@ -28,10 +27,6 @@ absl::Status RunUpload::Append(size_t index, const absl::Cord& data) {
   run_.copy_seconds += SecondsSince(start);
   filled += bytes;
   return absl::OkStatus();
-}
-
-int64_t RunUpload::received_bytes() const {
-  return std::reduce(filled_.begin(), filled_.end());
 }
 
 absl::StatusOr<QueuedRun> RunUpload::Finish() && {

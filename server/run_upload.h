@@ -24,7 +24,6 @@ class RunUpload {
 
   // Copies `data` to pinned memory, and keeps no reference to it.
   absl::Status Append(size_t index, const absl::Cord& data);
-  int64_t received_bytes() const;
 
   // Refuses inputs that are not whole: the rest holds another request's bytes.
   absl::StatusOr<QueuedRun> Finish() &&;

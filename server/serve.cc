@@ -24,6 +24,7 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "server/address.h"
+#include "server/call_token.h"
 #include "server/credentials.h"
 #include "server/engines.h"
 #include "server/grpc_service.h"
@@ -33,13 +34,14 @@
 #include "server/model_folder.h"
 #include "server/model_store.h"
 #include "server/monitor.h"
+#include "server/open_files.h"
 #include "server/seconds.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
 namespace {
 
-// For the calls that block: uploads, deletions and reflection.
+// For the calls that block: deletions and reflection.
 constexpr int kMostThreads = 256;
 constexpr int kKeepaliveMilliseconds = 120'000;
 constexpr int kMostCallsOnAConnection = 1024;
@@ -56,6 +58,18 @@ void SetUpProcess() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void WarnOfFewOpenFiles(const Limits& limits) {
+  const OpenFileShares shares = ShareOpenFiles();
+  if (shares.connections >= limits.max_connections &&
+      shares.models >= limits.max_named_models + limits.model_cache_count) {
+    return;
+  }
+  spdlog::warn(
+      "the limit of {} open files (ulimit -n) leaves room for at most {} "
+      "connections and {} models",
+      shares.limit, shares.connections, shares.models);
 }
 
 sem_t stop_requested;
@@ -78,8 +92,10 @@ bool AwaitStop(absl::Duration timeout) {
 void SetLimits(const ServeOptions& options, grpc::ServerBuilder& builder) {
   const Limits& limits = options.limits;
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_message_bytes));
-  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS,
-                             static_cast<int>(limits.max_connections));
+  builder.AddChannelArgument(
+      GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS,
+      static_cast<int>(
+          std::min(limits.max_connections, ShareOpenFiles().connections)));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
                              kMostCallsOnAConnection);
   // A client that reconnects finds new replicas. Its calls in flight go on.
@@ -121,7 +137,11 @@ absl::Status Serve(const ServeOptions& options) {
   ASSIGN_OR_RETURN(const ListenAddress address,
                    CheckListen(options.listen, options.security));
   SetUpProcess();
-  ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(options.security));
+  WarnOfFewOpenFiles(options.limits);
+  ASSIGN_OR_RETURN(const auto tokens,
+                   Tokens::Load(options.security.token_file));
+  ASSIGN_OR_RETURN(const auto credentials,
+                   MakeCredentials(options.security, tokens));
   Monitor monitor;
   RETURN_IF_ERROR(monitor.Start(options.http_listen));
   ModelStore store(options.state_dir / "models", options.limits,
@@ -136,7 +156,8 @@ absl::Status Serve(const ServeOptions& options) {
   Handlers handlers(
       options.limits, store, engines,
       [&](std::function<void()> work) { threads->Run(std::move(work)); });
-  const std::unique_ptr<grpc::Service> service = MakeGrpcService(handlers);
+  const std::unique_ptr<grpc::Service> service =
+      MakeGrpcService(handlers, *tokens);
   const auto inference_service = MakeInferenceService(handlers, store);
 
   grpc::EnableDefaultHealthCheckService(true);
@@ -147,6 +168,7 @@ absl::Status Serve(const ServeOptions& options) {
   // Or else a second server on the port would take half of the connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   SetLimits(options, builder);
+  CheckTokensOfReflection(*tokens, builder);
   builder.RegisterService(service.get());
   builder.RegisterService(inference_service.get());
   CatchStopSignals();

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "common/invalid.h"
@@ -16,7 +17,9 @@ namespace {
 
 absl::Status NarrowWeights(v1::Node& node) {
   v1::Tensor& weights = *node.mutable_layer()->mutable_weights();
-  const std::string wide(weights.data());
+  absl::Cord data = weights.data();
+  weights.clear_data();  // So that flattening frees the pieces.
+  const std::string_view wide = data.Flatten();
   std::string narrow(wide.size() / 2, '\0');
   for (int64_t i = 0; i < std::ssize(narrow) / 2; ++i) {
     constexpr double kOverflows = 65520;

@@ -287,6 +287,24 @@ class Folder {
 
 }  // namespace
 
+int64_t FoldingBytes(const Graph& graph) {
+  // A layer keeps a scale and a shift in float64, and gets a float32 bias.
+  constexpr int64_t kKeptPerChannel = 20;
+  // While a layer is merged there are up to three more float64 values.
+  constexpr int64_t kTemporaryPerChannel = 24;
+  int64_t kept = 0;
+  int64_t temporary = 0;
+  for (const Node& node : graph.nodes) {
+    const Layer* layer = node.layer();
+    if (layer == nullptr) continue;
+    const int64_t channels = FilterShapeOf(*layer).all_out_channels;
+    kept += kKeptPerChannel * channels;
+    temporary = std::max(temporary, layer->constants[Slot::kWeights]->bytes() +
+                                        kTemporaryPerChannel * channels);
+  }
+  return kept + temporary;
+}
+
 absl::Status Fold(v1::Graph& graph) {
   ASSIGN_OR_RETURN(Graph descriptors, FromProto(graph));
   Folder(graph, std::move(descriptors)).Run();

@@ -2,7 +2,10 @@
 #ifndef CONVD_SERVER_FOLD_FOLD_H_
 #define CONVD_SERVER_FOLD_FOLD_H_
 
+#include <cstdint>
+
 #include "absl/status/status.h"
+#include "common/model.h"
 #include "convd/v1/model.pb.h"
 
 namespace convd {
@@ -14,6 +17,11 @@ namespace convd {
 //
 // Every constant must have its data. A folded graph folds to itself.
 absl::Status Fold(v1::Graph& graph);
+
+// An upper bound on the memory that Fold needs beyond the graph's constants. It
+// replaces weights one layer at a time, and frees the old ones if it has the
+// only reference to them.
+int64_t FoldingBytes(const Graph& graph);
 
 }  // namespace convd
 

@@ -1,4 +1,4 @@
-# Turns ONNX files into graphs. Only import.cc sees ONNX's messages.
+# Turns ONNX files into graphs. Only import.cc and parsed_file.cc see ONNX's messages.
 
 cc_library(
     name = "onnx",
@@ -11,11 +11,16 @@ cc_library(
         "math.cc",
         "node.cc",
         "node.h",
+        "parsed_file.cc",
+        "parsed_file.h",
         "shapes.cc",
         "writer.cc",
         "writer.h",
     ],
-    hdrs = ["import.h"],
+    hdrs = [
+        "import.h",
+        "memory_meter.h",
+    ],
     # It runs once for a model, and is slow to optimise.
     copts = ["-O1"],
     visibility = [

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <fstream>
 #include <system_error>
+#include <utility>
 
 #include "common/invalid.h"
 #include "common/status_macros.h"
@@ -22,11 +24,18 @@ absl::StatusOr<absl::Cord> Read(const fs::path& path, int64_t& budget) {
   if (budget < 0) {
     return absl::ResourceExhaustedError("the files pass --max-model-bytes");
   }
-  std::string bytes(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), size)) {
-    return Invalid("cannot read ", Quote(path.string()));
+  // In pieces, so that the importer can free those that it has read.
+  constexpr int64_t kPieceBytes = 1 << 20;
+  std::ifstream file(path, std::ios::binary);
+  absl::Cord bytes;
+  for (int64_t left = size; left > 0; left -= kPieceBytes) {
+    std::string piece(std::min(left, kPieceBytes), '\0');
+    if (!file.read(piece.data(), std::ssize(piece))) {
+      return Invalid("cannot read ", Quote(path.string()));
+    }
+    bytes.Append(std::move(piece));
   }
-  return absl::Cord(std::move(bytes));
+  return bytes;
 }
 
 bool IsUnder(const fs::path& path, const fs::path& folder) {
@@ -38,9 +47,10 @@ bool IsUnder(const fs::path& path, const fs::path& folder) {
 }  // namespace
 
 absl::StatusOr<v1::Graph> ImportOnnxFile(const fs::path& path,
-                                         const OnnxLimits& limits) {
+                                         const OnnxLimits& limits,
+                                         const AdmitMemory& admit) {
   int64_t budget = limits.bytes;
-  ASSIGN_OR_RETURN(const absl::Cord model, Read(path, budget));
+  ASSIGN_OR_RETURN(absl::Cord model, Read(path, budget));
   std::error_code error;
   const fs::path folder = fs::absolute(path, error).parent_path();
   // A download cache links each file to one store.
@@ -55,7 +65,7 @@ absl::StatusOr<v1::Graph> ImportOnnxFile(const fs::path& path,
     }
     return Read(file, budget);
   };
-  return ImportOnnx(model, read, {}, limits);
+  return ImportOnnx(std::move(model), read, {}, limits, admit);
 }
 
 }  // namespace convd

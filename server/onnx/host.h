@@ -8,6 +8,7 @@
 
 #include "common/size.h"
 #include "common/tensor.h"
+#include "server/onnx/memory_meter.h"
 
 namespace convd::importer {
 
@@ -34,6 +35,7 @@ Scalar operator/(const Scalar& a, const Scalar& b);
 
 // Unlike a device's tensor, it may be empty. ONNX's bool is uint8 here.
 struct Host {
+  MemoryReservation memory;  // For `data` and `formulas`.
   TensorDesc desc;
   std::string data;
   std::map<int64_t, Size> formulas;  // By index, in place of the data there.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <set>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "common/wire/descriptors.h"
 #include "onnx/onnx_pb.h"
 #include "server/onnx/node.h"
+#include "server/onnx/parsed_file.h"
 #include "utf8_validity.h"
 
 namespace convd {
@@ -101,19 +103,37 @@ void SortNodes(onnx::GraphProto& graph) {
     }
     if (missing[index] == 0) ready.insert(index);
   }
-  auto nodes = std::exchange(*graph.mutable_node(), {});
+  // Only the pointers are reordered, so no message is copied out of its arena.
+  const auto nodes = graph.mutable_node()->pointer_begin();
+  std::vector<onnx::NodeProto*> sorted;
   while (!ready.empty()) {
-    onnx::NodeProto& node = nodes[ready.extract(ready.begin()).value()];
-    for (const std::string& name : node.output()) {
+    sorted.push_back(nodes[ready.extract(ready.begin()).value()]);
+    for (const std::string& name : sorted.back()->output()) {
       for (const int reader : std::exchange(readers[name], {})) {
         if (--missing[reader] == 0) ready.insert(reader);
       }
     }
-    *graph.add_node() = std::move(node);
   }
-  for (int index = 0; index < nodes.size(); ++index) {
-    if (missing[index] > 0) *graph.add_node() = std::move(nodes[index]);
+  for (int index = 0; index < graph.node_size(); ++index) {
+    if (missing[index] > 0) sorted.push_back(nodes[index]);
   }
+  std::copy(sorted.begin(), sorted.end(), nodes);
+}
+
+// How many times each name is read, by a node or as an output of the graph.
+std::map<std::string_view, int> CountReads(const onnx::GraphProto& graph) {
+  std::map<std::string_view, int> reads;
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const std::string& name : node.input()) ++reads[name];
+  }
+  for (const auto& output : graph.output()) ++reads[output.name()];
+  return reads;
+}
+
+bool HasExternalAttribute(const onnx::NodeProto& node) {
+  return std::ranges::any_of(node.attribute(), [](const auto& attribute) {
+    return attribute.t().data_location() == onnx::TensorProto::EXTERNAL;
+  });
 }
 
 absl::StatusOr<int64_t> OpsetOf(const onnx::ModelProto& model) {
@@ -144,17 +164,27 @@ v1::Tensor Declaration(const std::string& name, const TensorDesc& desc) {
 
 class Importer {
  public:
-  Importer(const ExternalFiles& files, const v1::Onnx& options,
-           const OnnxLimits& limits, int64_t opset)
-      : files_(files),
+  struct Source {
+    ParsedFile& file;
+    const ExternalFiles& external_files;
+    int64_t opset = 0;
+  };
+
+  Importer(const Source& source, const v1::Onnx& options,
+           const OnnxLimits& limits, std::shared_ptr<MemoryMeter> meter)
+      : file_(source.file),
+        files_(source.external_files),
         options_(options),
-        opset_(opset),
+        opset_(source.opset),
         tensor_bytes_left_(limits.bytes),
-        w_({.nodes = limits.nodes, .constant_bytes = limits.bytes}) {
+        meter_(std::move(meter)),
+        w_({.nodes = limits.nodes, .constant_bytes = limits.bytes}, meter_),
+        opened_memory_(meter_) {
     layer_options_.set_fast_math(options.fast_math());
   }
 
-  absl::StatusOr<v1::Graph> Run(const onnx::GraphProto& graph) && {
+  absl::StatusOr<v1::Graph> Run() && {
+    const onnx::GraphProto& graph = file_.model().graph();
     RETURN_IF_ERROR(AddInputs(graph));
     for (const onnx::TensorProto& tensor : graph.initializer()) {
       absl::StatusOr<Host> host = Read(tensor);
@@ -162,6 +192,11 @@ class Importer {
           About("initializer " + Quote(tensor.name()), host.status()));
       RETURN_IF_ERROR(Define(tensor.name(), OnHost(*std::move(host))));
     }
+    if (std::ranges::none_of(graph.node(), HasExternalAttribute)) {
+      opened_.clear();
+      opened_memory_ = MemoryReservation(meter_);
+    }
+    std::map<std::string_view, int> reads_left = CountReads(graph);
     for (const onnx::NodeProto& node : graph.node()) {
       if (node.output().empty()) continue;
       RETURN_IF_ERROR(
@@ -169,6 +204,11 @@ class Importer {
                     node.op_type(), " ",
                     Quote(node.name().empty() ? node.output(0) : node.name())),
                 Convert(node)));
+      // Frees weights of which the graph holds a transposed or converted copy.
+      for (const std::string& name : node.input()) {
+        if (name.empty() || --reads_left[name] > 0) continue;
+        values_.at(name) = absl::InternalError("a freed value was read");
+      }
     }
     for (const onnx::ValueInfoProto& output : graph.output()) {
       ASSIGN_OR_RETURN(const Value value, Find(output.name()));
@@ -294,8 +334,8 @@ class Importer {
                    ", which is no input of the model");
   }
 
-  absl::StatusOr<std::string> ReadExternal(const onnx::TensorProto& tensor,
-                                           int64_t bytes) {
+  absl::StatusOr<absl::Cord> ReadExternal(const onnx::TensorProto& tensor,
+                                          int64_t bytes) {
     std::string location;
     uint64_t offset = 0;
     for (const auto& entry : tensor.external_data()) {
@@ -307,12 +347,15 @@ class Importer {
     }
     if (!opened_.contains(location)) {
       ASSIGN_OR_RETURN(opened_[location], files_(location));
+      RETURN_IF_ERROR(
+          opened_memory_.Add(static_cast<int64_t>(opened_[location].size())));
     }
-    return std::string(opened_[location].Subcord(offset, bytes));
+    return opened_[location].Subcord(offset, bytes);
   }
 
   absl::StatusOr<Host> Read(const onnx::TensorProto& tensor) {
-    Host host{{.shape = {tensor.dims().begin(), tensor.dims().end()}}};
+    Host host{MemoryReservation(meter_),
+              {.shape = {tensor.dims().begin(), tensor.dims().end()}}};
     ASSIGN_OR_RETURN(host.desc.type, TypeOf(tensor.data_type()));
     TensorDesc filled = host.desc;
     std::ranges::replace(filled.shape, 0, 1);
@@ -321,28 +364,37 @@ class Importer {
     if (tensor_bytes_left_ < 0) {
       return absl::ResourceExhaustedError("the tensors pass --max-model-bytes");
     }
+    RETURN_IF_ERROR(host.memory.Add(host.desc.bytes()));
+    const bool external = tensor.data_location() == onnx::TensorProto::EXTERNAL;
+    ASSIGN_OR_RETURN(const absl::Cord bytes,
+                     external ? ReadExternal(tensor, host.desc.bytes())
+                              : file_.TakeData(tensor));
+    // It counts all of the data, but copies no more than was reserved.
+    int64_t found = 0;
+    host.data.reserve(host.desc.bytes());
+    const auto append = [&](std::string_view piece) {
+      found += std::ssize(piece);
+      if (found <= host.desc.bytes()) host.data.append(piece);
+    };
     // Narrow types lie in the low bytes of wider fields.
-    const auto append = [&](const auto& values) {
+    const auto append_numbers = [&](const auto& values) {
       for (const auto& value : values) {
-        host.data.append(
-            reinterpret_cast<const char*>(&value),
-            std::min<size_t>(sizeof value, SizeOf(host.desc.type)));
+        append({reinterpret_cast<const char*>(&value),
+                std::min<size_t>(sizeof value, SizeOf(host.desc.type))});
       }
     };
-    if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-      ASSIGN_OR_RETURN(host.data, ReadExternal(tensor, host.desc.bytes()));
-    } else {
-      host.data = tensor.raw_data();
-      append(tensor.float_data());
-      append(tensor.int32_data());
-      append(tensor.int64_data());
-      append(tensor.double_data());
-      append(tensor.uint64_data());
+    for (const std::string_view piece : bytes.Chunks()) append(piece);
+    if (!external) {
+      append_numbers(tensor.float_data());
+      append_numbers(tensor.int32_data());
+      append_numbers(tensor.int64_data());
+      append_numbers(tensor.double_data());
+      append_numbers(tensor.uint64_data());
     }
-    if (std::ssize(host.data) != host.desc.bytes()) {
-      return Invalid("it has ", host.data.size(), " bytes, but ",
-                     Name(host.desc.type), " ", ToString(host.desc.shape),
-                     " needs ", host.desc.bytes());
+    if (found != host.desc.bytes()) {
+      return Invalid("it has ", found, " bytes, but ", Name(host.desc.type),
+                     " ", ToString(host.desc.shape), " needs ",
+                     host.desc.bytes());
     }
     w_.AllowFoldingOf(host.desc);
     return host;
@@ -396,14 +448,17 @@ class Importer {
     return absl::OkStatus();
   }
 
+  ParsedFile& file_;
   const ExternalFiles& files_;
   const v1::Onnx& options_;
   const int64_t opset_;
   int64_t tensor_bytes_left_;
+  const std::shared_ptr<MemoryMeter> meter_;
   Writer w_;
   v1::Layer layer_options_;
   v1::Graph types_;
   std::map<std::string, absl::Cord> opened_;
+  MemoryReservation opened_memory_;
   // An output that cannot be given is an error only where it is used.
   std::map<std::string, absl::StatusOr<Value>> values_;
 };
@@ -411,14 +466,16 @@ class Importer {
 }  // namespace
 }  // namespace importer
 
-absl::StatusOr<v1::Graph> ImportOnnx(const absl::Cord& model,
+absl::StatusOr<v1::Graph> ImportOnnx(absl::Cord model,
                                      const ExternalFiles& files,
                                      const v1::Onnx& options,
-                                     const OnnxLimits& limits) {
-  onnx::ModelProto proto;
-  if (!proto.ParseFromString(model) || !proto.has_graph()) {
-    return Invalid("the file is not an ONNX model, or it is cut short");
-  }
+                                     const OnnxLimits& limits,
+                                     const AdmitMemory& admit) {
+  const auto meter =
+      std::make_shared<importer::MemoryMeter>(importer::MemoryMeter{admit});
+  importer::ParsedFile file(meter);
+  RETURN_IF_ERROR(file.Parse(std::move(model)));
+  onnx::ModelProto& proto = file.model();
   const onnx::GraphProto& graph = proto.graph();
   if (graph.node_size() / importer::kFileNodesForEach > limits.nodes) {
     return absl::ResourceExhaustedError(
@@ -428,7 +485,7 @@ absl::StatusOr<v1::Graph> ImportOnnx(const absl::Cord& model,
   ASSIGN_OR_RETURN(const int64_t opset, importer::OpsetOf(proto));
   importer::SortNodes(*proto.mutable_graph());
   RETURN_IF_ERROR(importer::CheckOperators(graph));
-  return importer::Importer(files, options, limits, opset).Run(graph);
+  return importer::Importer({file, files, opset}, options, limits, meter).Run();
 }
 
 }  // namespace convd

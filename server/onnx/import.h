@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "convd/v1/service.pb.h"
+#include "server/onnx/memory_meter.h"
 
 namespace convd {
 
@@ -18,20 +19,27 @@ struct OnnxLimits {
   int64_t nodes = 0;  // --max-graph-nodes
 };
 
-// Gives the content of an external file, from the location in the model.
+// Gives the content of an external file, from the location in the model. It is
+// called once for each location.
 using ExternalFiles =
     std::function<absl::StatusOr<absl::Cord>(const std::string&)>;
 
 // The graph has its constants' data, and is still to be validated. A model with
 // unsupported operators gets UNIMPLEMENTED, with all their names.
-absl::StatusOr<v1::Graph> ImportOnnx(const absl::Cord& model,
+//
+// The totals that `admit` is told include `model` and the external files that
+// were asked for. Those are freed as they are read, if the caller keeps no
+// copy.
+absl::StatusOr<v1::Graph> ImportOnnx(absl::Cord model,
                                      const ExternalFiles& files,
                                      const v1::Onnx& options,
-                                     const OnnxLimits& limits);
+                                     const OnnxLimits& limits,
+                                     const AdmitMemory& admit = AdmitAnyMemory);
 
 // Reads external files too, but none outside the model's folder.
 absl::StatusOr<v1::Graph> ImportOnnxFile(const std::filesystem::path& path,
-                                         const OnnxLimits& limits);
+                                         const OnnxLimits& limits,
+                                         const AdmitMemory& admit);
 
 }  // namespace convd
 

@@ -120,14 +120,17 @@ Value Writer::Make(const TensorDesc& desc,
       !Spend(left_.folded_bytes, desc.bytes(), kTooMuchFolding)) {
     return {};
   }
-  Host host{desc, std::string(desc.bytes(), '\0')};
+  Host host{MemoryReservation(meter_), desc};
+  Fail(host.memory.Add(desc.bytes() + int64_t{sizeof(Host)}));
+  if (!status_.ok()) return {};
+  host.data.resize(desc.bytes());
   for (int64_t index = 0, end = desc.elements(); index < end; ++index) {
     Scalar value = element(index);
-    if (!value.known() &&
-        !Spend(left_.folded_bytes,
-               (std::ssize(value.terms) + 8) * int64_t{sizeof(SizeTerm)},
-               kTooMuchFolding)) {
-      return {};
+    if (!value.known()) {
+      const int64_t bytes =
+          (std::ssize(value.terms) + 8) * int64_t{sizeof(SizeTerm)};
+      Fail(host.memory.Add(bytes));
+      if (!Spend(left_.folded_bytes, bytes, kTooMuchFolding)) return {};
     }
     host.Set(index, std::move(value));
   }
@@ -241,6 +244,11 @@ Value Writer::Emit(v1::Node node, const std::vector<Value>& inputs,
 }
 
 void Writer::SetSize(const Scalar& scalar, v1::Size& size) {
+  // A term may hold a dimension, and Finish copies each node.
+  constexpr int64_t kTermBytes =
+      2 * (sizeof(v1::SizeTerm) + sizeof(v1::Dimension));
+  Fail(graph_memory_.Add((std::ssize(scalar.terms) + 1) * kTermBytes));
+  if (!status_.ok()) return;
   size.set_value(scalar.number);
   for (const SizeTerm& term : scalar.terms) {
     v1::SizeTerm& proto = *size.add_terms();

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -37,7 +38,8 @@ class Writer {
     int64_t folded_bytes = 64 << 20;  // Of all tensors that are computed here.
   };
 
-  explicit Writer(Budget budget) : left_(budget) {}
+  Writer(Budget budget, std::shared_ptr<MemoryMeter> meter)
+      : left_(budget), meter_(std::move(meter)), graph_memory_(meter_) {}
 
   // Adds to the budget, so that a small file cannot ask for much work.
   void AllowFoldingOf(const TensorDesc& constant) {
@@ -119,6 +121,8 @@ class Writer {
   bool Spend(int64_t& left, int64_t amount, std::string_view message);
 
   Budget left_;
+  const std::shared_ptr<MemoryMeter> meter_;
+  MemoryReservation graph_memory_;  // For the nodes' formulas of sizes.
   absl::Status status_;
   v1::Graph graph_;
   std::vector<Entry> entries_;  // By id.

@@ -1,7 +1,9 @@
 """A server under test, and requests made without the client library."""
 
 import contextlib
+import itertools
 import os
+import queue
 import signal
 import subprocess
 import time
@@ -23,6 +25,8 @@ Code = grpc.StatusCode
 PATIENCE = 120
 # The long forms of the tests of endurance.
 FULL = bool(os.environ.get("CONVD_FULL"))
+# ASan's allocator keeps freed memory, so sizes of processes mean nothing there.
+SANITIZED = bool(os.environ.get("CONVD_SANITIZED"))
 
 STREAMS = {
     "CreateModel": "stream_unary",
@@ -78,6 +82,20 @@ def refused(code, *words):
     assert got == code, message
     for word in words:
         assert word in message
+
+
+@contextlib.contextmanager
+def open_stream(server, method, *messages, **options):
+    """A call that sends these and keeps its side open. Gives the call, and a way to send more."""
+    outbox = queue.Queue()
+    rpc = server.rpc(method) if isinstance(method, str) else method
+    begin = getattr(rpc, "future", rpc)
+    call = begin(itertools.chain(messages, iter(outbox.get, None)), timeout=PATIENCE, **options)
+    try:
+        yield call, outbox.put
+    finally:
+        call.cancel()
+        outbox.put(None)
 
 
 def wait_until(condition):

@@ -1,9 +1,7 @@
 """RunChunked, and the Python client's use of it for large inputs."""
 
 import contextlib
-import itertools
 import os
-import queue
 import signal
 import threading
 import time
@@ -17,7 +15,7 @@ from hypothesis import strategies as st
 import convd
 from convd import _run_chunks
 from convd.v1 import service_pb2 as api
-from harness import LARGE, PIXELS, Code, gain, refused, run_request, tensor, wait_until
+from harness import LARGE, PIXELS, Code, gain, open_stream, refused, run_request, tensor, wait_until
 from reference import normal
 
 TOO_MUCH = Code.RESOURCE_EXHAUSTED
@@ -37,18 +35,6 @@ def chunk(data, index=0):
 
 def exchange(server, *messages):
     return list(server.call("RunChunked", iter(messages)))
-
-
-@contextlib.contextmanager
-def stalled(server, *messages):
-    """A call that sends these, and is cancelled with its side still open."""
-    outbox = queue.Queue()
-    call = server.call("RunChunked", itertools.chain(messages, iter(outbox.get, None)))
-    try:
-        yield call
-    finally:
-        call.cancel()
-        outbox.put(None)
 
 
 def take_places(server, model):
@@ -104,7 +90,10 @@ def test_bad_streams(server):
 def test_limits_apply_to_the_whole_from_its_head_alone(start, flag):
     server = start(f"{flag}=2MiB")
     model = gain(server.client, 2)
-    with stalled(server, head(model, LARGE)) as call, refused(TOO_MUCH, flag):
+    with (
+        open_stream(server, "RunChunked", head(model, LARGE)) as (call, _),
+        refused(TOO_MUCH, flag),
+    ):
         next(call)
     with refused(TOO_MUCH, flag) as caught:
         model(LARGE)
@@ -115,7 +104,7 @@ def test_limits_apply_to_the_whole_from_its_head_alone(start, flag):
 def test_an_admitted_request_keeps_its_room_and_leaves_some_to_other_models(start):
     server = start("--max-queue-bytes=9MiB")
     model, other = gain(server.client, 2), gain(server.client, 3)
-    with stalled(server, head(model, LARGE)):
+    with open_stream(server, "RunChunked", head(model, LARGE)):
         wait_until(lambda: server.metric("convd_queue_bytes") == 2 * LARGE.nbytes)
         np.testing.assert_array_equal(other(PIXELS), 3 * PIXELS)
         with refused(TOO_MUCH, "--max-queue-bytes", "try again") as caught:
@@ -133,7 +122,7 @@ def test_a_stalled_request_ends_and_a_waiting_one_does_not(start, data):
     whole = api.RunChunkedRequest(head=run_request(model, PIXELS))
     waiting = server.call("RunChunked", iter([whole]))
     with (
-        stalled(server, head(model, LARGE), chunk(data)) as call,
+        open_stream(server, "RunChunked", head(model, LARGE), chunk(data)) as (call, _),
         refused(Code.DEADLINE_EXCEEDED, "--chunk-timeout"),
     ):
         next(call)

@@ -6,10 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import onnx
 import pytest
 
 import convd
 from harness import PATIENCE, ROOT, Code, certify, gain, refused, wait_until
+from onnx_files import Net
 
 DEPLOY = ROOT / "deploy"
 TOKEN = "0123456789abcdef"
@@ -44,6 +46,8 @@ def test_the_flags_make_a_guarded_server(start, tmp_path, source):
     flags = [f.replace("/etc/convd", str(tmp_path)) for f in flags if not f.startswith(ours)]
     for folder in ("tls", "tokens", "models"):
         (tmp_path / folder).mkdir()
+    net = Net()
+    onnx.save(net.model(net.Relu("input")), tmp_path / "models/net.onnx")
     cert, _ = certify(tmp_path / "tls", "tls")
     (tmp_path / "tokens/tokens").write_text(TOKEN)
 
@@ -55,7 +59,7 @@ def test_the_flags_make_a_guarded_server(start, tmp_path, source):
     with convd.Client(server.address, **options) as stranger, refused(Code.UNAUTHENTICATED):
         stranger.models()
     with convd.Client(server.address, token=TOKEN, **options) as client:
-        assert client.models() == []
+        assert [model.name for model in client.models()] == (["net"] if source == "chart" else [])
         if source == "chart":
             with refused(Code.FAILED_PRECONDITION, "--read-only"):
                 gain(client, 2, name="diverging")

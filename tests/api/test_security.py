@@ -1,5 +1,6 @@
 """TLS, tokens, and who may connect."""
 
+import contextlib
 import os
 import socket
 from pathlib import Path
@@ -9,7 +10,23 @@ import pytest
 
 import convd as library
 from convd.v1 import service_pb2 as api
-from harness import DEVICE, LARGE, PATIENCE, PIXELS, Code, certify, gain, refused, wait_until
+from harness import (
+    DEVICE,
+    LARGE,
+    PATIENCE,
+    PIXELS,
+    Code,
+    certify,
+    floats,
+    gain,
+    gain_layer,
+    graph_of,
+    open_stream,
+    refused,
+    run_request,
+    tensor,
+    wait_until,
+)
 
 ADMIN, RUNNER, LATER = (f"{role}-0123456789abcdef" for role in ("admin", "runner", "later"))
 
@@ -79,6 +96,113 @@ def test_tokens(start, tokens, convd):
     assert RUNNER not in server.log
 
 
+def bearer(token):
+    return [("authorization", f"Bearer {token}")]
+
+
+def test_a_run_token_neither_tunes_nor_plans_a_graph_of_its_own(start, tokens):
+    server = start("--token-file", tokens)
+    with connect(server, token=ADMIN) as admin, connect(server, token=RUNNER) as runner:
+        tuning = run_request(gain(admin, 2, name="double"), PIXELS)
+        tuning.options.tune = True
+        own = api.ExplainRequest(graph=graph_of(gain_layer(3)), inputs=[tensor(PIXELS)])
+        options = {"metadata": bearer(RUNNER), "timeout": PATIENCE}
+        with refused(Code.PERMISSION_DENIED, "a graph of its own"):
+            server.rpc("Explain")(own, **options)
+        with refused(Code.PERMISSION_DENIED, "tune"):
+            server.rpc("Run")(tuning, **options)
+        with refused(Code.PERMISSION_DENIED, "tune"):
+            next(server.rpc("RunStream")(iter([tuning]), **options))
+        with refused(Code.PERMISSION_DENIED, "tune"):
+            next(server.rpc("RunChunked")(iter([api.RunChunkedRequest(head=tuning)]), **options))
+        assert runner.model("double").explain(PIXELS).algorithm
+        assert runner.model("double").profile(PIXELS).device_us > 0
+        assert admin.devices()[0].counters.tunings == 0
+        assert server.rpc("Explain")(own, metadata=bearer(ADMIN), timeout=PATIENCE).nodes
+
+
+def test_streams_end_with_their_token(start, tokens):
+    tokens.write_text(f"{ADMIN}\n{RUNNER} run\n{LATER}\n")
+    server = start("--token-file", tokens)
+    with connect(server, token=ADMIN) as admin:
+        request = run_request(gain(admin, 2), PIXELS)
+    create = api.CreateModelRequest(name="late", graph=graph_of(gain_layer(3)))
+    reflect = server.channel.stream_stream(
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+    )
+    list_services = b":\x00"
+    with contextlib.ExitStack() as streams:
+
+        def begin(method, message, token):
+            return streams.enter_context(
+                open_stream(server, method, message, metadata=bearer(token))
+            )
+
+        idle, _ = begin("RunStream", request, RUNNER)
+        chunked, _ = begin("RunChunked", api.RunChunkedRequest(head=request), RUNNER)
+        reflection, ask = begin(reflect, list_services, RUNNER)
+        upload, _ = begin("CreateModel", create, ADMIN)
+        kept, send = begin("RunStream", request, LATER)
+        for call in (idle, reflection, kept):
+            next(call)
+        wait_until(lambda: server.metric("convd_queue_requests") == 2)
+
+        tokens.write_text(f"{ADMIN} run\n{LATER}\n")
+
+        for call in (idle, chunked):
+            with refused(Code.UNAUTHENTICATED, "not valid"):
+                next(call)
+        with refused(Code.PERMISSION_DENIED):
+            upload.result()
+        ask(list_services)
+        with refused(Code.CANCELLED):
+            next(reflection)
+        send(request)
+        np.testing.assert_array_equal(floats(next(kept).outputs[0]), 2 * PIXELS)
+        assert server.metric("convd_queue_requests") == server.metric("convd_named_models") == 0
+
+        tokens.unlink()
+        with refused(Code.UNAUTHENTICATED):
+            next(kept)
+    assert outcome(server, token=LATER) == Code.UNAUTHENTICATED
+    wait_until(lambda: "cannot read" in server.log)
+    tokens.write_text(f"{ADMIN} run\n{LATER}\n")
+    wait_until(lambda: outcome(server, token=LATER) == Code.OK)
+
+
+def test_dividers_are_not_tokens_and_the_commands_read_the_file_alike(start, tokens, convd):
+    dividers = ["-" * 20, "-=" * 10, "=====production====="]
+    lines = ["# Ours.", *dividers, "", f"  {ADMIN}\t", f"\ufeff{RUNNER} run"]
+    tokens.write_text("\n".join(lines))
+    server = start("--token-file", tokens)
+    assert {outcome(server, token=line) for line in dividers} == {Code.UNAUTHENTICATED}
+    assert outcome(server, token=ADMIN) == outcome(server, token=RUNNER) == Code.OK
+
+    copy = tokens.with_name("copy")
+    command = ["models", "--server", server.address, "--token-file", copy]
+    for line_end in ("\n", "\r\n", "\r"):
+        copy.write_bytes(line_end.join(lines).encode("utf-8-sig"))
+        assert convd(*command).stdout.startswith("NAME")
+    for content, words in [
+        (b"# Only this.\n", "has no token"),
+        (ADMIN.encode("utf-16"), "UTF-16"),
+        (f"\n{ADMIN}\u00a0".encode(), "line 2"),
+    ]:
+        copy.write_bytes(content)
+        assert words in convd(*command).stderr
+
+
+def test_certificates_as_windows_editors_save_them(start, tmp_path, convd):
+    (cert, key), (client_cert, client_key) = certify(tmp_path, "own"), certify(tmp_path, "friend")
+    for file in (cert, key, client_cert, client_key):
+        file.write_text(file.read_text(), "utf-8-sig", newline="\r\n")
+    # Joined, they have a byte order mark in the middle.
+    (both := tmp_path / "both.crt").write_bytes(cert.read_bytes() + client_cert.read_bytes())
+    server = start("--tls-cert", cert, "--tls-key", key, "--tls-client-ca", both)
+    remote = ["--tls-ca", both, "--tls-cert", client_cert, "--tls-key", client_key]
+    assert convd("models", "--server", server.address, *remote).stdout.startswith("NAME")
+
+
 def test_tls_and_its_rotation(start, tmp_path, tokens, convd):
     (cert, key), (next_cert, next_key) = certify(tmp_path, "first"), certify(tmp_path, "next")
     trusted, trusted_next = (tmp_path / "first.ca", tmp_path / "next.ca")
@@ -115,9 +239,14 @@ def test_bad_secrets_stop_the_start_and_are_not_shown(convd, tmp_path, state_dir
     (cert, key), (_, other_key) = certify(tmp_path, "one"), certify(tmp_path, "other")
     (short := tmp_path / "short").write_text("hunter2\n")
     (empty := tmp_path / "empty").touch()
+    (wide := tmp_path / "wide").write_text(cert.read_text(), "utf-16")
+    (indented := tmp_path / "indented").write_text(f"{cert.read_text()}  {cert.read_text()}")
     for flags, words in [
         (["--token-file", short], "line 1"),
         (["--token-file", empty], "no token"),
+        (["--token-file", wide], "UTF-16"),
+        (["--tls-cert", wide, "--tls-key", key], "UTF-16"),
+        (["--tls-cert", cert, "--tls-key", key, "--tls-client-ca", indented], "only 1"),
         (["--tls-cert", cert], "--tls-key"),
         (["--tls-client-ca", cert], "--tls-cert"),
         (["--tls-cert", cert, "--tls-key", short], "PEM"),

@@ -10,6 +10,17 @@ cc_test(
 )
 
 cc_test(
+    name = "model_file_test",
+    size = "small",
+    srcs = ["model_file_test.cc"],
+    copts = ["-O1"],
+    deps = [
+        "//server:models",
+        "@deps//:gtest_main",
+    ],
+)
+
+cc_test(
     name = "policy_test",
     size = "small",
     srcs = ["policy_test.cc"],

@@ -43,6 +43,23 @@ TEST(HostMemory, HoldsAllBudgetsTogether) {
   EXPECT_EQ(LimitsFor(1024 * kGiB).max_named_bytes, Limits().max_named_bytes);
 }
 
+TEST(Admission, ARequestGrowsIntoWhatTheOthersLeave) {
+  Admission admission({.max_queue_bytes = 1000});
+  Admission::Ticket growing = admission.Admit("upload", 10).value();
+  Admission::Ticket other = admission.Admit("model", 300).value();
+  EXPECT_TRUE(admission.Grow(growing, 700).ok());
+  EXPECT_TRUE(admission.Grow(growing, 5).ok());
+  EXPECT_TRUE(RetryHint(admission.Grow(growing, 701)));
+  EXPECT_EQ(admission.held().bytes, 1000);
+  other.reset();
+  EXPECT_TRUE(admission.Grow(growing, 950).ok());
+  EXPECT_TRUE(admission.Grow(growing, 1000).ok());
+  const absl::Status never = admission.Grow(growing, 1001);
+  EXPECT_TRUE(absl::IsResourceExhausted(never) && !RetryHint(never));
+  growing.reset();
+  EXPECT_EQ(admission.held(), Load());
+}
+
 TEST(Admission, KeepsEveryBoundAndGetsAllBack) {
   const Limits limits{.max_request_operations = 900,
                       .max_queue_requests = 12,

@@ -36,11 +36,13 @@ SERVER_TESTS = [
     "chunks",
     "clients",
     "faults",
+    "model_uploads",
     "monitoring",
     "named_models",
     "recovery",
     "rpcs",
     "security",
+    "stuck_engines",
 ]
 IMPORT_PATH = os.pathsep.join([str(env.ROOT), str(env.ROOT / "client/python")])
 
@@ -71,13 +73,15 @@ def _test_cxx(args: list[str]) -> None:
     env.run(env.bazel("test", *(args or ["//..."])))
 
 
-def _test_python(args: list[str], package: Path) -> None:
+def _test_python(args: list[str], package: Path, **extra: str) -> None:
     env.ensure("deploy")
     env.run(
         ["python", "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *args],
+        env.ROOT,
         CONVD_PACKAGE=str(package),
         CONVD_GHZ=str(env.go_tool(GHZ)),
         CONVD_DEPLOY_TOOLS=str(env.prefix("deploy") / "bin"),
+        **extra,
     )
 
 
@@ -107,7 +111,8 @@ def sanitize(args: list[str]) -> None:
     drivers.install_for_tests()
     env.ensure("python")
     with sanitizers.package() as folder:
-        _test_python(args or [f"tests/api/test_{name}.py" for name in SERVER_TESTS], folder)
+        tests = args or [f"tests/api/test_{name}.py" for name in SERVER_TESTS]
+        _test_python(tests, folder, CONVD_SANITIZED="1")
 
 
 def fuzz(args: list[str]) -> None:
