@@ -2,15 +2,32 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
+import time
 from pathlib import Path
 
+import grpc
 import numpy as np
 import onnx.parser
 import pytest
 
 import convd as library
-from harness import FULL, LARGE, PIXELS, ROOT, Code, Server, gain, refused, wait_until
+from convd.v1 import service_pb2 as api
+from harness import (
+    FULL,
+    LARGE,
+    PIXELS,
+    ROOT,
+    Code,
+    Server,
+    floats,
+    gain,
+    open_stream,
+    refused,
+    run_request,
+    wait_until,
+)
 from traffic import Traffic, some_models
 
 
@@ -40,9 +57,21 @@ def test_an_onnx_file_is_served_under_its_name(start, tmp_path):
             y = Conv(x, w)
         }"""
     onnx.save(onnx.parser.parse_model(text), tmp_path / "triple.v2.onnx")
-    (tmp_path / "README").write_text("no model")
-    model = start("--models", tmp_path).client.model("triple.v2")
-    np.testing.assert_array_equal(model(PIXELS), 3 * PIXELS)
+    shutil.copy(tmp_path / "triple.v2.onnx", tmp_path / "Net.ONNX")
+    for other in ("README", "._Net.ONNX"):
+        (tmp_path / other).write_text("no model")
+    client = start("--models", tmp_path).client
+    for name in ("triple.v2", "Net"):
+        np.testing.assert_array_equal(client.model(name)(PIXELS), 3 * PIXELS)
+
+
+def test_a_folder_with_no_model_stops_the_start(convd, tmp_path, state_dir):
+    (folder := tmp_path / "models").mkdir()
+    command = ["serve", "--listen=127.0.0.1:0", "--http-listen=off", "--state-dir", state_dir]
+    assert "it is empty" in convd(*command, "--models", folder).stderr
+    (folder / "net.pt").touch()
+    result = convd(*command, "--models", folder)
+    assert result.returncode == 1 and 'no NAME.onnx or .model file, only "net.pt"' in result.stderr
 
 
 def test_read_only_refuses_names_but_not_unnamed_models(start):
@@ -61,13 +90,16 @@ def test_a_bad_file_of_models_stops_the_start(convd, tmp_path, state_dir, name):
 
 
 @contextlib.contextmanager
-def nginx(folder, replicas):
-    """Runs deploy/nginx.conf with these replicas, and gives its address."""
+def nginx(folder, replicas, defaults=""):
+    """Runs deploy/nginx.conf with these replicas, and gives its address.
+
+    `defaults` are directives that stand in for nginx's own, since the file's override them.
+    """
     address = f"unix:{folder}/proxy"
     text = (ROOT / "deploy/nginx.conf").read_text().replace("127.0.0.1:50051", address)
     for port, replica in zip((50061, 50062, 50063), replicas, strict=True):
         text = text.replace(f"127.0.0.1:{port}", replica.address)
-    (folder / "nginx.conf").write_text(text)
+    (folder / "nginx.conf").write_text(text.replace("http {", "http {" + defaults))
     command = [Path(os.environ["CONVD_DEPLOY_TOOLS"]) / "nginx", "-p", folder, "-e", "stderr"]
     # `user` counts only for root, whose default is a group that Debian lacks.
     command += ["-c", "nginx.conf", "-g", "daemon off; master_process off; user root;"]
@@ -110,3 +142,25 @@ def test_chunks_and_their_refusal_pass_through_nginx(start, tmp_path):
         np.testing.assert_array_equal(model(LARGE), 2 * LARGE)
         with refused(Code.RESOURCE_EXHAUSTED, "--max-message-bytes"):
             model(np.tile(LARGE, (8, 1, 1, 1)))
+
+
+def test_a_quiet_stream_lives_behind_nginx(start, tmp_path):
+    server = start("--max-connection-age=1")
+    request = run_request(gain(server.client, 2), PIXELS)
+    # Each of these is 60 s by default. Only the long form of the test waits for that.
+    timeouts = ["client_body", "send", "grpc_read", "grpc_send"]
+    defaults = "" if FULL else "".join(f"{name}_timeout 1s;" for name in timeouts)
+    with (
+        nginx(tmp_path, [server] * 3, defaults) as address,
+        grpc.insecure_channel(address) as proxy,
+    ):
+        rpc = proxy.stream_stream(
+            "/convd.v1.ConvService/RunStream",
+            api.RunRequest.SerializeToString,
+            api.RunResponse.FromString,
+        )
+        with open_stream(server, rpc, request) as (call, send):
+            next(call)
+            time.sleep(65 if FULL else 2)
+            send(request)
+            np.testing.assert_array_equal(floats(next(call).outputs[0]), 2 * PIXELS)
