@@ -106,6 +106,9 @@ void SetLimits(const ServeOptions& options, grpc::ServerBuilder& builder) {
   // So that what a vanished client holds comes back.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS,
                              kKeepaliveMilliseconds);
+  // Clients ping to detect a frozen server. By default, gRPC disconnects one
+  // that pings more often than every five minutes. Zero means no limit.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   // Messages arrive before they can be admitted or refused.
   const auto bytes =
       static_cast<size_t>(limits.max_queue_bytes) + limits.max_message_bytes;
