@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import skimage.data
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 import convd
@@ -22,11 +22,12 @@ def camera_shake(size: int = 25) -> Floats:
     return np.asarray(counts / counts.sum(), np.float32)
 
 
-def richardson_lucy(client: convd.Client, frame: Floats, psf: Floats, rounds: int) -> Floats:
-    estimate = frame.copy()
+def richardson_lucy(client: convd.Client, frame: ArrayLike, psf: Floats, rounds: int) -> Floats:
+    observed = np.asarray(frame, np.float32).clip(0)
+    estimate = observed.copy()
     for _ in range(rounds):
         blurred = client.convolve(estimate, psf, "same", "reflect", axes=(0, 1))
-        ratio = frame / np.maximum(blurred, 1)
+        ratio = np.divide(observed, blurred, out=np.zeros_like(blurred), where=blurred > 0)
         estimate *= client.correlate(ratio, psf, "same", "reflect", axes=(0, 1))
     return estimate
 

@@ -1,6 +1,7 @@
 """The Python client's map, asyncio, retries and balancing."""
 
 import asyncio
+import codecs
 import itertools
 import os
 import signal
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import convd
-from harness import PATIENCE, PIXELS, Code, gain, refused, wait_until
+from harness import PATIENCE, PIXELS, Code, certify, gain, refused, wait_until
 
 
 def test_map_keeps_order_and_reads_only_a_window_ahead(client):
@@ -78,6 +79,27 @@ def test_asyncio(start):
             np.testing.assert_array_equal(await asyncio.gather(*tasks), [2 * PIXELS] * 2)
 
     asyncio.run(main())
+
+
+def test_credential_files_may_be_as_windows_saves_them(start, tmp_path):
+    (cert, key), (other, _) = certify(tmp_path, "server"), certify(tmp_path, "other")
+    token = tmp_path / "token"
+    token.write_text("# For the tests.\r\nsecret-0123456789abcdef\r\n", "utf-8-sig")
+    server = start(
+        "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert, "--token-file", token
+    )
+
+    def saved(name, *files):
+        pems = (codecs.BOM_UTF8 + file.read_bytes().replace(b"\n", b"\r\n") for file in files)
+        (tmp_path / name).write_bytes(b"".join(pems))
+        return tmp_path / name
+
+    tls = convd.Tls(ca=saved("ca", other, cert), cert=saved("cert", cert), key=saved("key", key))
+    with convd.Client(server.address, tls=tls, token=token.read_text, retries=0) as client:
+        assert client.models() == []
+    other.write_text(cert.read_text(), "utf-16")
+    with refused(Code.INVALID_ARGUMENT, str(other), "PEM", "UTF-8"):
+        convd.Client(server.address, tls=convd.Tls(ca=other))
 
 
 def test_calls_outlast_a_restart_of_the_server(start, tmp_path):

@@ -1,5 +1,9 @@
 """`Client.convolve` and `Client.correlate`, against SciPy."""
 
+import mmap
+import os
+import re
+import runpy
 import tracemalloc
 
 import numpy as np
@@ -8,7 +12,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, signal
 
-from harness import FULL, Code, refused
+from convd import _aliasing, _tensors
+from harness import FULL, ROOT, Code, refused
 from reference import normal
 
 MODES = ["full", "same", "valid"]
@@ -67,21 +72,121 @@ def test_matches_scipy_ndimage(each_backend, boundary, case):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axes"), [((9, 8, 3), (0, 1)), ((5, 9, 8), (-2, -1)), ((2, 9, 3, 8), (3, 1))]
+    ("shape", "axes"),
+    [((9, 8, 3), (0, 1)), ((5, 9, 8), (-2, -1)), ((1, 9, 8), (2, 1)), ((2, 9, 3, 8), (3, 1))],
 )
 def test_stacks_and_colour_images(client, shape, axes):
     x, kernel = normal(*shape), normal(3, 4)
-    spread = np.moveaxis(kernel.reshape(3, 4, *[1] * (x.ndim - 2)), (0, 1), axes)
+    spread = np.moveaxis(kernel.reshape(3, 4, *[1] * (x.ndim - 2)), (0, 1), sorted(axes))
     expected = signal.convolve(x.astype(float), spread, "same")
     assert_matches(client.convolve(x, kernel, "same", axes=axes), expected)
     assert_matches(client.convolve(x, spread, "same", axes=axes, tile=4), expected)
+    expected = ndimage.correlate(x.astype(float), kernel, mode="constant", axes=axes)
+    assert_matches(client.correlate(x, kernel, "same", axes=axes), expected)
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", ">i2", "i4", "u4", "i8", "f2", ">f4"])
 def test_types_give_unclipped_float32(each_backend, dtype):
     x = np.random.default_rng(0).integers(-30000, 30000, (7, 9)).astype(dtype)
     kernel = 100 * normal(3, 4).astype(np.float64)
+    if dtype == "u4":
+        x //= 256  # Negative values have wrapped to integers that float32 cannot hold.
     assert_matches(each_backend.convolve(x, kernel), signal.convolve(x.astype(float), kernel))
+
+
+@pytest.mark.parametrize("dtype", ["u4", ">i4", "i8", "u8"])
+def test_integers_are_never_rounded_in_silence(client, dtype):
+    x, out = np.array([16777217, 16777216], dtype), np.float32([7])
+    with refused(Code.INVALID_ARGUMENT, "image", "16777217", "dtype=np.float32"):
+        client.convolve(x, [1, -1], "valid", out=out)
+    assert out == 7
+    with refused(Code.INVALID_ARGUMENT, "kernel", "16777217", "dtype=np.float32"):
+        client.convolve([1, -1], x, "valid")
+    assert client.convolve(x, [1, -1], "valid", dtype=np.float32) == 0
+    assert client.convolve(np.array([16777218, 16777216], dtype), [1, -1], "valid") == -2
+
+
+@given(st.data(), st.sampled_from(["i4", ">u4", "i8", "u8"]), st.integers(0, 40))
+def test_only_the_integers_that_float32_rounds_are_found(data, dtype, zero_bits):
+    limits = np.iinfo(np.dtype(dtype))
+    value = data.draw(
+        st.integers(limits.min, limits.max) | st.sampled_from([limits.min, limits.max])
+    )
+    value = max(value >> zero_bits << zero_bits, limits.min)
+    x = np.zeros((300, 600), dtype)[::-1, ::2]
+    x[data.draw(st.integers(0, 299)), 7] = value
+    assert _tensors.find_rounded_integer(x) == (None if int(np.float32(value)) == value else value)
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+@pytest.mark.parametrize(
+    ("shape", "taps"), [((50,), (4,)), ((40, 40), (3, 3)), ((90, 90), (33, 31))]
+)
+def test_method_chooses_the_algorithm(client, name, shape, taps):
+    """Sums of small integers are exact, and a transform's are not."""
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.integers(-9, 10, size).astype(np.float32) for size in (shape, taps))
+    expected = getattr(signal, name)(x.astype(float), kernel.astype(float), "same", "direct")
+    direct, fft = (getattr(client, name)(x, kernel, "same", method=m) for m in ("direct", "fft"))
+    np.testing.assert_array_equal(direct, expected)
+    assert_matches(fft, expected)
+    assert (fft != expected).any()
+
+
+def test_out_must_not_be_another_map_of_the_image(client, tmp_path):
+    path, link, pair = tmp_path / "pair.npy", tmp_path / "link.npy", normal(2, 40, 40)
+    np.save(path, pair)
+    os.link(path, link)
+    image = np.load(path, mmap_mode="r")[0]
+    with path.open("r+b") as file:
+        raw = np.frombuffer(mmap.mmap(file.fileno(), 0), np.float32)[-pair.size :]
+    for out in (np.load(link, mmap_mode="r+")[0].T, raw.reshape(80, 40)[39:79]):
+        with refused(Code.INVALID_ARGUMENT, "overlaps"):
+            client.convolve(image, KERNEL, "same", out=out, tile=16)
+    np.testing.assert_array_equal(np.load(path), pair)
+    # A private copy, and another part of the file, are apart from the image.
+    for out in (np.load(path, mmap_mode="c")[0], np.load(path, mmap_mode="r+")[1]):
+        client.convolve(image, KERNEL, "same", out=out, tile=16)
+        assert_matches(np.asarray(out), signal.convolve(pair[0].astype(float), KERNEL, "same"))
+
+
+@pytest.mark.parametrize("maps_are_listed", [True, False], ids=["Linux", "elsewhere"])
+@given(st.slices(3000), st.slices(3000), st.sampled_from([0, 1, 1500]))
+def test_two_maps_overlap_where_one_would(tmp_path_factory, maps_are_listed, read, written, skip):
+    path = tmp_path_factory.getbasetemp() / "floats"
+    whole = np.memmap(path, np.float32, "w+", shape=3000)
+    image = np.memmap(path, np.float32, "r")[read]
+    out = np.memmap(path, np.float32, "r+", offset=4 * skip)[written]
+    with pytest.MonkeyPatch.context() as patch:
+        if not maps_are_listed:
+            patch.setattr(_aliasing, "_file_position", _aliasing._memmap_position)
+        expected = np.shares_memory(whole[skip:][written], whole[read])
+        assert _aliasing.writes_reach(out, image) == expected
+
+
+def documented_richardson_lucy(client, frame, psf):
+    section = (ROOT / "docs/convolve.md").read_text().partition("Richardson-Lucy")[2]
+    names = {"np": np, "client": client, "frame": frame, "psf": psf}
+    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names)
+    return names["estimate"]
+
+
+def example_richardson_lucy(client, frame, psf):
+    example = runpy.run_path(ROOT / "examples/deconvolve.py")
+    return example["richardson_lucy"](client, frame, psf, 40)
+
+
+@pytest.mark.parametrize("deconvolve", [documented_richardson_lucy, example_richardson_lucy])
+def test_richardson_lucy_takes_any_scale_and_type(client, deconvolve):
+    psf = np.outer([1, 2, 1], [1, 2, 1]) / 16
+    for level in (np.float32(0.5), np.float64(1e-9), np.uint16(1000)):
+        frame = np.full((12, 12), level)
+        np.testing.assert_allclose(deconvolve(client, frame, psf), frame, rtol=1e-4)
+    star = np.zeros((12, 12))
+    star[5, 6] = 0.25
+    frame = signal.convolve(star, psf, "same", "direct")
+    frame[0, 0] = -0.001  # As after subtracting a dark frame.
+    np.testing.assert_allclose(deconvolve(client, frame, psf), star, atol=1e-3)
 
 
 def test_a_kernel_is_sent_and_prepared_once(server):
@@ -150,6 +255,7 @@ X, KERNEL = normal(6, 7), normal(2, 3)
         ({"axes": (0, -2)}, ["distinct"]),
         ({"axes": 1}, ["size 1 outside"]),
         ({"mode": "reflect"}, ["mode", "full, same, valid"]),
+        ({"method": "winograd"}, ["method", "auto, direct, fft"]),
         ({"boundary": "symm"}, ["boundary", "reflect"]),
         ({"out": np.empty((6, 7), np.float32)}, ["(7, 9)"]),
         ({"out": np.empty((7, 9), np.uint16)}, ["floats"]),

@@ -2,7 +2,7 @@
 
 from convd import aio
 from convd._client import Client
-from convd._connection import Tls
+from convd._credentials import Tls
 from convd._errors import Error
 from convd._graph import Graph, Value
 from convd._layers import Quantization

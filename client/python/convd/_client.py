@@ -9,8 +9,9 @@ from convd import _layers as layers
 from convd import _onnx as onnx
 from convd import _reports as reports
 from convd import _tensors as tensors
-from convd._connection import DEFAULT_RETRIES, Connection, Tls, Token
+from convd._connection import DEFAULT_RETRIES, Connection
 from convd._convolve import Filters
+from convd._credentials import Tls, Token
 from convd._graph import Graph, Value
 from convd._layers import Activation, Padding, PerAxis, Quantization
 from convd._model import Model, create
@@ -25,7 +26,7 @@ class Client:
     Args:
         address: HOST:PORT or unix:PATH. Calls take turns among a host's addresses.
         timeout: Bounds each call with its retries, in seconds.
-        retries: How often to try again after UNAVAILABLE, with growing pauses.
+        retries: How often to try again when a server has gone, with growing pauses.
         tls: Turns encryption on.
         token: A bearer token, or a function that gives the current one.
     """
@@ -45,6 +46,7 @@ class Client:
         self._filters = Filters(self._connection)
 
     def close(self) -> None:
+        """Calls that are in flight raise `convd.Error`, as do later ones."""
         self._connection.close()
 
     def __enter__(self) -> "Client":
@@ -157,6 +159,7 @@ class Client:
         mode: str = "full",
         boundary: str = "constant",
         *,
+        method: str = "auto",
         axes: PerAxis | None = None,
         dtype: DTypeLike | None = None,
         out: Array | None = None,
@@ -171,13 +174,17 @@ class Client:
             mode: "full", "same" or "valid".
             boundary: What lies outside the image, as in `scipy.ndimage`: "constant" (zeros),
                 "reflect", "mirror", "nearest" or "wrap".
-            axes: Those that the kernel runs along, in a stack or a colour image.
-            dtype: `np.float32` allows a float64 image to be rounded.
+            method: "auto", "direct" or "fft". With "fft", a very bright pixel can spoil outputs
+                whose window does not hold it.
+            axes: Those that the kernel runs along, in a stack or a colour image, in any order.
+            dtype: `np.float32` allows rounding: of a float64 image, and of integers that
+                float32 cannot hold.
             out: A float array to write to and return.
             tile: The most outputs along each axis in one request. The default suits a GPU.
             progress: By default a bar shows on a terminal, once a second has passed.
         """
         options: dict[str, Any] = {
+            "method": method,
             "axes": axes,
             "dtype": dtype,
             "out": out,

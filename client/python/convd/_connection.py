@@ -1,23 +1,22 @@
-"""Calls by name. Generated service stubs would demand one version of grpcio."""
+"""Calls by name, with retries. Generated service stubs would demand one version of grpcio."""
 
-import _thread
 import asyncio
 import contextlib
 import functools
 import os
-import queue
 import random
-import re
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
-from convd._errors import Error, invalid
+from convd import _cancellation as cancellation
+from convd import _credentials as credentials
+from convd._credentials import Tls, Token
+from convd._errors import Error
+from convd._forks import RESEND_SECONDS, ForkGuard
 
 
 class Request(Protocol):
@@ -31,13 +30,13 @@ class Parsed(Protocol):
 
 Response = TypeVar("Response", bound=Parsed)
 Result = TypeVar("Result")
-Token = str | Callable[[], str] | None
+_Options = dict[str, Any]  # grpcio's keyword arguments for one attempt.
 
 DEFAULT_RETRIES = 8
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 
-_OPTIONS = (
+_CHANNEL_OPTIONS = (
     # The server states the limits.
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
@@ -48,37 +47,36 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 5000),
+    # While a call waits, a server that is silent for 10 s gets a ping, and 10 s to answer it.
+    # Otherwise its calls are retried elsewhere. Which timeout counts depends on grpcio's release.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    # Channels would otherwise share connections, even those that a child inherits from a fork.
+    ("grpc.use_local_subchannel_pool", 1),
 )
 
-
-@dataclass(frozen=True, kw_only=True)
-class Tls:
-    """Paths of PEM files. Without `ca`, gRPC's public authorities are trusted.
-
-    `cert` and `key` are the client's own, for a server that asks for them.
-    """
-
-    ca: str | os.PathLike[str] | None = None
-    cert: str | os.PathLike[str] | None = None
-    key: str | os.PathLike[str] | None = None
+# How grpcio ends a call. The last is for one that starts while the channel closes.
+_CALL_FAILURES = (grpc.RpcError, grpc.FutureCancelledError, ValueError)
 
 
-def _credentials(tls: Tls) -> grpc.ChannelCredentials:
-    if not isinstance(tls, Tls):
-        raise invalid(f"tls is {tls!r}, but must be a convd.Tls")
-    if (tls.cert is None) != (tls.key is None):
-        raise invalid("tls needs both cert and key, or neither")
-    try:
-        pems = [path and Path(path).read_bytes() for path in (tls.ca, tls.key, tls.cert)]
-    except OSError as error:
-        raise invalid(f"tls names a file that cannot be read: {error}") from None
-    return grpc.ssl_channel_credentials(*(pem or None for pem in pems))
+def _is_transient(code: grpc.StatusCode, message: str) -> bool:
+    """Whether a failure that the client did not cause says that the server has gone."""
+    # gRPC cancels the calls that reach a server as it stops. A proxy resets the stream of a
+    # server that died in the middle of its reply.
+    return code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) or (
+        code == grpc.StatusCode.INTERNAL and "RST_STREAM" in message
+    )
 
 
 class _Attempts:
-    """Those of one call, which share its deadline."""
+    """The attempts of one call, which share its deadline."""
 
-    def __init__(self, address: str, timeout: float | None, retries: int) -> None:
+    def __init__(
+        self, address: str, timeout: float | None, retries: int, fork_guard: ForkGuard
+    ) -> None:
+        self.fork_guard = fork_guard
         self._address = address
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._retries = retries
@@ -90,9 +88,7 @@ class _Attempts:
     def pause_after(self, failure: grpc.RpcError) -> float:
         """Seconds until the next attempt. Raises the failure if there is to be none."""
         code, message = failure.code(), failure.details() or ""
-        # So a proxy reports a server that died in the middle of its reply.
-        broken = code == grpc.StatusCode.INTERNAL and "RST_STREAM" in message
-        if (code == grpc.StatusCode.UNAVAILABLE or broken) and self._failures < self._retries:
+        if _is_transient(code, message) and self._failures < self._retries:
             pause = min(_FIRST_PAUSE * 2.0 ** min(self._failures, 16), _LONGEST_PAUSE)
             pause *= random.uniform(0.6, 1)
             self._failures += 1
@@ -112,29 +108,59 @@ class _Attempts:
 
 
 class Connection:
+    """Safe to share between threads, and with the children of a fork.
+
+    A blocking call ends with `Error` when the connection is closed or its scope is cancelled.
+    """
+
     def __init__(
         self, address: str, *, timeout: float | None, retries: int, tls: Tls | None, token: Token
     ) -> None:
-        self._attempts = functools.partial(_Attempts, address, timeout, retries)
+        self._address = address
+        self._timeout = timeout
+        self._retries = retries
         self._token = token
-        self._closed = False
+        self._lifetime = cancellation.CancelScope()
         if tls is None:
-            self._channel = grpc.insecure_channel(address, _OPTIONS)
+            self._open = functools.partial(grpc.insecure_channel, address, _CHANNEL_OPTIONS)
         else:
-            self._channel = grpc.secure_channel(address, _credentials(tls), _OPTIONS)
+            secrets = credentials.channel_credentials(tls)
+            self._open = functools.partial(grpc.secure_channel, address, secrets, _CHANNEL_OPTIONS)
+        # By process id. A child opens its own channel, and neither uses nor closes its parent's,
+        # whose sockets the two processes share.
+        self._channels = {os.getpid(): self._open()}
 
     def close(self) -> None:
-        self._closed = True
-        self._channel.close()
+        self._lifetime.cancel()
+        if channel := self._channels.get(os.getpid()):
+            channel.close()
+
+    def sleep(self, seconds: float) -> None:
+        """A pause between calls, which ends as they do."""
+        self._lifetime.run(cancellation.sleep, seconds)
+        self._raise_if_stopped()
 
     def call(self, method: str, request: Request, response: type[Response]) -> Response:
-        return self._invoke(self._channel.unary_unary, method, lambda: request, response)
+        def attempt(guard: ForkGuard, options: _Options) -> Any:
+            if not cancellation.in_scope():  # Quicker than a future, and Ctrl-C cancels it.
+                return guard.run(lambda: self._unary(method, response)(request, **options))
+            call = guard.start(lambda: self._unary(method, response).future(request, **options))
+            return _finish(call, lambda call: call.result())
+
+        result: Response = self._retry(attempt)
+        return result
 
     def upload(
         self, method: str, requests: Callable[[], Iterator[Message]], response: type[Response]
     ) -> Response:
         """`requests` is called for each attempt."""
-        return self._invoke(self._channel.stream_unary, method, requests, response)
+
+        def start(options: _Options) -> Any:
+            rpc = _rpc(self._channel().stream_unary, method, response)
+            return rpc.future(requests(), **options)
+
+        result: Response = self._retry_stream(start, lambda call: call.result())
+        return result
 
     def exchange(
         self,
@@ -144,108 +170,120 @@ class Connection:
     ) -> Result:
         """Streams serialized messages both ways. Both functions are called for each attempt."""
 
-        def attempt(**options: Any) -> Result:
-            rpc: Any = self._channel.stream_stream(self._path(method))
-            return _read_aside(lambda: rpc(requests(), **options), read)
+        def start(options: _Options) -> Any:
+            rpc: Any = self._channel().stream_stream(_path(method))
+            return rpc(requests(), **options)
 
-        return self._retry(attempt)
+        return self._retry_stream(start, read)
 
     async def call_async(self, method: str, request: Request, response: type[Response]) -> Response:
         """Takes no thread while it waits. Cancelling it cancels the call."""
+
+        def start(guard: ForkGuard, options: _Options) -> Any:
+            return guard.start(lambda: self._unary(method, response).future(request, **options))
+
         attempts = self._attempts()
         while True:
-            rpc = self._rpc(self._channel.unary_unary, method, response)
-            call = rpc.future(request, timeout=attempts.time_left(), metadata=self._metadata())
+            options = self._options(attempts)
             try:
-                await _ended(call)
-                result: Response = call.result()
+                result: Response = await _result(start(attempts.fork_guard, options))
                 return result
-            except grpc.RpcError as failure:
-                await asyncio.sleep(attempts.pause_after(failure))
-            finally:
-                call.cancel()
+            except _CALL_FAILURES as failure:
+                pause = self._pause_after(failure, attempts)
+            await asyncio.sleep(pause)
 
-    def _invoke(
-        self,
-        kind: Callable[..., Any],
-        method: str,
-        request: Callable[[], object],
-        response: type[Response],
-    ) -> Response:
-        result: Response = self._retry(
-            lambda **options: self._rpc(kind, method, response)(request(), **options)
-        )
-        return result
-
-    def _retry(self, attempt: Callable[..., Result]) -> Result:
+    def _retry(self, attempt: Callable[[ForkGuard, _Options], Result]) -> Result:
         attempts = self._attempts()
         while True:
+            options = self._options(attempts)
             try:
-                return attempt(timeout=attempts.time_left(), metadata=self._metadata())
-            except grpc.RpcError as failure:
-                time.sleep(attempts.pause_after(failure))
+                return attempt(attempts.fork_guard, options)
+            except _CALL_FAILURES as failure:
+                pause = self._pause_after(failure, attempts)
+            self.sleep(pause)
 
-    def _path(self, method: str) -> str:
-        if self._closed:
+    def _retry_stream(
+        self, start: Callable[[_Options], Any], read: Callable[[Any], Result]
+    ) -> Result:
+        """Ctrl-C in grpcio's code for streams can leave a lock held, and hang all later calls."""
+
+        def attempt(guard: ForkGuard, options: _Options) -> Result:
+            return cancellation.run_in_thread(
+                lambda: _finish(guard.start(lambda: start(options)), read)
+            )
+
+        return self._retry(attempt)
+
+    def _attempts(self) -> _Attempts:
+        return _Attempts(self._address, self._timeout, self._retries, ForkGuard(self._reconnect))
+
+    def _options(self, attempts: _Attempts) -> _Options:
+        """Raises if there is to be no further attempt."""
+        if self._lifetime.cancelled:
             raise Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
-        return f"/convd.v1.ConvService/{method}"
+        cancellation.raise_if_cancelled()
+        return {"metadata": credentials.metadata(self._token), "timeout": attempts.time_left()}
 
-    def _rpc(self, kind: Callable[..., Any], method: str, response: type[Parsed]) -> Any:
-        return kind(
-            self._path(method),
-            request_serializer=lambda message: message.SerializeToString(),
-            response_deserializer=response.FromString,
-        )
+    def _pause_after(self, failure: Exception, attempts: _Attempts) -> float:
+        self._raise_if_stopped()
+        if attempts.fork_guard.interrupted:
+            return RESEND_SECONDS
+        if not isinstance(failure, grpc.RpcError):
+            raise failure
+        return attempts.pause_after(failure)
 
-    def _metadata(self) -> list[tuple[str, str]]:
-        token = self._token() if callable(self._token) else self._token
-        if token is None:
-            return []
-        if not isinstance(token, str) or not re.fullmatch("[!-~]+", token.strip()):
-            raise invalid("token must be one word of ASCII characters")
-        return [("authorization", f"Bearer {token.strip()}")]
+    def _raise_if_stopped(self) -> None:
+        if self._lifetime.cancelled:
+            raise Error(
+                grpc.StatusCode.CANCELLED, "the client was closed during the call"
+            ) from None
+        cancellation.raise_if_cancelled()
+
+    def _reconnect(self) -> None:
+        """Ends every call in flight. Nothing else can end a blocking one."""
+        if not self._lifetime.cancelled:
+            old, self._channels[os.getpid()] = self._channel(), self._open()
+            old.close()
+
+    def _unary(self, method: str, response: type[Parsed]) -> Any:
+        return _rpc(self._channel().unary_unary, method, response)
+
+    def _channel(self) -> grpc.Channel:
+        pid = os.getpid()
+        return self._channels.get(pid) or self._channels.setdefault(pid, self._open())
 
 
-def _read_aside(start: Callable[[], Any], read: Callable[[Any], Result]) -> Result:
-    """Starts a streaming call and reads it, on another thread.
+def _path(method: str) -> str:
+    return f"/convd.v1.ConvService/{method}"
 
-    Ctrl-C in grpcio's code for streams, or in `threading`, can leave a lock held and hang all
-    later calls. It is safe in a `SimpleQueue`.
-    """
-    outcome: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
-    calls = []
-    abandoned = False
 
-    def work() -> None:
-        try:
-            calls.append(start())
-            if abandoned:
-                calls[0].cancel()
-            result = read(calls[0])
-            calls.clear()  # On the caller's thread, its finalizer could swallow a Ctrl-C.
-            outcome.put(result)
-        except BaseException as error:
-            outcome.put(error)
+def _rpc(kind: Callable[..., Any], method: str, response: type[Parsed]) -> Any:
+    return kind(
+        _path(method),
+        request_serializer=lambda message: message.SerializeToString(),
+        response_deserializer=response.FromString,
+    )
 
+
+def _finish(call: Any, read: Callable[[Any], Result]) -> Result:
+    """Reads a call that has started. Cancelling a current scope cancels it."""
     try:
-        _thread.start_new_thread(work, ())
-        result = outcome.get()
-        if isinstance(result, BaseException):
-            raise result
-        return result
-    except BaseException:
-        abandoned = True
-        for call in calls:
-            call.cancel()
-        raise
+        with cancellation.on_cancel(call.cancel):
+            return read(call)
+    finally:
+        call.cancel()
 
 
-async def _ended(call: "grpc.Future[Any]") -> None:
+async def _result(call: "grpc.Future[Result]") -> Result:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
     def wake(_: object) -> None:
         with contextlib.suppress(RuntimeError):  # The loop may have closed since.
             loop.call_soon_threadsafe(ended.set)
 
-    call.add_done_callback(wake)
-    await ended.wait()
+    try:
+        call.add_done_callback(wake)
+        await ended.wait()
+        return call.result()
+    finally:
+        call.cancel()

@@ -1,10 +1,8 @@
 """`Client.convolve` and `Client.correlate`: SciPy's arguments, and the stream of tiles."""
 
 import functools
-import itertools
 import math
 import time
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +14,13 @@ from tqdm import tqdm
 from convd import _layers as layers
 from convd import _tensors as tensors
 from convd import _tiles as tiles
+from convd._aliasing import writes_reach
 from convd._connection import Connection
 from convd._errors import Error, invalid
 from convd._graph import Graph
 from convd._layers import PerAxis
 from convd._model import Model, create
+from convd._pipeline import Pipeline
 from convd._run_messages import RunRequest, RunResponse
 from convd._tensors import Array
 from convd._tiles import Shape
@@ -28,6 +28,9 @@ from convd._tiles import Shape
 _KERNELS_KEPT = 16
 _TILES_IN_FLIGHT = 6
 _BUSY_SECONDS = 60
+# The server's algorithm for each of SciPy's methods. "depthwise" sums each window directly, and
+# is the form of that which suits a single channel.
+_ALGORITHMS = {"auto": "auto", "direct": "depthwise", "fft": "fft"}
 
 
 @functools.cache
@@ -50,7 +53,7 @@ def _run(model: Model, tile: Array) -> Array:
         except Error as error:
             if error.retry_after is None or time.monotonic() > deadline:
                 raise
-            time.sleep(error.retry_after)
+            model._connection.sleep(error.retry_after)
 
 
 @dataclass(frozen=True)
@@ -88,15 +91,13 @@ class _Job:
             bar.update(self.do(*next(places), tile))
             return
         _keep_freed_memory()
-        pending: set[Future[int]] = set()
-        with ThreadPoolExecutor(_TILES_IN_FLIGHT) as pool:
-            while True:
-                more = itertools.islice(places, _TILES_IN_FLIGHT - len(pending))
-                pending |= {pool.submit(self.do, *place, tile) for place in more}
-                if not pending:
-                    return
-                done, pending = wait(pending, return_when=FIRST_COMPLETED)
-                bar.update(sum(future.result() for future in done))
+        pipeline = Pipeline(lambda place: self.do(*place, tile), places, _TILES_IN_FLIGHT)
+        try:
+            with pipeline:
+                for written in pipeline:
+                    bar.update(written)
+        finally:
+            pipeline.join()  # Nothing may write to `out` once the caller has it back.
 
 
 def _choice(value: object, field: str, names: Any) -> str:
@@ -119,8 +120,19 @@ def _image(image: ArrayLike, dtype: DTypeLike | None) -> Array:
     return array
 
 
+def _refuse_rounding(array: Array, field: str) -> None:
+    if (value := tensors.find_rounded_integer(array)) is not None:
+        raise invalid(
+            f"{field} has dtype {array.dtype.name} and the value {value}, but convd computes in "
+            "float32, which would round it: pass dtype=np.float32 to accept that"
+        )
+
+
 def _axes_and_kernel(image: Array, kernel: Array, axes: PerAxis | None) -> tuple[list[int], Array]:
-    """The image's axes that the kernel runs along, and a kernel with just those."""
+    """The image's axes that the kernel runs along, as given, and a kernel with just those.
+
+    As in SciPy, the kernel's axes follow the image's order, whatever the order of `axes`.
+    """
     shapes = f"image has shape {image.shape} and kernel {kernel.shape}"
     given = range(image.ndim) if axes is None else layers.per_axis(axes, 1, "axes")
     chosen = [axis % image.ndim for axis in given if -image.ndim <= axis < image.ndim]
@@ -131,7 +143,9 @@ def _axes_and_kernel(image: Array, kernel: Array, axes: PerAxis | None) -> tuple
             raise invalid(f"{shapes}, but the kernel must have size 1 outside axes={axes!r}")
         kernel = np.moveaxis(kernel, chosen, range(len(chosen)))
         kernel = kernel.reshape(kernel.shape[: len(chosen)])
-    if kernel.ndim != len(chosen):
+    elif kernel.ndim == len(chosen):
+        kernel = kernel.transpose([sorted(chosen).index(axis) for axis in chosen])
+    else:
         raise invalid(
             f"{shapes}, so axes must say which {kernel.ndim} it runs along: such as "
             "axes=(0, 1) for a colour image, or axes=(1, 2) for a stack"
@@ -157,8 +171,8 @@ def _output(out: Array | None, shape: Shape, image: Array) -> Array:
         raise invalid("out must be a writable NumPy array of floats")
     if out.shape != shape:
         raise invalid(f"out has shape {out.shape}, but the result has {shape}")
-    if np.shares_memory(out, image):
-        raise invalid("out overlaps image, whose cells the next tiles' halos still need")
+    if writes_reach(out, image):
+        raise invalid("out overlaps image, in memory or in a file, but later tiles still read it")
     return out
 
 
@@ -167,13 +181,14 @@ class Filters:
 
     def __init__(self, connection: Connection) -> None:
         @functools.lru_cache(_KERNELS_KEPT)
-        def model_of(shape: Shape, data: bytes) -> Model:
+        def model_of(shape: Shape, data: bytes, algorithm: str) -> Model:
             # Tiles come as [1, stack, ...], which the server cannot join to a batch. Each
             # size of batch would have a plan, and perhaps a spectrum, of its own.
             graph = Graph()
             x = graph.transpose(graph.input(), (1, 0, *range(2, 2 + len(shape))))
             weights = np.frombuffer(data, np.float32).reshape(1, 1, *shape)
-            upload = graph.upload(graph.conv(graph.cast(x, np.float32), weights), float16=False)
+            y = graph.conv(graph.cast(x, np.float32), weights, algorithm=algorithm)
+            upload = graph.upload(y, float16=False)
             return Model(connection, create(connection, upload), upload)
 
         self._model_of = model_of
@@ -186,6 +201,7 @@ class Filters:
         boundary: str,
         *,
         flip: bool,
+        method: str = "auto",
         axes: PerAxis | None = None,
         dtype: DTypeLike | None = None,
         out: Array | None = None,
@@ -194,7 +210,8 @@ class Filters:
     ) -> Array:
         _choice(mode, "mode", ("full", "same", "valid"))
         _choice(boundary, "boundary", tiles.BOUNDARIES)
-        x = _image(image, dtype)
+        algorithm = _ALGORITHMS[_choice(method, "method", _ALGORITHMS)]
+        x, kernel = _image(image, dtype), tensors.as_array(kernel, "kernel")
         along, weights = _axes_and_kernel(x, tensors.as_floats(kernel, "kernel"), axes)
         pairs = [(x.shape[axis], k) for axis, k in zip(along, weights.shape, strict=True)]
         if mode == "valid" and any(n < k for n, k in pairs):
@@ -210,11 +227,14 @@ class Filters:
         most = None if tile is None else (1, *layers.per_axis(tile, len(along), "tile"))
         if most and (len(most) != 1 + len(along) or min(most) < 1):
             raise invalid(f"tile is {tile!r}, but needs a positive size for each of the axes")
+        if dtype is None:
+            _refuse_rounding(kernel, "kernel")
+            _refuse_rounding(x, "image")
 
         order = sorted(set(range(x.ndim)) - set(along), key=x.shape.__getitem__) + along
         stacked = (np.newaxis,) if x.ndim == len(along) else ()
         taps = (np.flip(weights) if flip else weights).astype(np.float32)
-        model = self._model_of(taps.shape, taps.tobytes())
+        model = self._model_of(taps.shape, taps.tobytes(), algorithm)
         x, y = (array.transpose(order)[stacked] for array in (x, result))
         _finish(_Job(model, x, y, (1, *taps.shape), (0, *before), boundary), most, progress)
         return result

@@ -1,9 +1,7 @@
 """A model on the server."""
 
-import collections
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import grpc
@@ -16,6 +14,7 @@ from convd import _tensors as tensors
 from convd._connection import Connection, Response, Result
 from convd._errors import Error, invalid
 from convd._layers import Upload
+from convd._pipeline import Pipeline
 from convd._run_messages import RunRequest, RunResponse
 from convd._tensors import Array
 from convd.v1 import service_pb2 as api
@@ -88,21 +87,17 @@ class Model:
         """Yields the result of each input in order: an array for an array, a dict for a dict.
 
         Up to `window` requests are in flight, for the server to batch. `inputs` is read no
-        further ahead than that, and may be endless or reuse one array.
+        further ahead than that, and may be endless or reuse one array. A background thread reads
+        it, so that a slow source delays no result. An error is raised after the results before
+        it. Leaving the loop cancels the requests in flight.
         """
         check_window(window)
 
         def finish(request: RunRequest) -> Any:
             return outputs_like(request, self._call("Run", request, RunResponse))
 
-        pending: collections.deque[Future[Any]] = collections.deque()
-        with ThreadPoolExecutor(window) as pool:
-            for x in inputs:
-                pending.append(pool.submit(finish, self._request(x)))
-                while pending and (len(pending) == window or pending[0].done()):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        with Pipeline(finish, map(self._request, inputs), window) as results:
+            yield from results
 
     def explain(self, shape: Inputs, dtype: DTypeLike | None = None) -> reports.Explanation:
         """Says how the model would run on an input of this shape, or on this array.

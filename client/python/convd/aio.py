@@ -1,10 +1,11 @@
 """The client for asyncio. Its arguments and results are those of `convd.Client`.
 
-Running a model takes no thread. The rarer calls borrow one from the event loop.
+Running a model takes no thread. The rarer calls borrow one from the event loop. Cancelling a task
+cancels its calls.
 """
 
 import asyncio
-import collections
+import contextlib
 import functools
 import itertools
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable
@@ -13,7 +14,10 @@ from typing import Any, ParamSpec, TypeVar
 from numpy.typing import ArrayLike
 
 from convd import _client, _model
-from convd._connection import DEFAULT_RETRIES, Tls, Token
+from convd._async_pipeline import pipeline
+from convd._cancellation import CancelScope
+from convd._connection import DEFAULT_RETRIES
+from convd._credentials import Tls, Token
 from convd._errors import Error
 from convd._run_messages import RunRequest, RunResponse
 from convd._tensors import Array
@@ -27,7 +31,11 @@ _T = TypeVar("_T")
 def _threaded(call: Callable[_P, _T]) -> Callable[_P, Coroutine[Any, Any, _T]]:
     @functools.wraps(call)
     async def threaded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        return await asyncio.to_thread(call, *args, **kwargs)
+        scope = CancelScope()
+        try:
+            return await asyncio.to_thread(lambda: scope.run(call, *args, **kwargs))
+        finally:
+            scope.cancel()
 
     return threaded
 
@@ -38,15 +46,6 @@ def _giving_model(call: Callable[_P, _model.Model]) -> Callable[_P, Coroutine[An
         return Model(call(*args, **kwargs))
 
     return _threaded(wrapped)
-
-
-async def _each(items: Iterable[_T] | AsyncIterable[_T]) -> AsyncIterator[_T]:
-    if isinstance(items, AsyncIterable):
-        async for item in items:
-            yield item
-    else:
-        for item in items:
-            yield item
 
 
 class Model:
@@ -74,22 +73,14 @@ class Model:
     ) -> AsyncIterator[Any]:
         """As `convd.Model.map`, for `async for`."""
         _model.check_window(window)
-        pending: collections.deque[asyncio.Task[Any]] = collections.deque()
 
         async def finish(request: RunRequest) -> Any:
             return _model.outputs_like(request, await self._send(request))
 
-        try:
-            async for x in _each(inputs):
-                pending.append(asyncio.create_task(finish(self._model._request(x))))
-                while pending and (len(pending) == window or pending[0].done()):
-                    yield await pending.popleft()
-            while pending:
-                yield await pending.popleft()
-        finally:
-            for task in pending:
-                task.cancel()
-            await asyncio.gather(*pending, return_exceptions=True)
+        results = pipeline(lambda x: finish(self._model._request(x)), inputs, window)
+        async with contextlib.aclosing(results):
+            async for result in results:
+                yield result
 
     async def _send(self, request: RunRequest) -> RunResponse:
         misses = itertools.count(1)
@@ -98,7 +89,7 @@ class Model:
                 return await self._model._connection.call_async("Run", request, RunResponse)
             except Error as error:
                 uploads = self._model._uploads_after(error, next(misses))
-            await asyncio.to_thread(self._model._upload_again, request, uploads)
+            await _threaded(self._model._upload_again)(request, uploads)
 
 
 class Client:
