@@ -7,6 +7,7 @@ package convd
 
 import (
 	"context"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -20,12 +21,13 @@ type Client struct {
 	conn     *grpc.ClientConn
 	api      convdpb.ConvServiceClient
 	kernels  kernelCache
+	closing  sync.Once
 }
 
 // NewClient returns a client for the server at address: HOST:PORT or unix:PATH.
 // It connects on first use, and calls take turns among a host's addresses.
 func NewClient(address string, options ...Option) (*Client, error) {
-	c := &Client{settings: settings{retries: defaultRetries}}
+	c := &Client{settings: settings{retries: defaultRetries, closed: make(chan struct{})}}
 	for _, option := range options {
 		option(&c.settings)
 	}
@@ -37,8 +39,12 @@ func NewClient(address string, options ...Option) (*Client, error) {
 	return c, nil
 }
 
-// Close ends the connection. Named models stay on the server.
-func (c *Client) Close() error { return c.conn.Close() }
+// Close ends the connection, and calls in flight with an [*Error]. Named models
+// stay on the server.
+func (c *Client) Close() error {
+	c.closing.Do(func() { close(c.settings.closed) })
+	return c.conn.Close()
+}
 
 // Conv uploads a convolution: a cross-correlation, as in PyTorch. The rank of
 // the weights makes it 1-D, 2-D or 3-D.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"math"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 )
@@ -29,6 +31,7 @@ type Option func(*settings)
 type settings struct {
 	retries int
 	dial    []grpc.DialOption
+	closed  chan struct{} // Closed with the client.
 }
 
 // WithRetries sets how often a call is tried again, with growing pauses, while
@@ -40,7 +43,8 @@ func WithTLS(config *tls.Config) Option {
 	return WithDialOptions(grpc.WithTransportCredentials(credentials.NewTLS(config)))
 }
 
-// WithToken sends a bearer token with each call.
+// WithToken sends a bearer token with each call. It may be the text of a file,
+// with a byte order mark and comment lines.
 func WithToken(token string) Option {
 	return WithTokenFunc(func() (string, error) { return token, nil })
 }
@@ -55,10 +59,13 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(s *settings) { s.dial = append(s.dial, options...) }
 }
 
+var commentLine = regexp.MustCompile(`(?m)^\s*#.*\n`)
+
 type bearer func() (string, error)
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	token, err := b()
+	text, err := b()
+	token := commentLine.ReplaceAllString(strings.TrimPrefix(text, "\uFEFF"), "")
 	return map[string]string{"authorization": "Bearer " + strings.TrimSpace(token)}, err
 }
 
@@ -76,6 +83,9 @@ func (s *settings) connect(address string) (*grpc.ClientConn, error) {
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 20 * time.Second,
 		}),
+		// While a call waits, a server that is silent for Time gets a ping. If
+		// it does not answer within Timeout, its calls are retried elsewhere.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithChainUnaryInterceptor(s.intercept),
 	}
 	return grpc.NewClient(address, append(defaults, s.dial...)...)
@@ -96,15 +106,30 @@ func (s *settings) retry(ctx context.Context, attempt func(grpc.CallOption) erro
 			return nil
 		}
 		failure := fromStatus(status.Convert(err), trailer)
-		// So a proxy reports a server that died in the middle of its reply.
-		broken := failure.Code == codes.Internal && strings.Contains(failure.Message, "RST_STREAM")
-		if failures >= s.retries || (failure.Code != codes.Unavailable && !broken) {
+		select {
+		case <-s.closed:
+			return errClosed()
+		default:
+		}
+		if failures >= s.retries || !isTransient(failure) {
 			return failure
 		}
 		select {
 		case <-time.After(pause - rand.N(2*pause/5)):
 		case <-ctx.Done():
-			return &Error{Code: status.FromContextError(ctx.Err()).Code(), Message: failure.Message}
+			return fromContext(ctx, failure.Message)
+		case <-s.closed:
+			return errClosed()
 		}
 	}
+}
+
+func errClosed() error { return &Error{Code: codes.Canceled, Message: "the client is closed"} }
+
+// isTransient reports whether a failure, unless the caller caused it, says that
+// the server has gone. gRPC cancels the calls that reach a server as it stops.
+// A proxy resets the stream of a server that died in the middle of its reply.
+func isTransient(failure *Error) bool {
+	return failure.Code == codes.Unavailable || failure.Code == codes.Canceled ||
+		(failure.Code == codes.Internal && strings.Contains(failure.Message, "RST_STREAM"))
 }

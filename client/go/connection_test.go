@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
+	"google.golang.org/grpc/status"
 
 	"convd"
 )
@@ -39,6 +41,36 @@ func TestCallsOutlastARestart(t *testing.T) {
 	if err := <-ran; err != nil {
 		t.Error(err)
 	}
+}
+
+func TestACallThatTheServerCancelsIsRetried(t *testing.T) {
+	attempts := 0
+	cancelFirst := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if attempts++; attempts == 1 {
+			return status.Error(codes.Canceled, "CANCELLED")
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
+	client := connect(t, address, convd.WithRetries(1), convd.WithDialOptions(grpc.WithChainUnaryInterceptor(cancelFirst)))
+	if _, err := client.Devices(t.Context()); err != nil || attempts != 2 {
+		t.Errorf("got %v after %d attempts", err, attempts)
+	}
+}
+
+func TestCloseEndsTheRetriesOfACall(t *testing.T) {
+	attempts := make(chan struct{}, 1000)
+	count := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		attempts <- struct{}{}
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
+	absent := "unix:" + filepath.Join(t.TempDir(), "socket")
+	client := connect(t, absent, convd.WithRetries(30), convd.WithDialOptions(grpc.WithChainUnaryInterceptor(count)))
+	go func() {
+		<-attempts
+		client.Close()
+	}()
+	_, err := client.Devices(t.Context())
+	expectError(t, err, context.Canceled, "the client is closed")
 }
 
 func TestReplicasTakeTurns(t *testing.T) {
@@ -99,7 +131,7 @@ func TestMutualTLSAndTokens(t *testing.T) {
 	mutual := convd.WithTLS(&tls.Config{RootCAs: roots, Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(cert, key))(t)}})
 
 	scale(t, connect(t, secure, mutual, convd.WithToken(admin)), 3, "triple")
-	limited := connect(t, secure, mutual, convd.WithToken(runner))
+	limited := connect(t, secure, mutual, convd.WithToken("\uFEFF# As Notepad saves it.\r\n"+runner+"\r\n"))
 	expectOutput(t, must(limited.Model(t.Context(), "triple"))(t), pair, []float32{3, 6}, 1, 1, 1, 2)
 	expectError(t, limited.DeleteModel(t.Context(), "triple"), convd.ErrDenied, "only run")
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -22,12 +23,28 @@ type Pixel interface {
 	float32 | Float16 | int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
 }
 
+// A Method says how a convolution is computed, as in scipy.signal.
+type Method int
+
+const (
+	Auto   Method = iota // The fastest that keeps each output as accurate as its own window.
+	Direct               // A sum over each window, and never a transform.
+	FFT                  // A very bright pixel can spoil outputs whose window does not hold it.
+)
+
+// The server's algorithm for each Method. "depthwise" sums each window directly,
+// and is the form of that which suits a single channel.
+var algorithms = map[Method]string{Auto: "auto", Direct: "depthwise", FFT: "fft"}
+
 // ConvolveOptions has SciPy's defaults as its zero value.
 type ConvolveOptions struct {
 	Mode     Mode
 	Boundary Boundary
-	// Out, if set, takes the result of [Convolve] or [Correlate]. It must not
-	// overlap the image.
+	Method   Method
+	// AllowRounding accepts an image with integers that float32 cannot hold.
+	AllowRounding bool
+	// Out, if set, takes the result of [Convolve] or [Correlate]. One that
+	// overlaps the image is refused.
 	Out [][]float32
 	// Tile, if set, is the most outputs along each axis in one request.
 	Tile int
@@ -48,6 +65,14 @@ func Correlate[T Pixel, K float32 | float64](ctx context.Context, c *Client, ima
 	if err != nil {
 		return nil, err
 	}
+	if err := checkApart(image, options.Out); err != nil {
+		return nil, err
+	}
+	if !options.AllowRounding {
+		if err := checkExact(image); err != nil {
+			return nil, err
+		}
+	}
 	return correlate(ctx, c, plane[T]{size, func(y, x int) T { return image[y][x] }}, kernel, options)
 }
 
@@ -66,6 +91,10 @@ func correlate[T Pixel, K float32 | float64](ctx context.Context, c *Client, ima
 	if err != nil {
 		return nil, err
 	}
+	algorithm, ok := algorithms[options.Method]
+	if !ok {
+		return nil, invalid("Method is %d, but must be Auto, Direct or FFT", options.Method)
+	}
 	grid, err := newTiling(image.size, taps, options)
 	if err != nil {
 		return nil, err
@@ -78,9 +107,12 @@ func correlate[T Pixel, K float32 | float64](ctx context.Context, c *Client, ima
 	}
 	var weights []float32
 	for _, value := range slices.Concat(kernel...) {
+		if !(math.Abs(float64(value)) <= math.MaxFloat32) {
+			return nil, invalid("kernel has the value %v, which is not finite in float32 and would spoil every output", value)
+		}
 		weights = append(weights, float32(value))
 	}
-	model, err := c.kernels.model(ctx, c, NewTensor(weights, 1, 1, int64(taps[0]), int64(taps[1])))
+	model, err := c.kernels.model(ctx, c, NewTensor(weights, 1, 1, int64(taps[0]), int64(taps[1])), algorithm)
 	if err != nil {
 		return nil, err
 	}
@@ -147,10 +179,15 @@ func runPatiently(ctx context.Context, model *Model, tile Tensor) ([]float32, er
 	}
 }
 
+type kernelKey struct {
+	digest    [sha256.Size]byte
+	width     int64
+	algorithm string
+}
+
 type keptKernel struct {
-	digest [sha256.Size]byte
-	width  int64
-	model  *Model
+	key   kernelKey
+	model *Model
 }
 
 // A kernelCache has the models of the last kernels, the newest last.
@@ -159,9 +196,9 @@ type kernelCache struct {
 	kept  []keptKernel
 }
 
-func (k *kernelCache) model(ctx context.Context, c *Client, weights Tensor) (*Model, error) {
-	entry := keptKernel{digest: sha256.Sum256(weights.Data), width: weights.Shape[3]}
-	same := func(other keptKernel) bool { return other.digest == entry.digest && other.width == entry.width }
+func (k *kernelCache) model(ctx context.Context, c *Client, weights Tensor, algorithm string) (*Model, error) {
+	entry := keptKernel{key: kernelKey{sha256.Sum256(weights.Data), weights.Shape[3], algorithm}}
+	same := func(other keptKernel) bool { return other.key == entry.key }
 	k.mutex.Lock()
 	if i := slices.IndexFunc(k.kept, same); i >= 0 {
 		entry = k.kept[i]
@@ -169,7 +206,7 @@ func (k *kernelCache) model(ctx context.Context, c *Client, weights Tensor) (*Mo
 	k.mutex.Unlock()
 	if entry.model == nil {
 		var err error
-		if entry.model, err = c.create(ctx, "", filterUpload(weights)); err != nil {
+		if entry.model, err = c.create(ctx, "", filterUpload(weights, algorithm)); err != nil {
 			return nil, err
 		}
 	}
@@ -182,10 +219,10 @@ func (k *kernelCache) model(ctx context.Context, c *Client, weights Tensor) (*Mo
 
 // The transposition moves nothing. It keeps the server from joining tiles to
 // batches, each size of which would have a plan of its own.
-func filterUpload(weights Tensor) *upload {
+func filterUpload(weights Tensor, algorithm string) *upload {
 	transpose := &convdpb.Operator_Transpose{Transpose: &convdpb.Transpose{Axes: []int64{1, 0, 2, 3}}}
 	cast := &convdpb.Operator_Cast{Cast: &convdpb.Cast{Dtype: convdpb.DataType_DATA_TYPE_FLOAT32}}
-	layer := ConvOptions{}.layer(Tensor{Type: weights.Type, Shape: weights.Shape})
+	layer := ConvOptions{Algorithm: algorithm}.layer(Tensor{Type: weights.Type, Shape: weights.Shape})
 	graph := &convdpb.Graph{
 		Inputs: []string{"input"},
 		Nodes: []*convdpb.Node{

@@ -3,6 +3,7 @@ package convd_test
 import (
 	"image"
 	"image/color"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -97,6 +98,90 @@ func TestConvolve(t *testing.T) {
 		expectRows(t, slices.Concat(result.Planes...), [][]float32{{10, 20}, {20, 40}, {200, 400}})
 	})
 
+	t.Run("the identity keeps translucent colours", func(t *testing.T) {
+		shallow, deep := image.NewNRGBA(image.Rect(0, 0, 255, 1)), image.NewNRGBA64(image.Rect(0, 0, 255, 1))
+		for x := range 255 {
+			shallow.SetNRGBA(x, 0, color.NRGBA{R: 200, G: 100, B: 50, A: uint8(x + 1)})
+			deep.SetNRGBA64(x, 0, color.NRGBA64{R: 51234, G: 25601, B: 7, A: uint16(x*x + 1)})
+		}
+		gotShallow := must(convd.ConvolveImage(t.Context(), client, shallow, [][]float32{{1}}, convd.ConvolveOptions{}))(t)
+		gotDeep := must(convd.ConvolveImage(t.Context(), client, deep, [][]float32{{1}}, convd.ConvolveOptions{}))(t)
+		for x := range 255 {
+			if got, want := gotShallow.At(x, 0), (color.NRGBA64{200 * 257, 100 * 257, 50 * 257, uint16(x+1) * 257}); got != want {
+				t.Fatalf("%v became %v", want, got)
+			}
+			if got, want := gotDeep.At(x, 0), deep.At(x, 0); got != want {
+				t.Fatalf("%v became %v", want, got)
+			}
+		}
+	})
+
+	t.Run("a translucent pixel changes only its own windows", func(t *testing.T) {
+		source := image.NewNRGBA(image.Rect(0, 0, 12, 1))
+		for x := range 12 {
+			source.SetNRGBA(x, 0, color.NRGBA{R: uint8(x * x), G: uint8(200 - x), B: 50, A: 255})
+		}
+		edges := func() image.Image {
+			return must(convd.CorrelateImage(t.Context(), client, source, [][]float32{{-1, 1}}, convd.ConvolveOptions{}))(t)
+		}
+		opaque := edges()
+		source.Pix[source.PixOffset(5, 0)+3] = 254
+		translucent := edges()
+		for x := range 13 {
+			got, want := color.RGBA64Model.Convert(translucent.At(x, 0)), opaque.At(x, 0)
+			if inWindow := x == 5 || x == 6; (got != want) != inWindow {
+				t.Errorf("output %d is %v, and %v for the opaque image", x, got, want)
+			}
+		}
+	})
+
+	t.Run("a blurred cut-out keeps its colour and its clear surround", func(t *testing.T) {
+		source := image.NewNRGBA(image.Rect(0, 0, 5, 1))
+		source.SetNRGBA(1, 0, color.NRGBA{G: 255})
+		source.SetNRGBA(2, 0, color.NRGBA{R: 255, A: 255})
+		blur := [][]float32{{0.25, 0.5, 0.25}}
+		result := must(convd.ConvolveImage(t.Context(), client, source, blur, convd.ConvolveOptions{Mode: convd.Same}))(t)
+		for x, want := range []color.NRGBA64{{}, {R: 65535, A: 16384}, {R: 65535, A: 32768}, {R: 65535, A: 16384}, {}} {
+			if got := result.At(x, 0); got != want {
+				t.Errorf("pixel %d is %v, want %v", x, got, want)
+			}
+		}
+	})
+
+	t.Run("integers are never rounded in silence", func(t *testing.T) {
+		kernel, options := [][]float32{{1, -1}}, convd.ConvolveOptions{Mode: convd.Valid}
+		_, err := convd.Convolve(t.Context(), client, [][]uint32{{16777217, 16777216}}, kernel, options)
+		expectError(t, err, convd.ErrInvalid, "16777217")
+		_, err = convd.Convolve(t.Context(), client, [][]int64{{math.MinInt64, -16777217}}, kernel, options)
+		expectError(t, err, convd.ErrInvalid, "-16777217")
+		expectRows(t, must(convd.Convolve(t.Context(), client, [][]int32{{-16777218, -16777216}}, kernel, options))(t), [][]float32{{2}})
+		options.AllowRounding = true
+		expectRows(t, must(convd.Convolve(t.Context(), client, [][]uint32{{16777217, 16777216}}, kernel, options))(t), [][]float32{{0}})
+	})
+
+	t.Run("Out must be apart from the image", func(t *testing.T) {
+		x, kernel := rows(8, 6, 0), [][]float32{{1}}
+		for _, out := range [][][]float32{x[:4], x[3:7], {x[4], x[5], x[6], x[5]}} {
+			_, err := convd.Convolve(t.Context(), client, x[:4], kernel, convd.ConvolveOptions{Out: out})
+			expectError(t, err, convd.ErrInvalid, "overlaps")
+		}
+		expectRows(t, x, rows(8, 6, 0))
+		even, odd := [][]float32{x[0], x[2], x[0]}, [][]float32{x[1], x[3], x[5]}
+		expectRows(t, must(convd.Convolve(t.Context(), client, even, kernel, convd.ConvolveOptions{Out: odd}))(t), even)
+	})
+
+	t.Run("Method chooses the algorithm", func(t *testing.T) {
+		x, kernel := rows(90, 90, 1), rows(33, 31, 2)
+		direct := must(convd.Convolve(t.Context(), client, x, kernel, convd.ConvolveOptions{Method: convd.Direct}))(t)
+		fft := must(convd.Convolve(t.Context(), client, x, kernel, convd.ConvolveOptions{Method: convd.FFT}))(t)
+		expectRows(t, fft, direct)
+		// Sums of small integers are exact, and a transform's are not.
+		inexact := func(value float32) bool { return value != float32(int(value)) }
+		if slices.ContainsFunc(slices.Concat(direct...), inexact) || !slices.ContainsFunc(slices.Concat(fft...), inexact) {
+			t.Error("Direct took a transform, or FFT took none")
+		}
+	})
+
 	t.Run("bad arguments", func(t *testing.T) {
 		_, err := convd.Convolve(t.Context(), client, [][]uint8{{1, 2}, {3}}, rows(1, 1, 0), convd.ConvolveOptions{})
 		expectError(t, err, convd.ErrInvalid, "row 1 of image")
@@ -104,5 +189,9 @@ func TestConvolve(t *testing.T) {
 		expectError(t, err, convd.ErrInvalid, "at least as large")
 		_, err = convd.Convolve(t.Context(), client, rows(2, 5, 0), rows(3, 3, 0), convd.ConvolveOptions{Out: rows(2, 5, 0)})
 		expectError(t, err, convd.ErrInvalid, "4 rows of 7")
+		_, err = convd.Convolve(t.Context(), client, rows(2, 5, 0), rows(1, 1, 0), convd.ConvolveOptions{Method: 3})
+		expectError(t, err, convd.ErrInvalid, "Method is 3")
+		_, err = convd.Convolve(t.Context(), client, rows(2, 5, 0), [][]float64{{1e300}}, convd.ConvolveOptions{})
+		expectError(t, err, convd.ErrInvalid, "not finite")
 	})
 }

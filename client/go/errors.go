@@ -64,6 +64,11 @@ func invalid(format string, values ...any) error {
 	return &Error{Code: codes.InvalidArgument, Message: fmt.Sprintf(format, values...)}
 }
 
+// fromContext is for a ctx that has ended.
+func fromContext(ctx context.Context, message string) error {
+	return &Error{Code: status.FromContextError(ctx.Err()).Code(), Message: message}
+}
+
 func fromStatus(s *status.Status, trailer metadata.MD) *Error {
 	failure := &Error{Code: s.Code(), Message: s.Message()}
 	for _, hint := range trailer.Get("grpc-retry-pushback-ms") {

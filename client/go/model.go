@@ -3,8 +3,6 @@ package convd
 import (
 	"context"
 	"errors"
-	"iter"
-	"slices"
 	"sync/atomic"
 
 	"convd/convdpb"
@@ -64,42 +62,6 @@ func (m *Model) RunNamed(ctx context.Context, inputs Tensors) (Tensors, error) {
 		outputs[output.Name] = tensorOf(output)
 	}
 	return outputs, nil
-}
-
-// Map yields the result of [Model.Run] for each input, in order. Up to window
-// requests are in flight, for the server to batch. It copies each input, and
-// reads no further ahead than that.
-func (m *Model) Map(ctx context.Context, inputs iter.Seq[Tensor], window int) iter.Seq2[Tensor, error] {
-	type result struct {
-		y   Tensor
-		err error
-	}
-	return func(yield func(Tensor, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		var pending []chan result
-		yieldFirst := func() bool {
-			first := <-pending[0]
-			pending = pending[1:]
-			return yield(first.y, first.err)
-		}
-		for x := range inputs {
-			x.Shape, x.Data = slices.Clone(x.Shape), slices.Clone(x.Data)
-			done := make(chan result, 1)
-			pending = append(pending, done)
-			go func() {
-				y, err := m.Run(ctx, x)
-				done <- result{y, err}
-			}()
-			for len(pending) > 0 && (len(pending) >= window || len(pending[0]) > 0) {
-				if !yieldFirst() {
-					return
-				}
-			}
-		}
-		for len(pending) > 0 && yieldFirst() {
-		}
-	}
 }
 
 // Explain says how the model would run on these inputs, which need no data.
