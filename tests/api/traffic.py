@@ -1,7 +1,6 @@
 """Load whose every reply is verified."""
 
 import contextlib
-import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,24 +27,33 @@ def some_models(client, names=(None, None, None)):
     return models
 
 
+def _random_calls(models, seed):
+    rng = np.random.default_rng(seed)
+    while True:
+        model, weights = models[rng.integers(len(models))]
+        x = small_integers(rng, SHAPES[rng.integers(len(SHAPES))])
+        assert np.array_equal(model(x), reference.conv(x, weights))
+        yield
+
+
 class Traffic(contextlib.AbstractContextManager):
-    """Callers that run until the `with` block ends. It raises the first failure of any."""
+    """Callers that run until the `with` block ends. It raises the first failure of any.
 
-    def __init__(self, models, callers=4):
-        self._models = models
-        self._counts = [0] * callers
+    Each of `streams` is one more caller: an endless generator that yields after each reply.
+    """
+
+    def __init__(self, models, callers=4, streams=()):
+        streams = [*(_random_calls(models, seed) for seed in range(callers)), *streams]
+        self._counts = [0] * len(streams)
         self._stop = threading.Event()
-        self._pool = ThreadPoolExecutor(callers)
-        self._callers = [self._pool.submit(self._call, index) for index in range(callers)]
+        self._pool = ThreadPoolExecutor(len(streams))
+        self._callers = [self._pool.submit(self._call, *pair) for pair in enumerate(streams)]
 
-    def _call(self, index):
-        rng = np.random.default_rng(index)
-        for self._counts[index] in itertools.count():
-            if self._stop.is_set():
-                return
-            model, weights = self._models[rng.integers(len(self._models))]
-            x = small_integers(rng, SHAPES[rng.integers(len(SHAPES))])
-            assert np.array_equal(model(x), reference.conv(x, weights))
+    def _call(self, index, stream):
+        with contextlib.closing(stream):
+            while not self._stop.is_set():
+                next(stream)
+                self._counts[index] += 1
 
     def wait_for(self, replies):
         """Returns when each caller has had so many more."""
