@@ -1,3 +1,8 @@
+exports_files(
+    ["layers.csv"],
+    visibility = ["//tests/engine:__pkg__"],
+)
+
 cc_binary(
     name = "sweep",
     srcs = ["sweep.cc"],
@@ -6,6 +11,7 @@ cc_binary(
         "//engine/algorithms:list",
         "//engine/device:discovery",
         "//engine/planner",
+        "//engine/runtime:checker",
         "//engine/runtime:tuner",
         "@deps//:absl",
         "@deps//:cli11",

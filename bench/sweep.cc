@@ -154,6 +154,7 @@ void Sweep(const Options& options) {
   KernelCache kernels(*device, options.cache_dir);
   const int64_t budget = info.memory_bytes / 8;
   Executor executor(*device, {budget, budget, budget});
+  Checker checker(info, kernels, executor, {});
   for (const Row& row : rows) {
     for (const Plan& plan : row.plans) StartCompiling(plan, kernels);
   }
@@ -168,14 +169,14 @@ void Sweep(const Options& options) {
   // a graphics driver lowers the clock of a GPU that idles.
   std::vector<absl::StatusOr<std::vector<double>>> times;
   for (const Row& row : rows) {
-    Tuner tuner(row.subject, info, kernels, executor, absl::OkStatus);
+    Tuner tuner(row.subject, info, kernels, executor, checker, absl::OkStatus);
     for (const Plan& plan : row.plans)
       times.push_back(tuner.Time(plan, options.steps));
   }
   std::cout << "name\ttype\tbatch\talgorithm\tvariant\testimate\tus\tagrees\n";
   auto time = times.begin();
   for (const Row& row : rows) {
-    Tuner tuner(row.subject, info, kernels, executor, absl::OkStatus);
+    Tuner tuner(row.subject, info, kernels, executor, checker, absl::OkStatus);
     for (const Plan& plan : row.plans) {
       const auto& us = *time++;
       std::string agrees = us.ok() ? "" : us.status().ToString();

@@ -249,6 +249,7 @@ Problem ProblemOf(const Layer& layer) {
   p.activation = layer.activation;
   p.quantization = layer.quantization;
   p.fast_math = layer.fast_math;
+  p.window_bound = layer.algorithm.empty() && !layer.fast_math;
   return p;
 }
 

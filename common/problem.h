@@ -71,6 +71,9 @@ struct Problem {
   Activation activation;
   std::optional<Quantization> quantization;
   bool fast_math = false;
+  // Whether each output must be as accurate as its own window allows: the
+  // accuracy contract's second bound.
+  bool window_bound = true;
 
   int64_t taps() const { return Volume(filter); }
   int64_t terms() const { return taps() * in_channels; }  // In each sum.

@@ -241,9 +241,10 @@ CLI::App* AddRun(CLI::App& app, RunFilesOptions& options) {
 }
 
 // The server's program never loads a driver, so the engine's takes its place.
-absl::Status ListDevices() {
+absl::Status ListDevices(bool check, const std::string& device) {
   const std::string program = EngineProgram();
-  execl(program.c_str(), program.c_str(), "devices", nullptr);
+  execl(program.c_str(), program.c_str(), check ? "check" : "devices",
+        device.c_str(), nullptr);
   return absl::ErrnoToStatus(errno, "cannot start " + program);
 }
 
@@ -265,8 +266,13 @@ int Main(int argc, char** argv) {
   CLI::App* models =
       app.add_subcommand("models", "List a server's named models");
   AddRemoteFlags(*models, models_remote);
-  app.add_subcommand("devices",
-                     "List the devices, and what keeps others from use");
+  CLI::App* devices = app.add_subcommand(
+      "devices", "List the devices, and what keeps others from use");
+  CLI::Option* check = devices->add_flag(
+      "--check", "Test each one, and print what a bug report needs");
+  std::string checked_device;
+  devices->add_option("--device", checked_device, "Test only this one")
+      ->needs(check);
   CLI11_PARSE(app, argc, argv);
   SetUpLog(log_options);
 
@@ -282,7 +288,7 @@ int Main(int argc, char** argv) {
   } else if (models->parsed()) {
     status = PrintModels(models_remote);
   } else {
-    status = ListDevices();
+    status = ListDevices(check->count() > 0, checked_device);
   }
   if (status.ok()) return EXIT_SUCCESS;
   if (log_options.json) {

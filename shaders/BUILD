@@ -13,5 +13,8 @@ cc_library(
     name = "embedded",
     srcs = ["embedded.cc"],
     hdrs = ["embedded.h"],
-    visibility = ["//engine/source:__pkg__"],
+    visibility = [
+        "//engine/source:__pkg__",
+        "//tests/engine:__pkg__",
+    ],
 )

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -27,6 +28,9 @@ class DeviceKernel {
   virtual ~DeviceKernel() = default;
   // For Device::Load. Empty if the driver has none to give.
   virtual std::string TakeBinary() = 0;
+  // The most work items in a group that the driver will launch it with. That
+  // may be fewer than the device allows other kernels.
+  virtual int max_group_size() const { return std::numeric_limits<int>::max(); }
 };
 
 class DeviceEvent {
@@ -96,6 +100,9 @@ class Device {
   virtual absl::Status Run(const Launch& launch) = 0;
   // Also sends what is queued on its way.
   virtual absl::StatusOr<std::unique_ptr<DeviceEvent>> Mark(bool timed) = 0;
+  // For when Mark or Wait has failed. Once it succeeds, no operation that was
+  // queued on the lane can touch host memory any more.
+  virtual absl::Status Drain() = 0;
 };
 
 }  // namespace convd

@@ -39,6 +39,7 @@ struct DeviceInfo {
   bool is_gpu = false;
   bool keeps_nan = true;  // Probed: GLES may lose NaN and infinity.
   int64_t memory_bytes = int64_t{1} << 30;
+  bool memory_is_assumed = false;  // The driver does not tell the size.
   // NVIDIA's compute capability (90 for 9.0) if inline PTX works, or else 0.
   int ptx_target = 0;
   DeviceLimits limits;

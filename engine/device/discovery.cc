@@ -16,21 +16,26 @@
 namespace convd {
 namespace {
 
+// llvmpipe silently ends all loops once an invocation has made 65,535 rounds,
+// under GLES and under Mesa's OpenCL alike.
+constexpr int64_t kLlvmpipeLoopIterations = 65'000;
+
 struct Vendor {
   std::string_view pci_id;
   std::string_view name;  // As it appears in a driver's vendor or device name.
+  std::string_view mesa_driver;  // As RUSTICL_ENABLE takes it.
   std::string_view advice;
 };
 
 constexpr auto kVendors = std::to_array<Vendor>({
-    {"0x10de", "NVIDIA",
+    {"0x10de", "NVIDIA", "nouveau",
      "Install NVIDIA's driver, and check that /etc/OpenCL/vendors/nvidia.icd "
      "holds the line libnvidia-opencl.so.1. A container also needs the GPU "
      "passed in, with the compute capability."},
-    {"0x1002", "AMD",
+    {"0x1002", "AMD", "radeonsi",
      "Install ROCm's OpenCL runtime or Mesa, and add this user to the group "
      "render."},
-    {"0x8086", "Intel",
+    {"0x8086", "Intel", "iris",
      "Install intel-opencl-icd or Mesa, and add this user to the group "
      "render."},
 });
@@ -83,6 +88,9 @@ std::vector<FoundDevice> Find(std::string_view spec,
     for (int index = 0; FoundDevice& device : found) {
       device.info.id = absl::StrCat(name, ":", index++);
       device.info.speed = SpeedOf(device.info, device.compute_units);
+      if (absl::StrContains(device.info.name, "llvmpipe")) {
+        device.info.limits.loop_iterations = kLlvmpipeLoopIterations;
+      }
       all.push_back(std::move(device));
     }
   }
@@ -92,12 +100,35 @@ std::vector<FoundDevice> Find(std::string_view spec,
 
 }  // namespace
 
+std::optional<std::string> OpenClAdvice(std::span<const DeviceInfo> devices) {
+  if (std::ranges::any_of(devices, [](const DeviceInfo& device) {
+        return device.is_gpu && device.backend == Backend::kOpenCl;
+      })) {
+    return std::nullopt;
+  }
+  for (const DeviceInfo& device : devices) {
+    if (!device.is_gpu || !absl::StrContains(device.driver, "Mesa")) continue;
+    for (const Vendor& vendor : kVendors) {
+      if (!absl::StrContains(device.vendor + device.name, vendor.name))
+        continue;
+      return absl::StrCat(
+          device.name,
+          " is offered only through GLES. For OpenCL, which convd prefers, "
+          "install Mesa's rusticl (mesa-opencl-icd) and set RUSTICL_ENABLE=",
+          vendor.mesa_driver, ".");
+    }
+  }
+  return std::nullopt;
+}
+
 Discovery DiscoverDevices() {
   Discovery discovery;
   for (const FoundDevice& device : Find("", discovery.problems)) {
     discovery.devices.push_back(device.info);
   }
   ReportIdleGpus(discovery);
+  if (const auto advice = OpenClAdvice(discovery.devices))
+    discovery.problems.push_back(*advice);
   return discovery;
 }
 

@@ -3,6 +3,8 @@
 #define CONVD_ENGINE_DEVICE_DISCOVERY_H_
 
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +26,10 @@ struct Discovery {
 };
 
 Discovery DiscoverDevices();
+
+// How to get OpenCL, if a GPU has Mesa's GLES and none has OpenCL. Mesa's
+// OpenCL lists no GPU until it is told to.
+std::optional<std::string> OpenClAdvice(std::span<const DeviceInfo> devices);
 
 // One id for each physical GPU, however many drivers offer it. The first is the
 // one that OpenDevice("auto") takes.

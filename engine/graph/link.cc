@@ -2,7 +2,6 @@
 
 #include "common/status_macros.h"
 #include "engine/graph/lower.h"
-#include "engine/ops/kernels.h"
 #include "engine/plan/verify.h"
 
 namespace convd {
@@ -28,12 +27,6 @@ absl::StatusOr<Plan> Link(const Lowered& lowered, std::vector<Plan> layer_plans,
   add_steps_before(steps.size());
   RETURN_IF_ERROR(Verify(plan, device));
   return plan;
-}
-
-void SpecializeOperators(Lowered& lowered) {
-  for (Step& step : lowered.operators.steps) {
-    SpecializeOperator(std::get<Dispatch>(step));
-  }
 }
 
 }  // namespace convd

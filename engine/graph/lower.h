@@ -39,9 +39,6 @@ absl::StatusOr<Lowered> Lower(const Graph& graph,
 absl::StatusOr<Plan> Link(const Lowered& lowered, std::vector<Plan> layer_plans,
                           const DeviceInfo& device);
 
-// Gives each operator's step a kernel for its one shape.
-void SpecializeOperators(Lowered& lowered);
-
 // Whether the graph's NCHW convolutions run in NHWC. They do where there are
 // several: it is the faster layout, and values need not change between them.
 bool RunsChannelsLast(const Graph& graph);

@@ -10,7 +10,11 @@ cc_library(
         "kernels.h",
         "view.h",
     ],
-    visibility = ["//engine/graph:__pkg__"],
+    visibility = [
+        "//engine/check:__pkg__",
+        "//engine/graph:__pkg__",
+        "//engine/runtime:__pkg__",
+    ],
     deps = [
         "//common:descriptors",
         "//common:status_macros",

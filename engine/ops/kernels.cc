@@ -341,4 +341,10 @@ void SpecializeOperator(Dispatch& dispatch) {
   dispatch.parameters.front().value = 1;  // SPECIAL
 }
 
+DataType OutputTypeOf(const Dispatch& dispatch) {
+  return static_cast<DataType>(
+      std::ranges::find(dispatch.parameters, kViews[0].type, &Parameter::name)
+          ->value);
+}
+
 }  // namespace convd

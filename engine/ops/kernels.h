@@ -117,6 +117,9 @@ absl::StatusOr<Dispatch> KernelFor(ResampleJob job, const DeviceInfo& device);
 // Makes one of those dispatches a kernel of its own, which is much faster.
 void SpecializeOperator(Dispatch& dispatch);
 
+// The type that one of those dispatches stores.
+DataType OutputTypeOf(const Dispatch& dispatch);
+
 }  // namespace convd
 
 #endif  // CONVD_ENGINE_OPS_KERNELS_H_

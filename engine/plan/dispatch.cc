@@ -40,6 +40,11 @@ Dispatch& Dispatch::Local(std::string_view name, int64_t count, int words) {
   return *this;
 }
 
+Dispatch& Dispatch::LocalUints(std::string_view name, int64_t count) {
+  locals.push_back({.name = name, .count = count, .is_uint = true});
+  return *this;
+}
+
 void Dispatch::Specialize() {
   for (Parameter& parameter : parameters) {
     if (parameter.kind != Parameter::Kind::kFloat) parameter.fixed = true;

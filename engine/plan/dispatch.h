@@ -38,11 +38,13 @@ struct Binding {
   bool operator==(const Binding&) const = default;
 };
 
-// Shared by a work group: an array of float, vec2 or vec4, by `words`.
+// Shared by a work group: an array of float, vec2 or vec4, by `words`, or else
+// of uint.
 struct LocalArray {
   std::string_view name;
   int64_t count = 0;
   int words = 1;
+  bool is_uint = false;
 
   bool operator==(const LocalArray&) const = default;
 };
@@ -66,6 +68,7 @@ struct Dispatch {
   double estimated_us = 0;  // Launch included.
   // For a step behind a guard flag: its time with every flag raised.
   double guarded_us = 0;
+  bool sets_flags = false;  // It decides what the guarded steps do.
 
   Dispatch& Define(std::string_view name, int64_t value);
   Dispatch& Int(std::string_view name, int64_t value);
@@ -74,6 +77,7 @@ struct Dispatch {
   Dispatch& Read(std::string_view name, BufferId buffer, int words = 1);
   Dispatch& Write(std::string_view name, BufferId buffer, int words = 1);
   Dispatch& Local(std::string_view name, int64_t count, int words = 1);
+  Dispatch& LocalUints(std::string_view name, int64_t count);
 
   // Fixes every integer: a faster kernel, for this one shape.
   void Specialize();

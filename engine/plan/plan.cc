@@ -147,9 +147,26 @@ void Plan::UseConstantsOf(int node) {
 
 void Plan::Specialize() {
   for (Step& step : steps) {
-    if (auto* dispatch = std::get_if<Dispatch>(&step)) dispatch->Specialize();
+    auto* dispatch = std::get_if<Dispatch>(&step);
+    if (dispatch != nullptr && dispatch->guarded_us == 0 &&
+        !dispatch->sets_flags)
+      dispatch->Specialize();
   }
   universal = false;
+}
+
+std::vector<const Dispatch*> DispatchesOf(const Plan& plan) {
+  std::vector<const Dispatch*> dispatches;
+  const auto add = [&](const Program& program) {
+    for (const Step& step : program.steps) {
+      if (const auto* dispatch = std::get_if<Dispatch>(&step)) {
+        dispatches.push_back(dispatch);
+      }
+    }
+  };
+  add(plan);
+  std::ranges::for_each(plan.preparations, add);
+  return dispatches;
 }
 
 std::string ToString(const Program& program) { return Print(program, true); }

@@ -97,8 +97,14 @@ struct Plan : Program {
               const std::vector<BufferId>& more = {});
   // Points the preparations of a layer's plan at its node.
   void UseConstantsOf(int node);
+  // Compiles its steps for this one shape. Those that set or obey guard flags
+  // stay generic, since only a small problem can afford to put them to the
+  // test.
   void Specialize();
 };
+
+// Every launch of the plan's steps and preparations.
+std::vector<const Dispatch*> DispatchesOf(const Plan& plan);
 
 // Text that says all that a program does, but for the kernels' source.
 std::string ToString(const Program& program);

@@ -11,6 +11,8 @@ namespace convd {
 namespace {
 
 constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
+// Local memory left to the compiler. NVIDIA's adds 16 bytes.
+constexpr int64_t kCompilerLocalBytes = 256;
 
 absl::Status AtMost(absl::StatusCode code, std::string_view step,
                     std::string_view what, int64_t value, int64_t limit) {
@@ -66,7 +68,7 @@ absl::Status VerifyStep(const Dispatch& dispatch, const Program& program,
   RETURN_IF_ERROR(AtMost(kDevice, name, "work items in a group",
                          dispatch.group_size, limits.group_size));
   RETURN_IF_ERROR(AtMost(kDevice, name, "bytes of local memory",
-                         dispatch.local_bytes(), limits.local_bytes));
+                         dispatch.local_bytes(), UsableLocalBytes(device)));
   RETURN_IF_ERROR(AtMost(kDevice, name, "buffers",
                          std::ssize(dispatch.bindings), limits.bindings));
   RETURN_IF_ERROR(AtMost(kDevice, name, "loop iterations",
@@ -151,6 +153,10 @@ absl::Status VerifyProgram(const Program& program, const DeviceInfo& device) {
 
 int64_t MaxBindingBytes(const DeviceInfo& device) {
   return std::min(device.limits.binding_bytes, kMaxIndexedBytes);
+}
+
+int64_t UsableLocalBytes(const DeviceInfo& device) {
+  return device.limits.local_bytes - kCompilerLocalBytes;
 }
 
 void SliceGrids(Plan& plan, const DeviceInfo& device) {

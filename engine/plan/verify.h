@@ -20,6 +20,9 @@ inline constexpr double kSliceUs = 50'000;
 // The most that a kernel can bind.
 int64_t MaxBindingBytes(const DeviceInfo& device);
 
+// The most that a kernel's own arrays can take. Compilers add some bytes.
+int64_t UsableLocalBytes(const DeviceInfo& device);
+
 // Cuts each grid that passes the device's group count, or would take longer
 // than kSliceUs, into several dispatches.
 void SliceGrids(Plan& plan, const DeviceInfo& device);

@@ -1,11 +1,15 @@
 cc_library(
     name = "planner",
     srcs = [
+        "blocklist.cc",
         "partition.cc",
         "partition.h",
         "planner.cc",
     ],
-    hdrs = ["planner.h"],
+    hdrs = [
+        "blocklist.h",
+        "planner.h",
+    ],
     visibility = [
         "//bench:__pkg__",
         "//engine/runtime:__pkg__",
@@ -18,6 +22,7 @@ cc_library(
         "//engine/algorithms:algorithm",
         "//engine/device:device_info",
         "//engine/plan",
+        "//engine/source",
         "@deps//:absl",
     ],
 )

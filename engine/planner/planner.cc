@@ -19,8 +19,8 @@ int64_t MemoryBytes(const Plan& plan) {
   return plan.BytesOf(Role::kPrepared) + LayOutScratch(plan).bytes();
 }
 
-Candidates Planner::Verified(const Algorithm& algorithm,
-                             const Problem& problem) const {
+Candidates Planner::Verified(const Algorithm& algorithm, const Problem& problem,
+                             Ranking& ranking) const {
   // Refused here, so that no algorithm plans for a size that cannot run.
   const int64_t bytes =
       std::max(problem.input_elements(), problem.output_elements()) *
@@ -30,14 +30,25 @@ Candidates Planner::Verified(const Algorithm& algorithm,
         absl::StrCat("a tensor has ", bytes, " bytes, and the device binds ",
                      MaxBindingBytes(device_)));
   }
+  DeviceInfo device = device_;
+  if (blocklist_ != nullptr) {
+    int& items = device.limits.group_size;
+    items = blocklist_->GroupSizeLimit(algorithm.name).value_or(items);
+  }
   ASSIGN_OR_RETURN(std::vector<Plan> plans,
-                   algorithm.candidates(problem, device_));
+                   algorithm.candidates(problem, device));
   std::vector<Plan> verified;
   absl::Status failure = absl::InternalError("it offers no plan");
   for (Plan& plan : plans) {
     SliceGrids(plan, device_);
-    absl::Status status = Verify(plan, device_);
+    absl::Status status = Verify(plan, device);
     if (absl::IsInternal(status)) return status;
+    if (const auto reason = blocklist_ != nullptr ? blocklist_->ReasonFor(plan)
+                                                  : std::nullopt) {
+      ranking.dropped.try_emplace(std::string(algorithm.name), plan.variant,
+                                  *reason);
+      status = absl::FailedPreconditionError(*reason);
+    }
     if (status.ok()) {
       verified.push_back(std::move(plan));
     } else if (!absl::IsResourceExhausted(failure)) {
@@ -48,12 +59,13 @@ Candidates Planner::Verified(const Algorithm& algorithm,
   return verified;
 }
 
-Candidates Planner::Fitted(const Algorithm& algorithm,
-                           const Problem& problem) const {
-  Candidates whole = Verified(algorithm, problem);
+Candidates Planner::Fitted(const Algorithm& algorithm, const Problem& problem,
+                           Ranking& ranking) const {
+  Candidates whole = Verified(algorithm, problem, ranking);
   if (!absl::IsResourceExhausted(whole.status())) return whole;
   const auto plan_piece = [&](const Problem& piece) -> absl::StatusOr<Plan> {
-    ASSIGN_OR_RETURN(std::vector<Plan> plans, Verified(algorithm, piece));
+    ASSIGN_OR_RETURN(std::vector<Plan> plans,
+                     Verified(algorithm, piece, ranking));
     return std::move(*std::ranges::min_element(plans, {}, &Plan::estimated_us));
   };
   ASSIGN_OR_RETURN(Plan plan, Partition(problem, device_, plan_piece));
@@ -82,7 +94,7 @@ absl::StatusOr<Ranking> Planner::Rank(const Problem& problem,
           "its rounding could turn a zero negative before the square root");
       continue;
     }
-    Candidates candidates = Fitted(algorithm, problem);
+    Candidates candidates = Fitted(algorithm, problem, ranking);
     if (absl::IsInternal(candidates.status())) return candidates.status();
     if (!candidates.ok()) {
       ranking.declined.emplace(name, candidates.status().message());
@@ -106,6 +118,12 @@ absl::StatusOr<Ranking> Planner::Rank(const Problem& problem,
     return absl::InvalidArgumentError(absl::StrCat(
         "algorithm is \"", absl::CHexEscape(forced.substr(0, 64)),
         "\", but must be auto or one of ", absl::StrJoin(names, ", ")));
+  }
+  if (plans.empty() && !ranking.dropped.empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(forced.empty() ? "no plan" : "no plan of algorithm ",
+                     forced, " for this layer works on the device: ",
+                     ranking.dropped.begin()->second.reason));
   }
   if (plans.empty()) {
     return absl::Status(

@@ -15,6 +15,7 @@
 #include "common/problem.h"
 #include "engine/algorithms/algorithm.h"
 #include "engine/plan/plan.h"
+#include "engine/planner/blocklist.h"
 
 namespace convd {
 
@@ -23,12 +24,19 @@ struct MemoryBudget {
   int64_t scratch_bytes = std::numeric_limits<int64_t>::max();
 };
 
+struct DroppedPlan {
+  std::string variant;
+  std::string reason;
+};
+
 struct Ranking {
   // Never empty, all verified. Those within the budget come first, by
   // estimated time; then the others, by memory.
   std::vector<Plan> plans;
   size_t within_budget = 0;
   std::map<std::string, std::string> declined;  // The reason, by algorithm.
+  std::map<std::string, DroppedPlan>
+      dropped;  // Each algorithm's first blocked one.
 
   // Those within the budget or, if there are none, the leanest.
   std::span<const Plan> Eligible() const {
@@ -41,24 +49,33 @@ int64_t MemoryBytes(const Plan& plan);
 
 class Planner {
  public:
+  // `blocklist`, if there is one, must outlive the planner.
   Planner(std::span<const Algorithm> algorithms, DeviceInfo device,
-          MemoryBudget budget = {})
-      : algorithms_(algorithms), device_(std::move(device)), budget_(budget) {}
+          MemoryBudget budget = {}, const Blocklist* blocklist = nullptr)
+      : algorithms_(algorithms),
+        device_(std::move(device)),
+        budget_(budget),
+        blocklist_(blocklist) {}
 
   // With `forced` set, that algorithm's plans alone: INVALID_ARGUMENT if it is
-  // unknown or declines. RESOURCE_EXHAUSTED if the device is too small.
+  // unknown or declines. RESOURCE_EXHAUSTED if the device is too small, and
+  // FAILED_PRECONDITION if every plan is blocked.
   absl::StatusOr<Ranking> Rank(const Problem& problem,
                                const std::string& forced) const;
 
   const DeviceInfo& device() const { return device_; }
 
  private:
-  Candidates Verified(const Algorithm& algorithm, const Problem& problem) const;
-  Candidates Fitted(const Algorithm& algorithm, const Problem& problem) const;
+  // Both leave out blocked plans, and note them in `ranking`.
+  Candidates Verified(const Algorithm& algorithm, const Problem& problem,
+                      Ranking& ranking) const;
+  Candidates Fitted(const Algorithm& algorithm, const Problem& problem,
+                    Ranking& ranking) const;
 
   std::span<const Algorithm> algorithms_;
   DeviceInfo device_;
   MemoryBudget budget_;
+  const Blocklist* blocklist_;
 };
 
 }  // namespace convd

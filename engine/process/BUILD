@@ -1,6 +1,8 @@
 cc_binary(
     name = "convd-engine",
     srcs = [
+        "device_report.cc",
+        "device_report.h",
         "main.cc",
         "replies.cc",
         "replies.h",
@@ -14,6 +16,7 @@ cc_binary(
         "//common/wire:ipc",
         "//engine/device",
         "//engine/device:discovery",
+        "//engine/runtime:checker",
         "//engine/runtime:engine",
         "//proto:ipc",
         "@deps//:absl",

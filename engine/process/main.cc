@@ -7,36 +7,14 @@
 #include <string_view>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "common/wire/channel.h"
-#include "engine/device/discovery.h"
+#include "engine/process/device_report.h"
 #include "engine/process/session.h"
 #include "spdlog/sinks/callback_sink.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
 namespace {
-
-int PrintDevices() {
-  const Discovery found = DiscoverDevices();
-  for (const DeviceInfo& device : found.devices) {
-    absl::PrintF("%-9s %s  %s (%s, driver %s, %d MiB)%s\n", device.id,
-                 device.is_gpu ? "GPU" : "CPU", device.name, device.vendor,
-                 device.driver, device.memory_bytes >> 20,
-                 device.keeps_nan ? "" : "; loses NaN and infinity");
-  }
-  for (const std::string& problem : found.problems) {
-    absl::PrintF("note: %s\n", problem);
-  }
-  if (found.devices.empty()) {
-    absl::PrintF("No usable device.\n");
-    return EXIT_FAILURE;
-  }
-  const DeviceInfo& first = found.devices.front();
-  absl::PrintF("--device auto takes %s.\n",
-               first.is_gpu ? absl::StrJoin(PhysicalGpus(), ", ") : first.id);
-  return EXIT_SUCCESS;
-}
 
 [[noreturn]] void Serve() {
   // The closed socket says the same, but not to a thread stuck in a driver.
@@ -62,8 +40,9 @@ int PrintDevices() {
 }  // namespace convd
 
 int main(int argc, char** argv) {
-  const std::string_view command = argc == 2 ? argv[1] : "";
+  const std::string_view command = argc >= 2 ? argv[1] : "";
   if (command == "devices") return convd::PrintDevices();
+  if (command == "check" && argc == 3) return convd::CheckDevices(argv[2]);
   if (command == "serve") convd::Serve();
   absl::FPrintF(stderr,
                 "convd starts this program itself: run `convd serve`\n");

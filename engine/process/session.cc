@@ -1,5 +1,6 @@
 #include "engine/process/session.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -72,16 +73,21 @@ absl::Status Session::Open(uint64_t id, const ipc::v1::Open& open) {
   ASSIGN_OR_RETURN(std::shared_ptr<Device> device, OpenDevice(open.device()));
   const DeviceInfo info = device->info();
   int64_t memory_bytes = open.device_memory_bytes();
-  if (memory_bytes == 0 && !info.is_gpu)
-    memory_bytes = open.host_memory_bytes();
+  if (memory_bytes == 0 && !info.is_gpu) {
+    memory_bytes =
+        std::min<int64_t>(open.host_memory_bytes(), info.memory_bytes);
+  }
   engine_ = Engine::Create(std::move(device),
                            {.cache_dir = open.cache_dir(),
                             .weight_cache_bytes = open.weight_cache_bytes(),
                             .idle_tuning = open.idle_tuning(),
                             .memory_bytes = memory_bytes,
                             .disk_cache_bytes = open.disk_cache_bytes()});
+  RETURN_IF_ERROR(engine_->CheckDevice());
   ipc::v1::Reply reply = ToReply(info);
   if (open.device() == "auto" && info.is_gpu) {
+    if (const auto advice = OpenClAdvice({&info, 1}))
+      spdlog::info("{}", *advice);
     for (const std::string& gpu : PhysicalGpus()) {
       if (gpu != info.id) reply.add_other_gpus(gpu);
     }

@@ -1,5 +1,5 @@
-# Executes plans, and owns the caches and the device thread. Only :engine knows
-# that there is a list of algorithms.
+# Executes plans, and owns the caches and the device thread. Only :engine and
+# :checker know that there is a list of algorithms.
 
 package(default_visibility = [
     "//bench:__pkg__",
@@ -10,6 +10,7 @@ cc_library(
     name = "executor",
     srcs = [
         "cache_file.cc",
+        "crash_note.cc",
         "device_memory.cc",
         "executable.cc",
         "executor.cc",
@@ -21,6 +22,7 @@ cc_library(
     ],
     hdrs = [
         "cache_file.h",
+        "crash_note.h",
         "device_memory.h",
         "executable.h",
         "executor.h",
@@ -45,6 +47,35 @@ cc_library(
 )
 
 cc_library(
+    name = "checker",
+    srcs = [
+        "checker.cc",
+        "device_check.cc",
+    ],
+    hdrs = [
+        "checker.h",
+        "device_check.h",
+    ],
+    visibility = [
+        "//bench:__pkg__",
+        "//engine/process:__pkg__",
+        "//tests/engine:__subpackages__",
+    ],
+    deps = [
+        ":executor",
+        "//common:status_macros",
+        "//engine/algorithms:list",
+        "//engine/check",
+        "//engine/ops",
+        "//engine/plan",
+        "//engine/planner",
+        "//engine/source",
+        "@deps//:absl",
+        "@deps//:spdlog",
+    ],
+)
+
+cc_library(
     name = "tuner",
     srcs = [
         "tuner.cc",
@@ -55,12 +86,12 @@ cc_library(
         "tuning_table.h",
     ],
     deps = [
+        ":checker",
         ":executor",
         "//common:descriptors",
         "//common:status_macros",
         "//engine/device:device_info",
         "//engine/plan",
-        "//engine/source",
         "//engine/tuning:trial",
         "@deps//:absl",
         "@deps//:spdlog",
@@ -82,6 +113,7 @@ cc_library(
         "//tests/engine:__subpackages__",
     ],
     deps = [
+        ":checker",
         ":executor",
         ":tuner",
         "//common:descriptors",
@@ -90,6 +122,7 @@ cc_library(
         "//engine/algorithms:permute",
         "//engine/device:device_info",
         "//engine/graph",
+        "//engine/ops",
         "//engine/plan",
         "//engine/planner",
         "@deps//:absl",

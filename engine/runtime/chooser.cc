@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "common/status_macros.h"
 #include "common/validate.h"
+#include "engine/ops/kernels.h"
 #include "engine/plan/memory.h"
 #include "engine/runtime/executable.h"
 
@@ -59,64 +60,119 @@ NodeReport ExplainLayer(const LayerChoice& node) {
     }
     report.candidates.push_back(Report(plan, std::move(reason)));
   }
+  for (const auto& [algorithm, dropped] : node.ranking.dropped) {
+    seen.insert(algorithm);
+    report.candidates.push_back(
+        {.algorithm = algorithm,
+         .variant = dropped.variant,
+         .reason = "it was dropped: " + dropped.reason});
+  }
   for (const auto& [algorithm, reason] : node.ranking.declined) {
+    if (seen.contains(algorithm)) continue;
     report.candidates.push_back({.algorithm = algorithm, .reason = reason});
   }
   return report;
 }
 
 // Takes the tuned winner, unless it is stale: no longer among the candidates.
-void PreferWinner(LayerChoice& layer, TuningTable& table) {
+void PreferWinner(LayerChoice& layer, TuningTable& table,
+                  const Blocklist& blocklist) {
   const std::optional<Winner> winner = table.Find(layer.tuning_key);
   if (!winner) return;
   for (const Plan& plan : layer.ranking.Eligible()) {
     if (plan.algorithm == winner->algorithm &&
         plan.variant == winner->variant) {
       layer.plan = plan;
-      if (winner->specialized) layer.plan.Specialize();
+      layer.specialized = winner->specialized;
+      if (const auto reason = blocklist.ReasonFor(layer.AsItRuns())) {
+        layer.specialized = false;
+        layer.ranking.dropped.try_emplace(
+            plan.algorithm, plan.variant + ", specialized", *reason);
+      }
       layer.measured_us = winner->device_us;
       return;
     }
   }
 }
 
-Lowered AsChosen(const Choice& choice) {
+// The step's specialized form, unless that was dropped.
+std::optional<Dispatch> SpecializedForm(const Step& step,
+                                        const Blocklist& blocklist) {
+  Plan plan;
+  auto& dispatch = std::get<Dispatch>(plan.steps.emplace_back(step));
+  SpecializeOperator(dispatch);
+  return blocklist.ReasonFor(plan) ? std::nullopt : std::optional(dispatch);
+}
+
+Lowered AsChosen(const Choice& choice, const Blocklist& blocklist) {
   Lowered lowered = choice.lowered;
-  if (choice.specialized) SpecializeOperators(lowered);
+  if (!choice.specialized) return lowered;
+  for (Step& step : lowered.operators.steps) {
+    if (auto specialized = SpecializedForm(step, blocklist))
+      step = *std::move(specialized);
+  }
   return lowered;
 }
 
-// Adds the layer's first plan that serves every shape, if it has one.
-absl::Status AddUniversal(const Problem& problem, const std::string& algorithm,
-                          int node, const Planner& planner, Plan& all) {
+absl::StatusOr<Ranking> RankLayer(const Problem& problem,
+                                  const std::string& algorithm,
+                                  const Planner& planner,
+                                  Blocklist& blocklist) {
   absl::StatusOr<Ranking> ranking = planner.Rank(problem, algorithm);
-  // The shape was a guess, so its size is no fault of the model.
-  if (absl::IsResourceExhausted(ranking.status())) return absl::OkStatus();
-  RETURN_IF_ERROR(ranking.status());
-  const auto eligible = ranking->Eligible();
-  const auto universal = std::ranges::find_if(eligible, &Plan::universal);
-  if (universal == eligible.end()) return absl::OkStatus();
-  Plan plan = *universal;
-  plan.UseConstantsOf(node);
-  const BufferId input = all.Add(plan.buffers[kInputBuffer]);
-  all.Splice(plan, input, all.Add(plan.buffers[kOutputBuffer]));
-  return absl::OkStatus();
+  if (absl::IsFailedPrecondition(ranking.status()) && algorithm.empty()) {
+    blocklist.ForgetBuildsAndLaunches();
+  }
+  return ranking;
+}
+
+// The problems that a layer meets at one input shape or another.
+std::vector<Problem> TypicalProblems(const Node& node, bool channels_last) {
+  Problem problem = TypicalProblem(*node.layer());
+  if (channels_last) problem.layout = Layout::kNhwc;
+  if (node.inputs.size() == 1) return {problem};
+  std::vector<Problem> problems = {problem, problem};
+  problems[0].residual = true;
+  problems[1].activation = {};  // For when the residual widens the output.
+  return problems;
 }
 
 }  // namespace
 
-absl::StatusOr<Plan> Choice::Linked(const DeviceInfo& device) const {
-  std::vector<Plan> plans;
-  plans.reserve(layers.size());
-  for (const LayerChoice& layer : layers) plans.push_back(layer.plan);
-  return Link(AsChosen(*this), std::move(plans), device);
+Plan LayerChoice::AsItRuns() const {
+  Plan result = plan;
+  if (specialized) result.Specialize();
+  return result;
 }
 
-bool Choice::compiled(KernelCache& kernels) const {
-  return IsCompiled(AsChosen(*this).operators, kernels) &&
+absl::StatusOr<Plan> Choice::Linked(const DeviceInfo& device,
+                                    const Blocklist& blocklist) const {
+  std::vector<Plan> plans;
+  plans.reserve(layers.size());
+  for (const LayerChoice& layer : layers) plans.push_back(layer.AsItRuns());
+  return Link(AsChosen(*this, blocklist), std::move(plans), device);
+}
+
+bool Choice::IsChecked(Checker& checker) const {
+  return checker.IsChecked(AsChosen(*this, checker.blocklist()).operators) &&
          std::ranges::all_of(layers, [&](const LayerChoice& layer) {
-           return IsCompiled(layer.plan, kernels);
+           return checker.IsChecked(layer.AsItRuns());
          });
+}
+
+absl::Status Choice::Check(Checker& checker) const {
+  for (size_t index = 0; index < layers.size(); ++index) {
+    RETURN_IF_ERROR(checker.CheckLayer(lowered.layers[index].problem,
+                                       layers[index].plan,
+                                       layers[index].specialized));
+  }
+  RETURN_IF_ERROR(checker.CheckOperators(lowered.operators));
+  for (const Step& step : lowered.operators.steps) {
+    if (specialized && SpecializedForm(step, checker.blocklist())) {
+      RETURN_IF_ERROR(checker.CheckSpecialized(lowered.operators,
+                                               std::get<Dispatch>(step)));
+    }
+  }
+  return absl::OkStatus();
 }
 
 bool Choice::tuned() const {
@@ -128,69 +184,83 @@ bool Choice::tuned() const {
 
 absl::StatusOr<Choice> Choose(const Graph& graph,
                               std::span<const TensorDesc> inputs,
-                              const Planner& planner, TuningTable& table) {
-  Choice choice;
+                              const Planner& planner, TuningTable& table,
+                              Blocklist& blocklist) {
+  Choice choice{.blocklist_version = blocklist.version()};
   ASSIGN_OR_RETURN(choice.lowered, Lower(graph, inputs, planner.device()));
   choice.specialized = !choice.lowered.layers.empty();
   for (const LayerCall& call : choice.lowered.layers) {
     const std::string& forced = graph.nodes[call.node].layer()->algorithm;
-    absl::StatusOr<Ranking> ranking = planner.Rank(call.problem, forced);
+    absl::StatusOr<Ranking> ranking =
+        RankLayer(call.problem, forced, planner, blocklist);
     RETURN_IF_ERROR(InNode(graph, call.node, ranking.status()));
     LayerChoice& layer = choice.layers.emplace_back();
     layer.tuning_key = absl::StrCat(ToString(call.problem), " ", forced);
     layer.ranking = *std::move(ranking);
     layer.plan = layer.ranking.plans[0];
-    PreferWinner(layer, table);
+    PreferWinner(layer, table, blocklist);
     choice.specialized = choice.specialized && layer.measured_us.has_value();
   }
   return choice;
 }
 
-bool PreferCompiled(Choice& choice, KernelCache& kernels) {
-  bool swapped = !IsCompiled(AsChosen(choice).operators, kernels) &&
-                 std::exchange(choice.specialized, false);
+void PreferChecked(Choice& choice, Checker& checker) {
+  choice.stopgap =
+      !checker.IsChecked(AsChosen(choice, checker.blocklist()).operators) &&
+      std::exchange(choice.specialized, false);
   for (LayerChoice& layer : choice.layers) {
-    if (IsCompiled(layer.plan, kernels)) continue;
+    if (checker.IsChecked(layer.AsItRuns())) continue;
     const double limit_us = layer.plan.estimated_us() + kCompileUs;
     for (const Plan& plan : layer.ranking.Eligible()) {
       if (plan.estimated_us() > limit_us) break;
-      if (IsCompiled(plan, kernels)) {
+      if (checker.IsChecked(plan)) {
         layer.plan = plan;
+        layer.specialized = false;
         layer.measured_us.reset();
-        swapped = true;
+        choice.stopgap = true;
         break;
       }
     }
   }
-  return swapped;
 }
 
-absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner) {
-  Plan all = OperatorKernels(graph, planner.device());
+absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner,
+                                 KernelCache& kernels, Checker& checker) {
+  const Plan operators = OperatorKernels(graph, planner.device());
+  Plan all = operators;
+  std::vector<std::pair<Problem, Plan>> layers;
   const bool channels_last = RunsChannelsLast(graph);
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
     const Layer* layer = graph.nodes[node].layer();
     if (layer == nullptr) continue;
-    Problem problem = TypicalProblem(*layer);
-    if (channels_last) problem.layout = Layout::kNhwc;
-    problem.residual = graph.nodes[node].inputs.size() > 1;
-    absl::Status status =
-        AddUniversal(problem, layer->algorithm, node, planner, all);
-    if (std::exchange(problem.residual, false)) {
-      // For the shapes at which the residual widens the output.
-      problem.activation = {};
-      status.Update(
-          AddUniversal(problem, layer->algorithm, node, planner, all));
+    for (const Problem& problem :
+         TypicalProblems(graph.nodes[node], channels_last)) {
+      const auto ranking =
+          RankLayer(problem, layer->algorithm, planner, checker.blocklist());
+      // The shape was a guess, so its size is no fault of the model.
+      if (absl::IsResourceExhausted(ranking.status())) continue;
+      RETURN_IF_ERROR(InNode(graph, node, ranking.status()));
+      const auto eligible = ranking->Eligible();
+      const auto universal = std::ranges::find_if(eligible, &Plan::universal);
+      if (universal == eligible.end()) continue;
+      Plan& plan = layers.emplace_back(problem, *universal).second;
+      plan.UseConstantsOf(node);
+      const BufferId input = all.Add(plan.buffers[kInputBuffer]);
+      all.Splice(plan, input, all.Add(plan.buffers[kOutputBuffer]));
     }
-    RETURN_IF_ERROR(InNode(graph, node, status));
   }
+  StartCompiling(all, kernels);
+  for (const auto& [problem, plan] : layers)
+    RETURN_IF_ERROR(checker.CheckLayer(problem, plan, false));
+  RETURN_IF_ERROR(checker.CheckOperators(operators));
   return all;
 }
 
 absl::StatusOr<Explanation> ExplainChoice(const Graph& graph,
                                           const Choice& choice,
-                                          const DeviceInfo& device) {
-  ASSIGN_OR_RETURN(const Plan plan, choice.Linked(device));
+                                          const DeviceInfo& device,
+                                          const Blocklist& blocklist) {
+  ASSIGN_OR_RETURN(const Plan plan, choice.Linked(device, blocklist));
   Explanation explanation{
       .prepared_bytes = plan.BytesOf(Role::kPrepared),
       .scratch_bytes = LayOutScratch(plan).bytes(),

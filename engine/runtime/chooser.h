@@ -10,8 +10,8 @@
 
 #include "engine/graph/lower.h"
 #include "engine/planner/planner.h"
+#include "engine/runtime/checker.h"
 #include "engine/runtime/engine.h"
-#include "engine/runtime/kernel_cache.h"
 #include "engine/runtime/tuning_table.h"
 
 namespace convd {
@@ -20,7 +20,10 @@ struct LayerChoice {
   std::string tuning_key;
   Ranking ranking;
   Plan plan;  // The tuned winner, or else the first of the ranking.
+  bool specialized = false;           // It runs compiled for this one shape.
   std::optional<double> measured_us;  // Set if it is a tuned winner.
+
+  Plan AsItRuns() const;
 };
 
 struct Choice {
@@ -28,27 +31,38 @@ struct Choice {
   std::vector<LayerChoice> layers;  // For each of lowered.layers.
   // The operators' kernels are for these shapes alone. Tuning asks for that.
   bool specialized = false;
+  bool stopgap = false;           // PreferChecked has swapped a plan.
+  int64_t blocklist_version = 0;  // From before it was chosen.
 
-  absl::StatusOr<Plan> Linked(const DeviceInfo& device) const;
-  bool compiled(KernelCache& kernels) const;
+  // These three pass over a specialized operator kernel that was dropped, and
+  // take the generic one.
+  absl::StatusOr<Plan> Linked(const DeviceInfo& device,
+                              const Blocklist& blocklist) const;
+  bool IsChecked(Checker& checker) const;
+  absl::Status Check(Checker& checker) const;  // As Checker's methods do.
+
   bool tuned() const;
 };
 
 absl::StatusOr<Choice> Choose(const Graph& graph,
                               std::span<const TensorDesc> inputs,
-                              const Planner& planner, TuningTable& table);
+                              const Planner& planner, TuningTable& table,
+                              Blocklist& blocklist);
 
 // Swaps each plan that would wait for the compiler for one that would not,
-// where that answers sooner. Returns whether it swapped any.
-bool PreferCompiled(Choice& choice, KernelCache& kernels);
+// where that answers sooner.
+void PreferChecked(Choice& choice, Checker& checker);
 
-// A plan whose kernels and prepared weights serve every input
-// shape. It is there to be compiled and prepared, not to be run.
-absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner);
+// A plan whose kernels and prepared weights serve every input shape, with those
+// kernels checked. It is there to be prepared, not to be run. ABORTED if a
+// check dropped a plan.
+absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner,
+                                 KernelCache& kernels, Checker& checker);
 
 absl::StatusOr<Explanation> ExplainChoice(const Graph& graph,
                                           const Choice& choice,
-                                          const DeviceInfo& device);
+                                          const DeviceInfo& device,
+                                          const Blocklist& blocklist);
 
 }  // namespace convd
 

@@ -8,8 +8,10 @@
 #include "common/status_macros.h"
 #include "engine/algorithms/permute.h"
 #include "engine/plan/verify.h"
+#include "engine/runtime/device_check.h"
 #include "engine/runtime/plan_book.h"
 #include "engine/runtime/timing.h"
+#include "spdlog/spdlog.h"
 
 namespace convd {
 namespace {
@@ -50,9 +52,6 @@ class EngineImpl final : public Engine {
  public:
   EngineImpl(std::shared_ptr<Device> device, const EngineOptions& options)
       : device_(std::move(device)),
-        planner_(AllAlgorithms(), device_info(),
-                 {options.weight_cache_bytes, options.memory_bytes / 4}),
-        lean_planner_(AllAlgorithms(), device_info(), {0, 0}),
         kernels_(*device_, Subfolder(options.cache_dir, "kernels"),
                  options.disk_cache_bytes),
         table_(device_info(), Subfolder(options.cache_dir, "tuning")),
@@ -60,7 +59,15 @@ class EngineImpl final : public Engine {
                              .idle_bytes = options.memory_bytes / 4,
                              .active_bytes = options.memory_bytes / 2,
                              .limit_bytes = options.memory_bytes}),
-        book_(planner_, kernels_, table_, executor_, options.idle_tuning) {}
+        checker_(device_info(), kernels_, executor_,
+                 Subfolder(options.cache_dir, "dropped")),
+        planner_(AllAlgorithms(), device_info(),
+                 {options.weight_cache_bytes, options.memory_bytes / 4},
+                 &checker_.blocklist()),
+        lean_planner_(AllAlgorithms(), device_info(), {0, 0},
+                      &checker_.blocklist()),
+        book_(planner_, kernels_, table_, executor_, checker_,
+              options.idle_tuning) {}
   EngineImpl(const EngineImpl&) = delete;
   EngineImpl& operator=(const EngineImpl&) = delete;
 
@@ -94,11 +101,18 @@ class EngineImpl final : public Engine {
     return device_->Pin(memory);
   }
 
+  absl::Status CheckDevice() override {
+    return CheckSomePlan(planner_, checker_);
+  }
+
   void Warm(std::shared_ptr<const Model> model,
             Callback<absl::Status> done) override {
     compiling_.Post([this, model = std::move(model), done = std::move(done)] {
-      CompileAndSubmit(WarmingPlan(model->graph, planner_), {.model = model},
-                       done);
+      done(checker_.UntilNoneIsDropped([&]() -> absl::Status {
+        ASSIGN_OR_RETURN(const Plan plan, WarmingPlan(model->graph, planner_,
+                                                      kernels_, checker_));
+        return CompileAndRun(plan, {.model = model});
+      }));
     });
   }
 
@@ -119,8 +133,10 @@ class EngineImpl final : public Engine {
                Callback<absl::StatusOr<Explanation>> done) override {
     explaining_.Post([this, graph = std::move(graph),
                       inputs = std::move(inputs), done = std::move(done)] {
-      const auto choice = Choose(graph, inputs, planner_, table_);
-      done(choice.ok() ? ExplainChoice(graph, *choice, device_info())
+      const auto choice =
+          Choose(graph, inputs, planner_, table_, checker_.blocklist());
+      done(choice.ok() ? ExplainChoice(graph, *choice, device_info(),
+                                       checker_.blocklist())
                        : choice.status());
     });
   }
@@ -132,13 +148,13 @@ class EngineImpl final : public Engine {
       if (request.from == Layout::kNhwc) std::swap(stack.rows, stack.columns);
       Plan plan = TransposePlan(stack, device_info());
       SliceGrids(plan, device_info());
-      const absl::Status status = Verify(plan, device_info());
-      if (!status.ok()) return done(status);
-      CompileAndSubmit(plan,
-                       {.inputs = {{request.input}},
-                        .outputs = {request.output},
-                        .schedule = OnePass(plan)},
-                       done);
+      done(checker_.UntilNoneIsDropped([&]() -> absl::Status {
+        RETURN_IF_ERROR(Verify(plan, device_info()));
+        RETURN_IF_ERROR(checker_.CheckOperators(plan));
+        return CompileAndRun(plan, {.inputs = {{request.input}},
+                                    .outputs = {request.output},
+                                    .schedule = OnePass(plan)});
+      }));
     });
   }
 
@@ -146,7 +162,8 @@ class EngineImpl final : public Engine {
   // Made on first use, because a book has threads.
   PlanBook& LeanBook() {
     std::call_once(lean_book_made_, [this] {
-      lean_book_.emplace(lean_planner_, kernels_, table_, executor_, false);
+      lean_book_.emplace(lean_planner_, kernels_, table_, executor_, checker_,
+                         false);
     });
     return *lean_book_;
   }
@@ -160,25 +177,22 @@ class EngineImpl final : public Engine {
     for (const InputTensor& input : request.inputs) {
       query.inputs.push_back(input.desc);
     }
-    book.Find(std::move(query),
-              [this, request = std::move(request), done = std::move(done)](
-                  const absl::StatusOr<PlanBook::Entry>& entry) {
-                entry.ok() ? Submit(request, *entry, done)
-                           : done(entry.status());
-              });
+    book.Find(
+        std::move(query),
+        [this, &book, request = std::move(request),
+         done = std::move(done)](const absl::StatusOr<PlanBook::Entry>& entry) {
+          entry.ok() ? Submit(book, request, *entry, done)
+                     : done(entry.status());
+        });
   }
 
-  void CompileAndSubmit(const absl::StatusOr<Plan>& plan, Job job,
-                        const Callback<absl::Status>& done) {
-    if (!plan.ok()) return done(plan.status());
-    auto executable = Compile(*plan, job.model.get(), kernels_);
-    if (!executable.ok()) return done(executable.status());
-    job.executable = *std::move(executable);
-    job.done = [done](const JobResult& result) { done(result.status()); };
-    executor_.Submit(std::move(job));
+  absl::Status CompileAndRun(const Plan& plan, Job job) {
+    ASSIGN_OR_RETURN(job.executable, Compile(plan, job.model.get(), kernels_));
+    return executor_.SubmitAndWait(std::move(job)).status();
   }
 
-  void Submit(const RunRequest& request, const PlanBook::Entry& entry,
+  void Submit(PlanBook& book, const RunRequest& request,
+              const PlanBook::Entry& entry,
               const Callback<absl::StatusOr<RunResult>>& done) {
     const Program& program = entry->executable->program;
     Job job{.executable = entry->executable,
@@ -191,8 +205,11 @@ class EngineImpl final : public Engine {
     for (const InputTensor& input : request.inputs) {
       job.inputs.push_back(input.pieces);
     }
-    job.done = [this, entry, done,
+    job.done = [this, &book, request, entry, done,
                 times = job.times](const JobResult& timestamps) {
+      if (absl::IsAborted(checker_.DropIfRefused(timestamps.status()))) {
+        return RunFrom(book, request, done);
+      }
       if (!timestamps.ok()) return done(timestamps.status());
       ++runs_;
       RunResult result{.algorithms = entry->algorithms,
@@ -207,11 +224,12 @@ class EngineImpl final : public Engine {
 
   const std::shared_ptr<Device> device_;
   std::atomic<int64_t> runs_ = 0;
-  const Planner planner_;
-  const Planner lean_planner_;
   KernelCache kernels_;
   TuningTable table_;
   Executor executor_;
+  Checker checker_;
+  const Planner planner_;
+  const Planner lean_planner_;
   std::once_flag lean_book_made_;
   std::optional<PlanBook> lean_book_;
   PlanBook book_;
@@ -223,9 +241,13 @@ class EngineImpl final : public Engine {
 
 std::unique_ptr<Engine> Engine::Create(std::shared_ptr<Device> device,
                                        EngineOptions options) {
-  if (options.memory_bytes == 0 ||
-      options.memory_bytes > device->info().memory_bytes) {
-    options.memory_bytes = device->info().memory_bytes;
+  const DeviceInfo& info = device->info();
+  if (options.memory_bytes == 0) options.memory_bytes = info.memory_bytes;
+  if (options.memory_bytes > info.memory_bytes && !info.memory_is_assumed) {
+    spdlog::warn("--device-memory-bytes is {} MiB, and {} has only {} MiB",
+                 options.memory_bytes >> 20, info.name,
+                 info.memory_bytes >> 20);
+    options.memory_bytes = info.memory_bytes;
   }
   if (options.weight_cache_bytes == 0) {
     options.weight_cache_bytes = options.memory_bytes / 4;

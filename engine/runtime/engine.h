@@ -96,7 +96,8 @@ struct CandidateReport {
 };
 
 struct NodeReport {
-  // The best of each algorithm. The first is the chosen one.
+  // The best of each algorithm, and one that was dropped if it has any. The
+  // first is the chosen one.
   std::vector<CandidateReport> candidates;
 };
 
@@ -123,12 +124,13 @@ struct PermuteRequest {
 template <typename T>
 using Callback = std::function<void(T)>;
 
-// Thread-safe. No method blocks on the device or the compiler. Each callback
-// is called once, on any thread, and must not block. Destruction cancels what
-// is pending. An unknown algorithm, or a forced one that declines, gives
-// INVALID_ARGUMENT; a fault of the driver, INTERNAL. A run that finds too
-// little memory is tried alone, then with the leanest plan, before it gives
-// RESOURCE_EXHAUSTED.
+// Thread-safe. Only CheckDevice blocks on the device or the compiler. Each
+// callback is called once, on any thread, and must not block. Destruction
+// cancels what is pending. An unknown algorithm, or a forced one that declines,
+// gives INVALID_ARGUMENT. A plan that the driver cannot run right gives way to
+// the next, and FAILED_PRECONDITION says that none is left. Any other fault of
+// the driver is INTERNAL. A run that finds too little memory is tried alone,
+// then with the leanest plan, before it gives RESOURCE_EXHAUSTED.
 class Engine {
  public:
   static std::unique_ptr<Engine> Create(std::shared_ptr<Device> device,
@@ -144,7 +146,12 @@ class Engine {
   virtual absl::StatusOr<std::shared_ptr<void>> Pin(
       std::span<std::byte> memory) = 0;
 
-  // Compiles and prepares enough that any input shape is answered at once.
+  // Waits until some plan gives the right answer to a small layer.
+  // FAILED_PRECONDITION if the best plan of no algorithm does.
+  virtual absl::Status CheckDevice() = 0;
+
+  // Compiles, checks and prepares enough that any input shape is answered at
+  // once.
   virtual void Warm(std::shared_ptr<const Model> model,
                     Callback<absl::Status> done) = 0;
   virtual void Run(RunRequest request,

@@ -8,20 +8,6 @@
 namespace convd {
 namespace {
 
-std::vector<const Dispatch*> DispatchesOf(const Plan& plan) {
-  std::vector<const Dispatch*> dispatches;
-  const auto add = [&](const Program& program) {
-    for (const Step& step : program.steps) {
-      if (const auto* dispatch = std::get_if<Dispatch>(&step)) {
-        dispatches.push_back(dispatch);
-      }
-    }
-  };
-  add(plan);
-  std::ranges::for_each(plan.preparations, add);
-  return dispatches;
-}
-
 absl::Status CompileInto(CompiledProgram& compiled, const Program& program,
                          KernelCache& kernels) {
   compiled.program = program;

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <future>
 #include <utility>
 
 #include "common/scheduling.h"
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
+#include "spdlog/spdlog.h"
 
 namespace convd {
 namespace {
@@ -290,13 +292,27 @@ void Executor::QueueSlices() {
     device_.UseLane(next->lane);
     next->status = next->task->QueueSlice(device_);
     auto event = device_.Mark(false);
-    next->status.Update(event.status());
     if (event.ok()) {
       ++next->slices_in_flight;
       in_flight_.push_back(
           {&*next, *std::move(event), next->task->slice_us(), queued});
+    } else {
+      FailUnwaited(*next, event.status());
     }
   }
+}
+
+void Executor::FailUnwaited(Active& active, const absl::Status& failure) {
+  device_.UseLane(active.lane);
+  if (const absl::Status drained = device_.Drain(); !drained.ok()) {
+    // Once the job ends its memory goes to another request, and only the end of
+    // this process keeps a queued download from writing there.
+    spdlog::critical("the device is lost: {}; {}", failure.message(),
+                     drained.message());
+    std::_Exit(EXIT_FAILURE);
+  }
+  // It replaces a refused launch, which was then no fault of the kernel.
+  active.status = failure;
 }
 
 bool Executor::AwaitArrival(const Slice& slice) {
@@ -323,7 +339,9 @@ bool Executor::AwaitArrival(const Slice& slice) {
 void Executor::FinishSlice() {
   const Slice& slice = in_flight_.front();
   Active& owner = *slice.owner;
-  owner.status.Update(slice.event->Wait());
+  if (const absl::Status status = slice.event->Wait(); !status.ok()) {
+    FailUnwaited(owner, status);
+  }
   const Clock::time_point start = std::max(slice.queued, last_finish_);
   last_finish_ = Clock::now();
   if (JobTimes* times = owner.job.times.get(); times && owner.status.ok()) {

@@ -112,6 +112,8 @@ class Executor {
   // Whether its next slice and one in flight would spoil a timing.
   bool WouldDisturb(const Active& active) const;
   void QueueSlices();
+  // Fails a job whose queued work could not be waited for by an event.
+  void FailUnwaited(Active& active, const absl::Status& failure);
   // True if a job arrives, and can be queued, before `slice` is done.
   bool AwaitArrival(const Slice& slice);
   void FinishSlice();

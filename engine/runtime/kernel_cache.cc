@@ -7,14 +7,26 @@
 #include "absl/strings/str_cat.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
+#include "engine/runtime/crash_note.h"
 #include "engine/source/source.h"
 
 namespace convd {
 namespace {
 
 constexpr size_t kMaxKernels = 4096;
+// A kernel's file is one of these, and then the driver's binary if it has one.
+constexpr char kChecked = '+';
+constexpr char kUnchecked = '?';
+
+bool IsDone(const std::shared_future<KernelCache::Result>& kernel) {
+  return kernel.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
 
 }  // namespace
+
+std::string KernelSetupDigest(const DeviceInfo& device) {
+  return Sha256Hex(device.name + device.driver + AllKernelText());
+}
 
 KernelCache::KernelCache(Device& device, std::filesystem::path folder,
                          int64_t folder_bytes)
@@ -27,18 +39,26 @@ std::shared_future<KernelCache::Result> KernelCache::Get(
     const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
   const std::scoped_lock lock(mutex_);
-  if (const auto* known = kernels_.Find(key)) return *known;
+  if (const auto* known = kernels_.Find(key)) return known->kernel;
   const auto promise = std::make_shared<std::promise<Result>>();
   std::shared_future<Result> future = promise->get_future();
-  kernels_.Put(key, future);
+  kernels_.Put(key, {future});
   kernels_.ShrinkTo(kMaxKernels);
   compilers_.Post([this, key, dispatch, promise] {
     std::unique_lock lock(mutex_);
     const auto start = running_.insert(Clock::now());
     lock.unlock();
-    Result result = Build(KernelSource(dispatch, device_.info().backend));
+    const CrashNote note(
+        DropRecord(
+            absl::StrCat(dispatch.name(), " crashed the driver's compiler"),
+            {key}),
+        CrashNote::Scope::kThisThread);
+    bool checked = false;
+    Result result =
+        Build(KernelSource(dispatch, device_.info().backend), checked);
     lock.lock();
     running_.erase(start);
+    if (Entry* entry = kernels_.Find(key)) entry->checked = checked;
     if (!result.ok()) {
       kernels_.Erase(key);
       result = absl::Status(
@@ -55,8 +75,27 @@ bool KernelCache::IsReady(const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
   const std::scoped_lock lock(mutex_);
   const auto* known = kernels_.Find(key);
-  return known != nullptr &&
-         known->wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return known != nullptr && IsDone(known->kernel);
+}
+
+bool KernelCache::IsChecked(const Dispatch& dispatch) {
+  const std::string key = KernelKey(dispatch);
+  const std::scoped_lock lock(mutex_);
+  const auto* known = kernels_.Find(key);
+  return known != nullptr && known->checked;
+}
+
+void KernelCache::MarkChecked(const Dispatch& dispatch) {
+  const std::string key = KernelKey(dispatch);
+  {
+    const std::scoped_lock lock(mutex_);
+    Entry* known = kernels_.Find(key);
+    if (known == nullptr || std::exchange(known->checked, true)) return;
+  }
+  if (folder_.empty()) return;
+  const auto file = FileOf(KernelSource(dispatch, device_.info().backend));
+  std::string content = ReadCacheFile(file).value_or("");
+  WriteCacheFile(file, content.replace(0, 1, 1, kChecked), folder_bytes_);
 }
 
 std::chrono::duration<double> KernelCache::Stall() const {
@@ -65,24 +104,32 @@ std::chrono::duration<double> KernelCache::Stall() const {
                           : Clock::now() - *running_.begin();
 }
 
-KernelCache::Result KernelCache::Build(const std::string& source) {
-  if (stopped_) return absl::CancelledError("the engine is stopping");
+std::filesystem::path KernelCache::FileOf(const std::string& source) const {
   const DeviceInfo& info = device_.info();
-  const std::filesystem::path file =
-      folder_ / Sha256Hex(absl::StrCat(info.name, info.driver, source));
-  if (const auto binary =
-          folder_.empty() ? std::nullopt : ReadCacheFile(file)) {
-    if (auto kernel = device_.Load(*binary); kernel.ok()) {
+  return folder_ / Sha256Hex(absl::StrCat(info.name, info.driver, source));
+}
+
+KernelCache::Result KernelCache::Build(const std::string& source,
+                                       bool& checked) {
+  if (stopped_) return absl::CancelledError("the engine is stopping");
+  const std::filesystem::path file = FileOf(source);
+  const std::string stored =
+      folder_.empty() ? "" : ReadCacheFile(file).value_or("");
+  checked = stored.starts_with(kChecked);
+  if (stored.size() > 1) {
+    if (auto kernel = device_.Load(stored.substr(1)); kernel.ok()) {
       (*kernel)->TakeBinary();
       return *std::move(kernel);
     }
+    checked = false;  // The driver has changed, though its version has not.
   }
   ++compiles_;
   ASSIGN_OR_RETURN(std::shared_ptr<DeviceKernel> kernel,
                    device_.Compile(source));
   const std::string binary = kernel->TakeBinary();
   if (!folder_.empty() && !binary.empty()) {
-    WriteCacheFile(file, binary, folder_bytes_);
+    WriteCacheFile(file, (checked ? kChecked : kUnchecked) + binary,
+                   folder_bytes_);
   }
   return kernel;
 }

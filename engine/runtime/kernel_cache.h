@@ -1,4 +1,5 @@
-// Compiled kernels, in memory and on disk. Thread-safe.
+// Compiled kernels, in memory and on disk, each with whether it has given the
+// right answer to a known problem: see checker.h. Thread-safe.
 #ifndef CONVD_ENGINE_RUNTIME_KERNEL_CACHE_H_
 #define CONVD_ENGINE_RUNTIME_KERNEL_CACHE_H_
 
@@ -18,6 +19,9 @@
 
 namespace convd {
 
+// Changes with the device, its driver or any kernel's source.
+std::string KernelSetupDigest(const DeviceInfo& device);
+
 class KernelCache {
  public:
   using Result = absl::StatusOr<std::shared_ptr<DeviceKernel>>;
@@ -30,6 +34,10 @@ class KernelCache {
   std::shared_future<Result> Get(const Dispatch& dispatch);
   bool IsReady(const Dispatch& dispatch);
 
+  // Whether it is compiled and has passed its check, now or in an earlier run.
+  bool IsChecked(const Dispatch& dispatch);
+  void MarkChecked(const Dispatch& dispatch);
+
   // Compiles that have not begun end as CANCELLED.
   void Stop() { stopped_ = true; }
   int64_t compiles() const { return compiles_; }
@@ -39,7 +47,14 @@ class KernelCache {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Result Build(const std::string& source);
+  struct Entry {
+    std::shared_future<Result> kernel;
+    bool checked = false;
+  };
+
+  std::filesystem::path FileOf(const std::string& source) const;
+  // Sets `checked` if the kernel's file says so.
+  Result Build(const std::string& source, bool& checked);
 
   Device& device_;
   const std::filesystem::path folder_;
@@ -48,7 +63,7 @@ class KernelCache {
   std::atomic<bool> stopped_ = false;
   mutable std::mutex mutex_;
   std::multiset<Clock::time_point> running_;
-  LruMap<std::shared_future<Result>> kernels_;
+  LruMap<Entry> kernels_;
   WorkerPool compilers_;
 };
 

@@ -38,11 +38,13 @@ double FloorUs(const Plan& plan, const DeviceSpeed& speed) {
 }  // namespace
 
 PlanBook::PlanBook(const Planner& planner, KernelCache& kernels,
-                   TuningTable& table, Executor& executor, bool improve)
+                   TuningTable& table, Executor& executor, Checker& checker,
+                   bool improve)
     : planner_(planner),
       kernels_(kernels),
       table_(table),
       executor_(executor),
+      checker_(checker),
       improve_(improve) {}
 
 PlanBook::~PlanBook() {
@@ -59,8 +61,8 @@ void PlanBook::Find(Query query, Callback<absl::StatusOr<Entry>> done) {
     last_request_ = Clock::now();
     if (const Entry* known = entries_.Find(key)) entry = *known;
   }
-  if (entry && (entry->tuned || !query.tune) &&
-      !(entry->stopgap && query.no_stopgap)) {
+  if (entry && entry->blocklist_version == checker_.blocklist().version() &&
+      (entry->tuned || !query.tune) && !(entry->stopgap && query.no_stopgap)) {
     if (improve_) Improve(std::move(query), *entry);
     done(entry);
   } else if (query.tune) {
@@ -80,26 +82,49 @@ void PlanBook::Find(Query query, Callback<absl::StatusOr<Entry>> done) {
   }
 }
 
+absl::StatusOr<Choice> PlanBook::ChooseFor(const Query& query, bool quickest) {
+  ASSIGN_OR_RETURN(Choice choice,
+                   Choose(query.model->graph, query.inputs, planner_, table_,
+                          checker_.blocklist()));
+  if (quickest && improve_ && !query.no_stopgap)
+    PreferChecked(choice, checker_);
+  return choice;
+}
+
 void PlanBook::PlanNew(const Query& query,
                        const Callback<absl::StatusOr<Entry>>& done) {
-  absl::StatusOr<Choice> choice =
-      Choose(query.model->graph, query.inputs, planner_, table_);
+  absl::StatusOr<Choice> choice = ChooseFor(query, true);
   if (!choice.ok()) return done(choice.status());
-  const bool stopgap =
-      improve_ && !query.no_stopgap && PreferCompiled(*choice, kernels_);
-  const bool compiled = choice->compiled(kernels_);
-  auto finish = [this, query, done, stopgap, choice = *std::move(choice)] {
-    const absl::StatusOr<Entry> entry = Build(query, choice, stopgap);
+  const bool checked = choice->IsChecked(checker_);
+  auto finish = [this, query, done, choice = *std::move(choice)] {
+    absl::StatusOr<Entry> entry = Build(query, choice);
+    if (absl::IsAborted(entry.status())) entry = BuildQuickest(query);
     if (entry.ok()) Store(query, *entry);
     done(entry);
   };
-  compiled ? finish() : compiling_.Post(std::move(finish));
+  checked ? finish() : compiling_.Post(std::move(finish));
+}
+
+absl::StatusOr<PlanBook::Entry> PlanBook::BuildQuickest(const Query& query) {
+  Entry entry;
+  RETURN_IF_ERROR(checker_.UntilNoneIsDropped([&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const Choice choice, ChooseFor(query, true));
+    ASSIGN_OR_RETURN(entry, Build(query, choice));
+    return absl::OkStatus();
+  }));
+  return entry;
 }
 
 absl::StatusOr<PlanBook::Entry> PlanBook::Build(const Query& query,
-                                                const Choice& choice,
-                                                bool stopgap) {
-  ASSIGN_OR_RETURN(const Plan plan, choice.Linked(planner_.device()));
+                                                const Choice& choice) {
+  ASSIGN_OR_RETURN(const Plan plan,
+                   choice.Linked(planner_.device(), checker_.blocklist()));
+  // The planner has already passed over the layers' dropped plans.
+  if (!checker_.IsChecked(plan) ||
+      checker_.blocklist().ReasonFor(choice.lowered.operators)) {
+    StartCompiling(plan, kernels_);
+    RETURN_IF_ERROR(choice.Check(checker_));
+  }
   auto entry = std::make_shared<BookEntry>();
   ASSIGN_OR_RETURN(entry->executable,
                    Compile(plan, query.model.get(), kernels_));
@@ -111,7 +136,8 @@ absl::StatusOr<PlanBook::Entry> PlanBook::Build(const Query& query,
         choice.layers[index].plan.algorithm;
   }
   entry->floor_us = FloorUs(plan, planner_.device().speed);
-  entry->stopgap = stopgap;
+  entry->stopgap = choice.stopgap;
+  entry->blocklist_version = choice.blocklist_version;
   entry->tuned = choice.tuned();
   return entry;
 }
@@ -134,7 +160,7 @@ absl::Status PlanBook::TuneLayers(const Query& query, const Choice& choice,
       const LayerChoice& layer = choice.layers[pending[turn]];
       ASSIGN_OR_RETURN(const Ranking all, planner_.Rank(call.problem, ""));
       Tuner tuner({query.model, call.node, call.problem}, planner_.device(),
-                  kernels_, executor_, pace);
+                  kernels_, executor_, checker_, pace);
       ASSIGN_OR_RETURN(const Winner winner,
                        tuner.Tune(layer.ranking.Eligible(), all.plans));
       table_.Put(layer.tuning_key, winner);
@@ -154,18 +180,18 @@ absl::Status PlanBook::TuneLayers(const Query& query, const Choice& choice,
 absl::StatusOr<PlanBook::Entry> PlanBook::BuildBest(
     const Query& query, int at_once,
     const std::function<absl::Status()>& pace) {
-  const Graph& graph = query.model->graph;
-  ASSIGN_OR_RETURN(Choice choice,
-                   Choose(graph, query.inputs, planner_, table_));
-  if (query.tune) {
-    RETURN_IF_ERROR(TuneLayers(query, choice, at_once, pace));
-    ASSIGN_OR_RETURN(choice, Choose(graph, query.inputs, planner_, table_));
-    choice.specialized = true;
-  }
-  ASSIGN_OR_RETURN(Entry entry, Build(query, choice, false));
-  // So that the switch costs no request a preparation.
-  RETURN_IF_ERROR(
-      executor_.SubmitAndWait({entry->executable, query.model}).status());
+  Entry entry;
+  RETURN_IF_ERROR(checker_.UntilNoneIsDropped([&]() -> absl::Status {
+    ASSIGN_OR_RETURN(Choice choice, ChooseFor(query, false));
+    if (query.tune) {
+      RETURN_IF_ERROR(TuneLayers(query, choice, at_once, pace));
+      ASSIGN_OR_RETURN(choice, ChooseFor(query, false));
+      choice.specialized = true;
+    }
+    ASSIGN_OR_RETURN(entry, Build(query, choice));
+    // So that the switch costs no request a preparation.
+    return executor_.SubmitAndWait({entry->executable, query.model}).status();
+  }));
   Store(query, entry);
   return entry;
 }
@@ -174,7 +200,10 @@ void PlanBook::Store(const Query& query, const Entry& entry) {
   const std::string key = KeyOf(query);
   const std::scoped_lock lock(mutex_);
   const Entry* known = entries_.Find(key);
-  if (known != nullptr && (*known)->tuned) return;
+  if (known != nullptr && (*known)->tuned &&
+      (*known)->blocklist_version >= entry->blocklist_version) {
+    return;
+  }
   entries_.Put(key, entry);
   entries_.ShrinkTo(kMaxEntries);
 }

@@ -23,6 +23,7 @@ struct BookEntry {
   double floor_us = 0;
   bool stopgap = false;  // Chosen because it needed no compile.
   bool tuned = false;
+  int64_t blocklist_version = 0;  // At a later one, the shape is planned anew.
   mutable std::atomic<int64_t> uses = 0;
 };
 
@@ -41,7 +42,7 @@ class PlanBook {
   // Without `improve`, nothing happens in the background, and so a first
   // request waits for the best plan to compile.
   PlanBook(const Planner& planner, KernelCache& kernels, TuningTable& table,
-           Executor& executor, bool improve);
+           Executor& executor, Checker& checker, bool improve);
   PlanBook(const PlanBook&) = delete;
   PlanBook& operator=(const PlanBook&) = delete;
   ~PlanBook();
@@ -54,10 +55,13 @@ class PlanBook {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // With `quickest`, a stopgap may take the place of plans that need a compile.
+  absl::StatusOr<Choice> ChooseFor(const Query& query, bool quickest);
   void PlanNew(const Query& query, const Callback<absl::StatusOr<Entry>>& done);
-  // These wait for the compiler, and for the device if they tune.
-  absl::StatusOr<Entry> Build(const Query& query, const Choice& choice,
-                              bool stopgap);
+  // These wait for the compiler and the device. Build gives ABORTED if a check
+  // dropped one of the plans, and the others then choose again.
+  absl::StatusOr<Entry> Build(const Query& query, const Choice& choice);
+  absl::StatusOr<Entry> BuildQuickest(const Query& query);
   // It tunes up to `at_once` layers at a time.
   absl::StatusOr<Entry> BuildBest(const Query& query, int at_once,
                                   const std::function<absl::Status()>& pace);
@@ -71,6 +75,7 @@ class PlanBook {
   KernelCache& kernels_;
   TuningTable& table_;
   Executor& executor_;
+  Checker& checker_;
   const bool improve_;
   std::atomic<int64_t> tunings_ = 0;
 

@@ -3,11 +3,16 @@
 #include <numeric>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
+#include "engine/source/source.h"
 
 namespace convd {
 namespace {
+
+constexpr std::string_view kRefusedKernel = "convd/refused-kernel";
 
 // The device copies rows; further axes repeat that.
 absl::Status QueueCopy(Device& device, DeviceBuffer& from, DeviceBuffer& to,
@@ -35,6 +40,11 @@ Schedule OnePass(const Program& program) {
   return schedule;
 }
 
+std::optional<std::string> RefusedKernel(const absl::Status& status) {
+  const auto key = status.GetPayload(kRefusedKernel);
+  return key ? std::optional(std::string(*key)) : std::nullopt;
+}
+
 absl::Status Task::QueueStep(Device& device, int index) {
   const Step& step = compiled_.program.steps[index];
   if (const auto* copy = std::get_if<Copy>(&step)) {
@@ -47,9 +57,14 @@ absl::Status Task::QueueStep(Device& device, int index) {
   for (const Binding& binding : dispatch.bindings) {
     bound.push_back(buffers_[binding.buffer].device.get());
   }
-  return device.Run({compiled_.kernels[index].get(), bound,
-                     compiled_.arguments[index], dispatch.group_size,
-                     dispatch.groups});
+  absl::Status status = device.Run({compiled_.kernels[index].get(), bound,
+                                    compiled_.arguments[index],
+                                    dispatch.group_size, dispatch.groups});
+  if (!absl::IsInternal(status)) return status;
+  status = absl::InternalError(
+      absl::StrCat(dispatch.name(), " failed to launch: ", status.message()));
+  status.SetPayload(kRefusedKernel, absl::Cord(KernelKey(dispatch)));
+  return status;
 }
 
 absl::Status Task::QueueSlice(Device& device) {

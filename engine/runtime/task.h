@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engine/runtime/device_memory.h"
@@ -17,6 +19,10 @@ using Schedule = std::vector<int>;
 inline constexpr int kTimestamp = -1;
 
 Schedule OnePass(const Program& program);
+
+// The KernelKey of the kernel whose launch the driver refused, if that is what
+// `status` reports. The device has gone on working.
+std::optional<std::string> RefusedKernel(const absl::Status& status);
 
 using Pieces = std::vector<std::span<const std::byte>>;
 

@@ -32,6 +32,12 @@ bool IsPlain(const Step& step) {
 
 }  // namespace
 
+Plan Tuner::Timed::plan() const {
+  Plan plan = *generic;
+  if (specialized) plan.Specialize();
+  return plan;
+}
+
 absl::StatusOr<Job> Tuner::JobFor(Plan trial) {
   trial.UseConstantsOf(subject_.node);
   SliceGrids(trial, device_);
@@ -60,14 +66,24 @@ absl::StatusOr<std::vector<double>> Tuner::Time(const Plan& candidate,
   return stopwatch.Read(timestamps);
 }
 
+absl::StatusOr<const Plan*> Tuner::ReferenceFor(
+    const Plan& candidate, std::span<const Plan> references) {
+  for (const Plan& plan : references) {
+    if (plan.algorithm == candidate.algorithm ||
+        !std::ranges::all_of(plan.steps, IsPlain))
+      continue;
+    const absl::Status status =
+        checker_.CheckLayer(subject_.problem, plan, false);
+    if (status.ok()) return &plan;
+    if (!absl::IsAborted(status)) return status;
+  }
+  return nullptr;
+}
+
 absl::StatusOr<bool> Tuner::Agrees(const Plan& candidate,
                                    std::span<const Plan> references) {
-  const auto reference =
-      std::ranges::find_if(references, [&](const Plan& plan) {
-        return plan.algorithm != candidate.algorithm &&
-               std::ranges::all_of(plan.steps, IsPlain);
-      });
-  if (reference == references.end()) return false;
+  ASSIGN_OR_RETURN(const Plan* reference, ReferenceFor(candidate, references));
+  if (reference == nullptr) return false;
   ASSIGN_OR_RETURN(
       Job job, JobFor(CheckingTrial(subject_.problem, candidate, *reference)));
   const Program& program = job.executable->program;
@@ -78,19 +94,28 @@ absl::StatusOr<bool> Tuner::Agrees(const Plan& candidate,
   return TrialPassed(subject_.problem, result);
 }
 
+absl::StatusOr<double> Tuner::CheckAndTime(const Timed& trial) {
+  RETURN_IF_ERROR(pace_());
+  RETURN_IF_ERROR(
+      checker_.CheckLayer(subject_.problem, *trial.generic, trial.specialized));
+  const auto us = Time(trial.plan(), false);
+  RETURN_IF_ERROR(checker_.DropIfRefused(us.status()));
+  return us->front();
+}
+
 absl::Status Tuner::TimeAll(std::vector<Timed> trials,
                             std::vector<Timed>& timed) {
   RETURN_IF_ERROR(pace_());
-  for (const Timed& trial : trials) StartCompiling(trial.plan, kernels_);
+  for (const Timed& trial : trials) StartCompiling(trial.plan(), kernels_);
   for (Timed& trial : trials) {
-    const auto us = Time(trial.plan, false);
+    const absl::StatusOr<double> us = CheckAndTime(trial);
     if (absl::IsCancelled(us.status())) return us.status();
     if (us.ok()) {
-      trial.us = us->front();
-      timed.push_back(std::move(trial));
-    } else {
-      spdlog::warn("tuning leaves out {} ({}): {}", trial.plan.algorithm,
-                   trial.plan.variant, us.status().message());
+      trial.us = *us;
+      timed.push_back(trial);
+    } else if (!absl::IsAborted(us.status())) {  // The checker logs those.
+      spdlog::warn("tuning leaves out {} ({}): {}", trial.generic->algorithm,
+                   trial.generic->variant, us.status().message());
     }
   }
   std::ranges::stable_sort(timed, {}, &Timed::us);
@@ -110,21 +135,33 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
     const bool first = tried[plan.algorithm]++ == 0;
     if (std::ssize(trials) < (device_.is_gpu ? kGpuTrials : kCpuTrials) ||
         (first && device_.is_gpu)) {
-      trials.push_back({plan});
+      trials.push_back({&plan});
     }
   }
   std::vector<Timed> timed;
   RETURN_IF_ERROR(TimeAll(std::exchange(trials, {}), timed));
   if (!timed.empty() &&
       timed[0].us > kLeastSpecializedLaunches * device_.speed.launch_us) {
-    trials.emplace_back(timed[0].plan, true).plan.Specialize();
+    trials.push_back({timed[0].generic, true});
   }
   RETURN_IF_ERROR(TimeAll(std::move(trials), timed));
-  for (const auto& [plan, specialized, us] : timed) {
-    ASSIGN_OR_RETURN(const bool agrees, Agrees(plan, references));
-    if (agrees) return Winner{plan.algorithm, plan.variant, specialized, us};
+  for (const Timed& trial : timed) {
+    const Plan& plan = *trial.generic;
+    ASSIGN_OR_RETURN(const bool agrees, Agrees(trial.plan(), references));
+    if (agrees)
+      return Winner{plan.algorithm, plan.variant, trial.specialized, trial.us};
+    // The cause may be the reference, or weights on which the two round apart.
+    // So the plan is dropped only if it also fails on known data.
+    const absl::Status status =
+        checker_.CheckAtFullSize(subject_.problem, plan, trial.specialized);
+    if (absl::IsAborted(status)) continue;
+    RETURN_IF_ERROR(status);
     spdlog::warn("tuning leaves out {} ({}): its result differs",
                  plan.algorithm, plan.variant);
+  }
+  // Other candidates take the place of those that were dropped.
+  if (checker_.blocklist().ReasonFor(candidates[0])) {
+    return absl::AbortedError("the best candidates were dropped");
   }
   return absl::FailedPreconditionError(
       "no candidate could be both timed and checked on this device");

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "common/problem.h"
-#include "engine/runtime/executor.h"
+#include "engine/runtime/checker.h"
 #include "engine/runtime/tuning_table.h"
 
 namespace convd {
@@ -24,15 +24,18 @@ class Tuner {
   // `pace` is called before each use of the device: it may wait, or end the
   // tuning with an error.
   Tuner(Subject subject, const DeviceInfo& device, KernelCache& kernels,
-        Executor& executor, std::function<absl::Status()> pace)
+        Executor& executor, Checker& checker,
+        std::function<absl::Status()> pace)
       : subject_(std::move(subject)),
         device_(device),
         kernels_(kernels),
         executor_(executor),
+        checker_(checker),
         pace_(std::move(pace)) {}
 
-  // `candidates` come best estimate first. A winner must agree with the first
-  // of `references` that is portable and of another algorithm.
+  // `candidates` come best estimate first. A winner must pass the checker, and
+  // agree on the layer's own weights with the first of `references` that passes
+  // it too, is portable and is of another algorithm.
   absl::StatusOr<Winner> Tune(std::span<const Plan> candidates,
                               std::span<const Plan> references);
 
@@ -44,11 +47,17 @@ class Tuner {
 
  private:
   struct Timed {
-    Plan plan;
+    const Plan* generic = nullptr;
     bool specialized = false;
     double us = 0;
+
+    Plan plan() const;
   };
 
+  // Null if there is none.
+  absl::StatusOr<const Plan*> ReferenceFor(const Plan& candidate,
+                                           std::span<const Plan> references);
+  absl::StatusOr<double> CheckAndTime(const Timed& trial);
   // Adds those that run to `timed`, and sorts it.
   absl::Status TimeAll(std::vector<Timed> trials, std::vector<Timed>& timed);
   absl::StatusOr<Job> JobFor(Plan trial);
@@ -57,6 +66,7 @@ class Tuner {
   const DeviceInfo& device_;
   KernelCache& kernels_;
   Executor& executor_;
+  Checker& checker_;
   const std::function<absl::Status()> pace_;
 };
 

@@ -5,9 +5,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/sha256.h"
 #include "engine/runtime/cache_file.h"
-#include "engine/source/source.h"
+#include "engine/runtime/kernel_cache.h"
 
 namespace convd {
 namespace {
@@ -19,7 +18,7 @@ constexpr size_t kMaxWinners = 10'000;
 TuningTable::TuningTable(const DeviceInfo& device,
                          const std::filesystem::path& folder) {
   if (folder.empty()) return;
-  file_ = folder / Sha256Hex(device.name + device.driver + AllKernelText());
+  file_ = folder / KernelSetupDigest(device);
   MergeFile();
 }
 

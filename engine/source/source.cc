@@ -19,6 +19,10 @@ constexpr std::array<std::string_view, 3> kWordTypes = {"uint", "uvec2",
 constexpr std::array<std::string_view, 3> kFloatTypes = {"float", "vec2",
                                                          "vec4"};
 
+std::string_view TypeOf(const LocalArray& array) {
+  return (array.is_uint ? kWordTypes : kFloatTypes)[array.words / 2];
+}
+
 std::string_view FileText(std::string_view path) {
   const auto files = EmbeddedFiles();
   const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
@@ -67,7 +71,7 @@ Frame OpenClFrame(const Dispatch& dispatch) {
     absl::StrAppend(&names, binding.name, ", ");
   }
   for (const LocalArray& array : dispatch.locals) {
-    const std::string_view type = kFloatTypes[array.words / 2];
+    const std::string_view type = TypeOf(array);
     absl::StrAppend(&arrays, "local ", type, "* ", array.name, ", ");
     absl::StrAppend(&declarations, "  local ", type, " ", array.name, "[",
                     array.count, "];\n");
@@ -98,8 +102,8 @@ Frame GlesFrame(const Dispatch& dispatch) {
     ++index;
   }
   for (const LocalArray& array : dispatch.locals) {
-    absl::StrAppend(&head, "shared ", kFloatTypes[array.words / 2], " ",
-                    array.name, "[", array.count, "];\n");
+    absl::StrAppend(&head, "shared ", TypeOf(array), " ", array.name, "[",
+                    array.count, "];\n");
   }
   return {.head = head, .tail = "void main() { Main(PASS); }\n"};
 }

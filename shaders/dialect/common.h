@@ -24,14 +24,12 @@ FUNCTION int Rest(int n, int divisor) {
   return TO_INT(TO_UINT(n) % TO_UINT(divisor));
 }
 
-// By the bits, since GLSL compilers may assume that no value is NaN.
-FUNCTION bool IsNan(float x) {
-  return (FLOAT_BITS(x) & 0x7fffffffu) > 0x7f800000u;
-}
+// The bits of |x|. They sort as magnitudes do, with NaN above infinity.
+FUNCTION uint MagnitudeBits(float x) { return FLOAT_BITS(x) & 0x7fffffffu; }
 
-FUNCTION bool IsFinite(float x) {
-  return (FLOAT_BITS(x) & 0x7fffffffu) < 0x7f800000u;
-}
+// By the bits, since GLSL compilers may assume that no value is NaN.
+FUNCTION bool IsNan(float x) { return MagnitudeBits(x) > 0x7f800000u; }
+FUNCTION bool IsFinite(float x) { return MagnitudeBits(x) < 0x7f800000u; }
 
 // Element `index` of a tensor of `type` lies in this word of it.
 FUNCTION int WordOf(int index, int type) {

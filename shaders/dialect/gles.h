@@ -14,6 +14,7 @@ precision highp int;
 #define GROUP_ID (int(gl_WorkGroupID.x) + ARGUMENT(0))
 #define LOCAL_ID int(gl_LocalInvocationID.x)
 #define BARRIER() barrier()  // It orders shared memory too.
+#define LOCAL_MAX(cell, value) atomicMax(cell, value)
 
 #define VEC2(x, y) vec2(x, y)
 #define VEC4(x, y, z, w) vec4(x, y, z, w)

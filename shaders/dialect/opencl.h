@@ -5,7 +5,15 @@ typedef int4 ivec4;
 typedef uint2 uvec2;
 typedef uint4 uvec4;
 
+// NVIDIA's compiler is made to inline for speed, and PoCL 3 because it otherwise
+// miscompiles functions that use local memory. Mesa must not be: version 25 then
+// miscompiles our kernels, and its AMD compiler spills kilobytes of registers.
+#if defined(__NV_CL_C_VERSION) || defined(__NVPTX__) || \
+    defined(POCL_DEVICE_ADDRESS_BITS)
 #define FUNCTION static inline __attribute__((always_inline))
+#else
+#define FUNCTION static inline
+#endif
 #define STRUCT(name)       \
   typedef struct name name; \
   struct name
@@ -17,6 +25,8 @@ typedef uint4 uvec4;
 #define GROUP_ID ((int)get_group_id(0) + ARGUMENT(0))
 #define LOCAL_ID ((int)get_local_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+// Atomically raises a uint in local memory to at least `value`.
+#define LOCAL_MAX(cell, value) atomic_max(&(cell), value)
 
 #define VEC2(x, y) ((vec2)(x, y))
 #define VEC4(x, y, z, w) ((vec4)(x, y, z, w))

@@ -41,8 +41,9 @@ FUNCTION Block OwnBlock(CONTEXT) {
 // The cells that a work item moves between a buffer and its registers: a few
 // of one column, `gap` rows apart.
 //
-// A source defines Load, and a sink Store. Both take two norms and return them
-// extended by the values moved: only those of the input and the output do so.
+// A source defines Load, and a sink Store. Both take the work item's record
+// (see repair/ledger.h) and return it extended by the values moved: only those
+// of the input and the output do so.
 STRUCT(Comb) {
   int row;
   int column;

@@ -3,7 +3,7 @@
 //
 // The norms are of all cells, and of the inner ones, which meet every tap.
 //
-//   DROPS_NAN  1 to load NaN as zero, and set spoiled[0]: see spread_nan.kernel.
+//   DROPS_NAN  1 to load NaN as zero, and record that: see sweep.kernel.
 
 #define COUNTS_INPUT 1
 
@@ -14,8 +14,8 @@ FUNCTION float LoadWithin(CONTEXT, Window window, Tap tap, int rows,
                    cell.index);
 }
 
-FUNCTION vec2 Load(CONTEXT, Block block, Comb comb, int count,
-                   ARRAY_REF(vec2, v, MAX_RADIX), vec2 norms) {
+FUNCTION vec4 Load(CONTEXT, Block block, Comb comb, int count,
+                   ARRAY_REF(vec2, v, MAX_RADIX), vec4 record) {
   Tile tile = TileAt(PASS, block.tile);
   Term term = TermAt(PASS, Divide(block.channel, BY_FAN_OUT));
   Window window = WindowAt(PASS, tile.batch, tile.z, tile.y, tile.x);
@@ -43,7 +43,7 @@ FUNCTION vec2 Load(CONTEXT, Block block, Comb comb, int count,
     dropped = dropped || IsNan(v[r].x) || IsNan(v[r].y);
     v[r] = VEC2(IsNan(v[r].x) ? 0.0f : v[r].x, IsNan(v[r].y) ? 0.0f : v[r].y);
   }
-  if (dropped) spoiled[0] = 1.0f;
+  if (dropped) record.w = 1.0f;
 #endif
 
   float peak = 0.0f;
@@ -53,12 +53,14 @@ FUNCTION vec2 Load(CONTEXT, Block block, Comb comb, int count,
   bool left = slab && Below(x, INNER_W);
   bool right = slab && Below(x + COLUMNS, INNER_W);
   vec2 fold = roots[FOLD_ROOTS + comb.column];
-  Tally tally = StartTally(norms, peak);
+  Tally tally = StartTally(record.xy, peak);
   FOR_EACH(r, count) {
     bool inner = Below(
         window.y + block.y + comb.row + r * comb.gap - INNER_FROM_H, INNER_H);
     tally = Count(Count(tally, v[r].x, inner && left), v[r].y, inner && right);
     v[r] = TimesConjugate(v[r], fold);
   }
-  return EndTally(tally);
+  record.xy = EndTally(tally);
+  record.z = max(record.z, peak);
+  return record;
 }

@@ -4,8 +4,8 @@
 //   src      [tile][group][TERMS][CELLS]
 //   weights  [group][FAN_OUT filters][TERMS][CELLS]
 
-FUNCTION vec2 Load(CONTEXT, Block block, Comb comb, int count,
-                   ARRAY_REF(vec2, v, MAX_RADIX), vec2 norms) {
+FUNCTION vec4 Load(CONTEXT, Block block, Comb comb, int count,
+                   ARRAY_REF(vec2, v, MAX_RADIX), vec4 record) {
   int first_plane = Divide(block.plane, BY_FAN_OUT) * TERMS;
   FOR_EACH(r, count) v[r] = VEC2(0.0f, 0.0f);
   NO_UNROLL for (int term = 0; term < TERMS; ++term) {
@@ -15,5 +15,5 @@ FUNCTION vec2 Load(CONTEXT, Block block, Comb comb, int count,
                              WeightAt(PASS, block.channel * TERMS + term, cell));
     }
   }
-  return norms;
+  return record;
 }

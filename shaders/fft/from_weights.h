@@ -20,8 +20,8 @@ FUNCTION float WeightOfCell(CONTEXT, Block block, int y, int x) {
                    row * FILTER_W + term.x + tap_x);
 }
 
-FUNCTION vec2 Load(CONTEXT, Block block, Comb comb, int count,
-                   ARRAY_REF(vec2, v, MAX_RADIX), vec2 norms) {
+FUNCTION vec4 Load(CONTEXT, Block block, Comb comb, int count,
+                   ARRAY_REF(vec2, v, MAX_RADIX), vec4 record) {
   // A rolled loop: this runs once, so compile time matters more than speed.
   NO_UNROLL for (int r = 0; r < count; ++r) {
     int y = block.y + comb.row + r * comb.gap;
@@ -30,5 +30,5 @@ FUNCTION vec2 Load(CONTEXT, Block block, Comb comb, int count,
     v[r] = TimesConjugate(pair / TO_FLOAT(CELLS),
                           roots[FOLD_ROOTS + comb.column]);
   }
-  return norms;
+  return record;
 }

@@ -12,8 +12,8 @@ FUNCTION int OutputOf(int cell, int keep, int multiplier, int shift,
   return index * keep == cell && index < count ? index : -1;
 }
 
-FUNCTION vec2 Store(CONTEXT, Block block, Comb comb, int count,
-                    ARRAY_REF(vec2, v, MAX_RADIX), vec2 norms) {
+FUNCTION vec4 Store(CONTEXT, Block block, Comb comb, int count,
+                    ARRAY_REF(vec2, v, MAX_RADIX), vec4 record) {
   Tile tile = TileAt(PASS, block.tile);
   int z = OutputOf(block.z, KEEP_D, BY_KEEP_D, tile.depth);
   int width = z < 0 ? 0 : tile.width;
@@ -28,10 +28,11 @@ FUNCTION vec2 Store(CONTEXT, Block block, Comb comb, int count,
   vec2 fold = roots[FOLD_ROOTS + comb.column];
   float peak = 0.0f;
   FOR_EACH(r, count) {
-    v[r] = Times(v[r], fold) + bias;
+    v[r] = Times(v[r], fold);
     peak = max(peak, max(ABS(v[r].x), ABS(v[r].y)));
+    v[r] += bias;
   }
-  Tally tally = StartTally(norms, peak);
+  Tally tally = StartTally(record.xy, peak + ABS(bias));
   FOR_EACH(r, count) {
     int row = block.y + comb.row + r * comb.gap;
     int y = OutputOf(row, KEEP_H, BY_KEEP_H, tile.height);
@@ -42,5 +43,7 @@ FUNCTION vec2 Store(CONTEXT, Block block, Comb comb, int count,
     if (keep_left) FinishOne(PASS, at + left * pitch, v[r].x);
     if (keep_right) FinishOne(PASS, at + right * pitch, v[r].y);
   }
-  return EndTally(tally);
+  record.xy = EndTally(tally);
+  record.z = max(record.z, peak);
+  return record;
 }

@@ -130,19 +130,3 @@ FUNCTION void Finish(CONTEXT, int split, int position, int group, int quad,
                 Transform(PASS, group * OUT_QUADS + quad, sum));
 #endif
 }
-
-// With GUARDED, a step only repairs: it writes at least the outputs whose tile
-// has a nonzero word in `flags`, [batch][depth][height][width] by tiles.
-FUNCTION bool Wanted(CONTEXT, int position) {
-#if GUARDED
-  int row = Divide(position, BY_OUT_W);
-  int plane = Divide(row, BY_OUT_H);
-  int batch = Divide(plane, BY_OUT_D);
-  int z = Divide(plane - batch * OUT_D, BY_GUARD_TILE_D);
-  int y = Divide(row - plane * OUT_H, BY_GUARD_TILE_H);
-  int x = Divide(position - row * OUT_W, BY_GUARD_TILE_W);
-  return flags[((batch * GUARD_D + z) * GUARD_H + y) * GUARD_W + x] != 0u;
-#else
-  return true;
-#endif
-}

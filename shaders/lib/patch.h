@@ -64,10 +64,10 @@ FUNCTION Patch OwnPatch(CONTEXT) {
   own.wanted = split < SPLITS;
 #if GUARDED
   bool flagged = false;
-  UNROLL for (int i = 0; i < PATCH_SIZE; ++i) {
+  NO_UNROLL for (int i = 0; i < PATCH_SIZE && !flagged; ++i) {
     if (own.wanted && i / ITEM_W < own.rows && i % ITEM_W < own.columns) {
-      flagged = flagged ||
-                Wanted(PASS, own.position + i / ITEM_W * OUT_W + i % ITEM_W);
+      flagged = Wanted(PASS, own.position + i / ITEM_W * OUT_W + i % ITEM_W,
+                       own.group, own.quad);
     }
   }
   own.wanted = flagged;
@@ -88,6 +88,9 @@ FUNCTION void AddStep(CONTEXT, Patch own, int step,
                       ARRAY_REF(vec4, block, SUMS));
 
 FUNCTION void Main(CONTEXT) {
+#if GUARDED
+  if (!AnyWanted(PASS)) return;
+#endif
   Patch own = OwnPatch(PASS);
   if (!own.wanted) return;
   vec4 block[SUMS];

@@ -48,11 +48,12 @@ FUNCTION vec4 Combine(ARRAY_REF(vec4, parts, 8)) {
   return sqrt(squares) * scale;
 }
 
-// Lane by lane, the norm over the work group. Every work item must call it.
-FUNCTION vec4 CombineGroup(CONTEXT, vec4 own) {
+// Lane by lane, the norm over the group's first `items` work items. Every work
+// item must call it, with the same count.
+FUNCTION vec4 CombineGroup(CONTEXT, vec4 own, int items) {
   group_norms[LOCAL_ID] = own;
   BARRIER();
-  NO_UNROLL for (int left = GROUP_SIZE; left > 1; left = (left + 7) >> 3) {
+  NO_UNROLL for (int left = items; left > 1; left = (left + 7) >> 3) {
     int next = (left + 7) >> 3;
     if (LOCAL_ID < next) {
       vec4 parts[8];

@@ -15,7 +15,7 @@ STRUCT(Tile) {
   int x;
   int first;  // Its first point, among the transformed tiles.
   int pitch;  // From one point to the next.
-  int record;
+  int record;  // Among its sample's records of inputs, or of outputs.
 };
 
 FUNCTION Tile OwnTile(CONTEXT) {
@@ -23,7 +23,7 @@ FUNCTION Tile OwnTile(CONTEXT) {
   tile.batch = Divide(GROUP_ID, BY_SAMPLE_GROUPS);
   int group = GROUP_ID - tile.batch * SAMPLE_GROUPS;
   int item = group * GROUP_SIZE + LOCAL_ID;
-  tile.record = tile.batch * RECORDS + group;
+  tile.record = group;
   tile.exists = item < SAMPLE_TILES * CHANNELS;
 #if CHANNELS_LAST
   int index = Divide(item, BY_CHANNELS);

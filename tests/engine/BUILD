@@ -3,11 +3,14 @@
         name = source.removesuffix(".cc"),
         size = "large",
         srcs = [source],
+        data = ["//bench:layers.csv"],
         deps = [
             "//engine/runtime:engine",
             "//engine/runtime:tuner",
             "//engine/source",
+            "//shaders:embedded",
             "//tests/engine/support",
+            "@deps//:spdlog",
         ],
     )
     for source in glob(["*_test.cc"])

@@ -37,6 +37,21 @@ std::vector<Cell> AllCells() {
   return cells;
 }
 
+// The server's own checks must drop no plan that keeps the contract.
+void ExpectNoFalseAlarm(Rig& rig, const Example& example,
+                        const std::vector<Plan>& plans, const Plan& chosen) {
+  SCOPED_TRACE(example.spec());
+  Checker checker = rig.NewChecker();
+  for (const Plan& plan : plans) {
+    EXPECT_EQ(checker.CheckLayer(example.problem(), plan, false),
+              absl::OkStatus());
+    EXPECT_TRUE(checker.IsChecked(plan));
+  }
+  EXPECT_EQ(
+      checker.CheckAtFullSize(example.problem(), chosen, rig.info().is_gpu),
+      absl::OkStatus());
+}
+
 void CheckFamily(Rig& rig, const Family& family) {
   for (uint64_t member = 0; member < kMembers; ++member) {
     const Example example(RandomSpec(family, member));
@@ -44,8 +59,9 @@ void CheckFamily(Rig& rig, const Family& family) {
     if (member == 0) {
       Plan chosen = plans[family.seed / 100 % plans.size()];
       if (!rig.info().is_gpu) plans = {chosen};
-      if (rig.info().is_gpu) plans.emplace_back(chosen).Specialize();
       for (const Plan& plan : plans) StartCompiling(plan, rig.kernels());
+      ExpectNoFalseAlarm(rig, example, plans, chosen);
+      if (rig.info().is_gpu) plans.emplace_back(chosen).Specialize();
     } else {
       // Preparations have few forms, so they may compile.
       std::erase_if(plans, [&](Plan plan) {

@@ -6,8 +6,10 @@
 #include <fstream>
 #include <iterator>
 #include <map>
+#include <regex>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "engine/source/source.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/rig.h"
@@ -41,24 +43,24 @@ std::string Read(const std::string& path) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-// Returns the assembler's report.
-std::string Assemble(const Dispatch& dispatch, const std::string& name) {
+// Returns the assembler's report, for the GPUs of compute capability `gpu`.
+std::string Assemble(const Dispatch& dispatch, int gpu,
+                     const std::string& name) {
   const std::string stem = ::testing::TempDir() + name;
   const auto run = [&](const std::string& command) {
     const std::string line = absl::StrCat(command, " >", stem, ".log 2>&1");
     EXPECT_EQ(std::system(line.c_str()), 0) << Read(stem + ".log");  // NOLINT
   };
-  const std::string target = absl::StrCat("sm_", dispatch.ptx_target);
   std::ofstream(stem + ".cl")
       << kBuiltins << KernelSource(dispatch, Backend::kOpenCl);
   run(absl::StrCat("clang -O2 -S -w -cl-std=CL1.2 -target nvptx64-nvidia-nvcl ",
                    "-mllvm -force-remove-attribute=noinline ",
                    "-mllvm -force-attribute=alwaysinline ",
-                   "-Xclang -target-feature -Xclang +ptx80 -march=", target,
-                   " ", stem, ".cl -o ", stem, ".ptx"));
+                   "-Xclang -target-feature -Xclang +ptx80 -march=sm_",
+                   dispatch.ptx_target, " ", stem, ".cl -o ", stem, ".ptx"));
   const std::string ptx = EnableHopper(Read(stem + ".ptx"));
   std::ofstream(stem + ".ptx") << ptx;
-  run(absl::StrCat("ptxas -v -arch ", target,
+  run(absl::StrCat("ptxas -v -arch sm_", gpu,
                    dispatch.ptx_target == 90 ? "a " : " ", stem, ".ptx -o ",
                    stem, ".cubin"));
   return Read(stem + ".log");
@@ -99,8 +101,8 @@ TEST_P(Ptx, EveryVariantAssembles) {
   for (int index = 0; const auto& [key, kernel] : kernels) {
     const auto& [variant, dispatch] = kernel;
     SCOPED_TRACE(variant);
-    const std::string report =
-        Assemble(dispatch, absl::StrCat(GetParam().first, index++));
+    const std::string report = Assemble(
+        dispatch, dispatch.ptx_target, absl::StrCat(GetParam().first, index++));
     EXPECT_THAT(report, HasSubstr("registers"));
     // The assembler would wait after each wgmma.
     EXPECT_THAT(report, Not(HasSubstr("serialized")));
@@ -127,6 +129,102 @@ INSTANTIATE_TEST_SUITE_P(
                                                .out_channels = 8,
                                                .type = DataType::kFloat16}}),
     [](const auto& test) { return test.param.first; });
+
+// The rows of bench/layers.csv, in NHWC.
+std::vector<Problem> BenchmarkLayers(DataType type, int64_t batch) {
+  std::vector<Problem> problems;
+  const std::string table = Read("bench/layers.csv");
+  for (const std::string_view line :
+       absl::StrSplit(table, '\n', absl::SkipEmpty())) {
+    const std::vector<std::string> fields = absl::StrSplit(line, ',');
+    if (fields[0] == "name") continue;
+    const auto number = [&](int column) { return std::stol(fields[column]); };
+    const bool same = fields[9] == "same";
+    const Dims pad = {0, same ? 0 : number(9), same ? 0 : number(9)};
+    // The example has one sample, so that its data is quick to make.
+    problems.push_back(Example({.groups = number(11),
+                                .in_channels = number(2) / number(11),
+                                .out_channels = number(5) / number(11),
+                                .input = {1, number(3), number(4)},
+                                .filter = {1, number(6), number(7)},
+                                .stride = {1, number(8), number(8)},
+                                .dilation = {1, number(10), number(10)},
+                                .before = pad,
+                                .after = pad,
+                                .same = same,
+                                .layout = Layout::kNhwc,
+                                .type = type,
+                                .symmetric = true})
+                           .problem());
+    problems.back().batch = batch;
+  }
+  return problems;
+}
+
+struct Gpu {
+  int compute_capability;
+  int compute_units;
+};
+
+using OtherGpus = ::testing::TestWithParam<Gpu>;
+
+TEST_P(OtherGpus, TheBenchmarkLayersGetPlansThatFit) {
+  constexpr int kLocalBytes = 48 << 10;
+  const auto [capability, units] = GetParam();
+  const DeviceInfo gpu = {.is_gpu = true,
+                          .ptx_target = capability,
+                          .limits = {.group_size = 1024,
+                                     .group_count = 1 << 30,
+                                     .local_bytes = kLocalBytes,
+                                     .bindings = 16,
+                                     .binding_bytes = 1 << 30},
+                          .speed = {units, 2e5 * units, 8e3 * units, 8}};
+  static const auto& problems =
+      *new std::vector{BenchmarkLayers(DataType::kFloat16, 1),
+                       BenchmarkLayers(DataType::kFloat16, 32),
+                       BenchmarkLayers(DataType::kFloat32, 1),
+                       BenchmarkLayers(DataType::kFloat32, 32),
+                       BenchmarkLayers(DataType::kInt8, 32)};
+  std::map<std::string, Dispatch> chosen;
+  for (const std::vector<Problem>& layers : problems) {
+    ASSERT_EQ(layers.size(), 24);
+    for (const Problem& problem : layers) {
+      const Plan best =
+          Planner(AllAlgorithms(), gpu).Rank(problem, "").value().plans[0];
+      for (const Dispatch* dispatch : DispatchesOf(best)) {
+        EXPECT_LT(dispatch->local_bytes(), kLocalBytes) << best.variant;
+        if (dispatch->ptx_target > 0)
+          chosen.emplace(KernelKey(*dispatch), *dispatch);
+      }
+      // 3x3, 64 to 64 channels. Turing's tensor cores lack the instructions.
+      if (&problem == &layers[1] && problem.type != DataType::kFloat32) {
+        EXPECT_EQ(best.variant.starts_with("mma"), capability >= 80)
+            << best.variant;
+      }
+    }
+  }
+  for (int index = 0; const auto& [key, dispatch] : chosen) {
+    const std::string report = Assemble(
+        dispatch, capability, absl::StrCat("sm_", capability, "_", index++));
+    std::smatch used;
+    ASSERT_TRUE(std::regex_search(
+        report, used, std::regex(R"(Used (\d+) registers.* (\d+) bytes smem)")))
+        << report;
+    EXPECT_LE(std::stoi(used[1]) * dispatch.group_size, 65536) << key;
+    // The driver's compiler adds 16 bytes, which Clang does not.
+    EXPECT_LE(std::stoi(used[2]) + 16, kLocalBytes) << key;
+  }
+}
+
+// T4, A100, RTX 3090, RTX 4090 and RTX 5090.
+INSTANTIATE_TEST_SUITE_P(All, OtherGpus,
+                         ::testing::Values(Gpu{75, 40}, Gpu{80, 108},
+                                           Gpu{86, 82}, Gpu{89, 128},
+                                           Gpu{120, 170}),
+                         [](const auto& test) {
+                           return absl::StrCat("sm_",
+                                               test.param.compute_capability);
+                         });
 
 }  // namespace
 }  // namespace convd::testing

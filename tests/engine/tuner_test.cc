@@ -12,7 +12,7 @@ class Tuning : public ::testing::Test {
  protected:
   absl::StatusOr<Winner> Tune(const std::vector<Plan>& candidates) {
     return Tuner({example_.model(), 0, example_.problem()}, rig_.info(),
-                 rig_.kernels(), rig_.executor(), absl::OkStatus)
+                 rig_.kernels(), rig_.executor(), checker_, absl::OkStatus)
         .Tune(candidates, plans_);
   }
 
@@ -32,6 +32,7 @@ class Tuning : public ::testing::Test {
   }
 
   Rig& rig_ = Rig::For("opencl");
+  Checker checker_ = rig_.NewChecker();
   const Example example_{{.in_channels = 32,
                           .out_channels = 8,
                           .input = {1, 40, 40},

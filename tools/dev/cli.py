@@ -71,6 +71,10 @@ def serve(args: list[str]) -> None:
 def _test_cxx(args: list[str]) -> None:
     env.ensure("clang")
     env.run(env.bazel("test", *(args or ["//..."])))
+    if not args:
+        (conformance,) = env.build("//tests/engine:conformance_test")
+        only_opencl = ["--gtest_filter=*KeepsTheContract*opencl*", "--gtest_brief"]
+        env.run([conformance, *only_opencl], **drivers.intel_runtime())
 
 
 def _test_python(args: list[str], package: Path, **extra: str) -> None:

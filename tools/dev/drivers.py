@@ -43,6 +43,12 @@ def install_for_tests() -> None:
     )
 
 
+def intel_runtime() -> dict[str, str]:
+    """The variables under which Intel's CPU runtime is the only OpenCL driver."""
+    env.ensure("intel")
+    return {"OCL_ICD_VENDORS": str(env.prefix("intel") / "etc/OpenCL/vendors")}
+
+
 def some_device(convd: Path) -> dict[str, str]:
     """The variables under which `convd` finds a device: none, if it finds one already."""
     found = subprocess.run([convd, "devices"], capture_output=True, text=True, check=False)

@@ -32,7 +32,7 @@ Patch PatchFor(const Problem& problem, int height, int width) {
 }
 
 LoopCount LoopsOf(const Patch& patch) {
-  return {.fixed = 100,
+  return {.fixed = 100 + kGuardLoops,
           .per_step = 20 + patch.span_height() *
                                (6 * patch.span_width() + 4 +
                                 (patch.form_width + 1) * (patch.sums() + 2))};

@@ -18,7 +18,7 @@ Patch PatchFor(const Problem& problem, int width, int quads) {
 }
 
 LoopCount LoopsOf(const Patch& patch) {
-  return {.fixed = 100,
+  return {.fixed = 100 + kGuardLoops,
           .per_step = patch.span_width() + 8 +
                       (patch.form_width + 1) * (patch.sums() + 8)};
 }

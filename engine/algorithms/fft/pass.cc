@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/algorithms/repair/repair.h"
+#include "engine/plan/verify.h"
 
 namespace convd {
 namespace {
@@ -77,10 +78,10 @@ std::optional<Pass> Fitted(Pass pass, const DeviceInfo& device,
   const int64_t rounds = CeilDiv(butterflies, most - most % kWarp);
   pass.group_size =
       static_cast<int>(RoundUp(CeilDiv(butterflies, rounds), kWarp));
-  // The passes that touch an image also hold the group's norms and a flag.
+  // The passes that touch an image also hold the group's norms and peaks.
   const int64_t bytes = 8 * (pass.rows * Pitch(pass) + RootCount(pass)) +
                         (pass.across ? 16 * (pass.group_size + 1) : 0);
-  if (bytes > device.limits.local_bytes) return std::nullopt;
+  if (bytes > UsableLocalBytes(device)) return std::nullopt;
   return pass;
 }
 

@@ -1,15 +1,14 @@
 #include "engine/algorithms/fft/steps.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <ranges>
-#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
-#include "engine/algorithms/fft/spread_nan.h"
+#include "engine/algorithms/fft/sweep.h"
+#include "engine/algorithms/parts/axes.h"
 
 namespace convd {
 namespace {
@@ -19,21 +18,11 @@ namespace {
 // allows for inner cells.
 constexpr double kLeastGain = 0.1;
 constexpr double kInnerCredit = 4;
+constexpr double kInputError = 1e-6;
+constexpr double kOutputError = 1e-6;
 // Channels-last planes use a part of each sector, and the cache serves the
 // rest.
 constexpr double kStridedCellInstructions = 100;
-
-using Names = std::array<std::string_view, 3>;
-
-void AddInts(Dispatch& dispatch, const Names& names, const Dims& values) {
-  for (size_t i = 0; i < names.size(); ++i) dispatch.Int(names[i], values[i]);
-}
-
-void AddDivisors(Dispatch& dispatch, const Names& names, const Dims& values) {
-  for (size_t i = 0; i < names.size(); ++i) {
-    dispatch.Divisor(names[i], values[i]);
-  }
-}
 
 double ImageCellInstructions(const Problem& problem, int64_t channels) {
   const bool strided = problem.layout == Layout::kNhwc && channels > 1;
@@ -52,8 +41,7 @@ FftSteps::FftSteps(const Problem& problem, const DeviceInfo& device,
       tiling_(tiling),
       terms_(tiling.Terms(problem)),
       yield_(tiling.Yield(problem)),
-      grid_(Guard{.tile = yield_}.Tiles(problem)),
-      tiles_(problem.batch * Volume(grid_)),
+      tiles_(problem.batch * Volume(BoxesIn(problem.output, yield_))),
       plan_(StartPlan(problem, device, tiling.Name())) {
   plan_.universal = true;
   const auto cells = static_cast<double>(tiling.cells());
@@ -138,8 +126,7 @@ PreparedWeights FftSteps::PrepareSpectra() {
                2 * static_cast<double>(bytes), device_);
     preparation.steps.emplace_back(std::move(dispatch));
   }
-  return FinishPreparation(std::move(preparation), problem_,
-                           {problem_.all_out_channels(), 1}, plan_);
+  return FinishWithFilterNorms(std::move(preparation), problem_, plan_);
 }
 
 FftSteps::Source FftSteps::AddStep(const Pass& pass, Direction direction,
@@ -157,8 +144,8 @@ FftSteps::Source FftSteps::AddStep(const Pass& pass, Direction direction,
       .Divisor("FAN_OUT",
                source.summed ? problem_.out_channels : planes / source.planes);
   if (first || last) {
-    AddTile(dispatch);
-    dispatch.files.emplace_back("fft/tile.h");
+    AddTiles(dispatch, problem_, yield_);
+    dispatch.files.emplace_back("repair/tile.h");
     AddRecording(dispatch, records_);
   }
   CellWork cell = {.instructions = 6, .loop_iterations = 6};
@@ -213,29 +200,25 @@ absl::StatusOr<Plan> FftSteps::Finish(std::span<const Pass> passes,
   for (const Pass& pass : passes | std::views::reverse) {
     source = AddStep(pass, Direction::kInverse, source);
   }
-  if (SpreadsNan(problem_)) {
-    Dispatch spread = SpreadNan(problem_, device_, records_, weights_);
-    AddTile(spread);
-    plan_.steps.emplace_back(std::move(spread));
-  }
   // Under a stride no cell meets every tap. Each part of a filter counts with
   // the gain of the whole.
   const double credit =
       problem_.stride == kOnes
           ? kInnerCredit / static_cast<double>(Volume(tiling_.parts))
           : 0;
-  RETURN_IF_ERROR(AddRepair(plan_, problem_, device_, records_,
+  ASSIGN_OR_RETURN(const Judgement judgement,
+                   AddJudge(plan_, problem_, device_, records_,
                             {.least_gain = kLeastGain,
                              .share = static_cast<double>(Volume(yield_)) /
                                       static_cast<double>(Volume(tiling_.size)),
-                             .inner_credit = credit}));
+                             .inner_credit = credit,
+                             .input_error = kInputError,
+                             .output_error = kOutputError}));
+  AddRepair(plan_, problem_, device_,
+            Sweeps(problem_)
+                ? AddSweep(plan_, problem_, device_, judgement, weights_)
+                : judgement.guard);
   return std::move(plan_);
-}
-
-// What fft/tile.h needs.
-void FftSteps::AddTile(Dispatch& dispatch) const {
-  AddDivisors(dispatch, {"TILES_D", "TILES_H", "TILES_W"}, grid_);
-  AddInts(dispatch, {"YIELD_D", "YIELD_H", "YIELD_W"}, yield_);
 }
 
 void FftSteps::AddTerms(Dispatch& dispatch) const {
@@ -260,8 +243,7 @@ void FftSteps::AddInputSource(Dispatch& dispatch) const {
   AddInts(dispatch, {"INNER_FROM_D", "INNER_FROM_H", "INNER_FROM_W"},
           inner_from);
   AddInts(dispatch, {"INNER_D", "INNER_H", "INNER_W"}, inner);
-  dispatch.Define("DROPS_NAN", SpreadsNan(problem_) ? 1 : 0)
-      .Local("spoiled", 1)
+  dispatch.Define("DROPS_NAN", Sweeps(problem_) ? 1 : 0)
       .files.emplace_back("fft/from_input.h");
 }
 

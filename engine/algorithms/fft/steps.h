@@ -40,7 +40,6 @@ class FftSteps {
   Source AddStep(const Pass& pass, Direction direction, Source source);
   Source AddForward(std::span<const Pass> passes);
   absl::StatusOr<Plan> Finish(std::span<const Pass> passes, Source source);
-  void AddTile(Dispatch& dispatch) const;
   void AddTerms(Dispatch& dispatch) const;
   void AddInputSource(Dispatch& dispatch) const;
 
@@ -49,7 +48,6 @@ class FftSteps {
   const Tiling& tiling_;
   int64_t terms_;
   Dims yield_;
-  Dims grid_;      // Tiles in a sample.
   int64_t tiles_;  // In the batch.
   Plan plan_;
   PreparedWeights weights_;

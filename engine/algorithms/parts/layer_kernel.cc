@@ -22,25 +22,14 @@ Activation Canonical(Activation activation) {
   }
 }
 
-void AddGuard(Dispatch& dispatch, const Problem& problem, const Guard& guard) {
-  const Dims tiles = guard.Tiles(problem);
-  dispatch.Divisor("GUARD_TILE_D", guard.tile[kDepth])
-      .Divisor("GUARD_TILE_H", guard.tile[kHeight])
-      .Divisor("GUARD_TILE_W", guard.tile[kWidth])
-      .Int("GUARD_D", tiles[kDepth])
-      .Int("GUARD_H", tiles[kHeight])
-      .Int("GUARD_W", tiles[kWidth])
-      .Read("flags", guard.flags);
-}
-
-// A guarded step costs what it takes to look at the flags.
+// A guarded step usually costs only its look at the alarm.
 void AppendStep(Plan& plan, Dispatch dispatch, const Work& work, bool guarded,
                 const DeviceInfo& device) {
   dispatch.estimated_us = EstimateUs(dispatch, work, device);
   if (guarded) {
     dispatch.guarded_us = std::exchange(
         dispatch.estimated_us,
-        EstimateUs(dispatch, {.instructions = 100, .registers = work.registers},
+        EstimateUs(dispatch, {.instructions = 20, .registers = work.registers},
                    device));
   }
   plan.steps.emplace_back(std::move(dispatch));
@@ -119,12 +108,6 @@ void AddInput(Dispatch& dispatch, const Problem& p, bool quads,
       .Read("src", source, quads ? SizeOf(p.type) : 1);
 }
 
-Dims Guard::Tiles(const Problem& problem) const {
-  Dims tiles;
-  std::ranges::transform(problem.output, tile, tiles.begin(), CeilDiv);
-  return tiles;
-}
-
 void AddEpilogue(Dispatch& dispatch, const Problem& problem,
                  const Epilogue& epilogue) {
   const ChannelRuns& runs = epilogue.weights.runs;
@@ -166,7 +149,11 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
     dispatch.Write("dst", kOutputBuffer, words);
   }
   if (residual) dispatch.Read("residual", kResidualBuffer, words);
-  if (epilogue.guard) AddGuard(dispatch, problem, *epilogue.guard);
+  if (const std::optional<Guard>& guard = epilogue.guard) {
+    AddFlags(dispatch, problem, *guard);
+    dispatch.Int("ALARM_AT", guard->alarm_at).Read("ledger", guard->ledger);
+    dispatch.files.emplace_back("repair/guard.h");
+  }
 }
 
 std::vector<Split> SplitChoices(int64_t steps, int64_t items, LoopCount loops,
@@ -216,7 +203,7 @@ void AddReduction(Plan& plan, const Problem& problem, const DeviceInfo& device,
       .Read("partials", *std::exchange(epilogue.partials, std::nullopt), 4);
   AddEpilogue(reduce, problem, epilogue);
   reduce.files.emplace_back("lib/reduce.kernel");
-  reduce.loop_iterations = 2 * split.splits + 2;
+  reduce.loop_iterations = 2 * split.splits + kGuardLoops;
   const auto splits = static_cast<double>(split.splits);
   AppendStep(plan, std::move(reduce),
              {.instructions = 60 + 8 * splits,

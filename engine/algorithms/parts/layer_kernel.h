@@ -10,6 +10,7 @@
 
 #include "common/problem.h"
 #include "engine/algorithms/parts/cost.h"
+#include "engine/algorithms/parts/guard.h"
 #include "engine/algorithms/parts/weights.h"
 #include "engine/device/device_info.h"
 #include "engine/plan/plan.h"
@@ -30,17 +31,9 @@ bool AlignedQuads(const Problem& problem, int64_t channels);
 void AddInput(Dispatch& dispatch, const Problem& problem, bool quads,
               BufferId source = kInputBuffer);
 
-// A word for each tile of each sample's output, nonzero if it needs repair.
-struct Guard {
-  BufferId flags = 0;
-  Dims tile = kOnes;
-
-  Dims Tiles(const Problem& problem) const;
-};
-
 struct Epilogue {
   PreparedWeights weights;
-  std::optional<Guard> guard;
+  std::optional<Guard> guard;        // Set if the kernel only repairs.
   std::optional<BufferId> partials;  // Written in place of the output.
 };
 

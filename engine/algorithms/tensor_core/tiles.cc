@@ -13,8 +13,8 @@ using enum Instruction;
 
 constexpr int64_t kUnitLocalBytes = 227 << 10;
 
-// Each wgmma tile wins some kind of shape in bench/sweep.cc. The mma tiles also
-// serve the GPUs before Hopper.
+// Each wgmma tile wins some kind of shape in bench/sweep.cc. The mma tiles
+// serve the other GPUs, so they keep below 48 KiB of local memory.
 constexpr auto kNarrowTypeTiles = std::to_array<Tile>({
     {kWgmma, 128, 256, 8, 1, 4, 1},
     {kWgmma, 192, 128, 12, 1, 5, 1},
@@ -28,8 +28,10 @@ constexpr auto kNarrowTypeTiles = std::to_array<Tile>({
     {kWgmma, 64, 128, 4, 1, 2, 0},
     {kWgmma, 64, 64, 4, 1, 6, 1},
     {kWgmma, 64, 32, 4, 1, 8, 1},
-    {kMma, 128, 64, 4, 1, 2},
-    {kMma, 32, 32, 2, 1, 6},
+    {kMma, 96, 64, 2, 2, 2},
+    {kMma, 128, 32, 4, 1, 2},
+    {kMma, 64, 32, 4, 1, 3},
+    {kMma, 32, 32, 2, 1, 5},
 });
 
 constexpr auto kFloat32Tiles = std::to_array<Tile>({
@@ -41,7 +43,9 @@ constexpr auto kFloat32Tiles = std::to_array<Tile>({
     {kWgmma, 64, 64, 4, 1, 3},
     {kWgmma, 64, 32, 4, 1, 4},
     {kWgmma, 64, 16, 4, 1, 4},
-    {kMma, 64, 32, 4, 1, 3},
+    {kMma, 96, 32, 2, 1, 2},
+    {kMma, 64, 32, 4, 1, 2},
+    {kMma, 64, 48, 4, 1, 2},
 });
 
 constexpr auto kBundleTiles = std::to_array<Tile>(

@@ -18,15 +18,22 @@ constexpr int kGroupSize = 128;
 
 struct Form {
   int64_t yield;  // Outputs along each axis of a tile.
-  // See repair.h.
-  double least_gain;
-  double inner_credit;
+  Tolerance tolerance;
 
   int64_t points() const { return (yield + 2) * (yield + 2); }
 };
 
-// F(4x4) errs by more than the contract's second term allows for inner cells.
-constexpr auto kForms = std::to_array<Form>({{2, 0.1, 2}, {4, 0.3, 0}});
+// Each output of F(2x2) is made of its own window alone. Those of F(4x4) are
+// not, and err by more than the first bound's second term allows for inner
+// cells.
+constexpr auto kForms = std::to_array<Form>({
+    {2, {.least_gain = 0.1, .share = 4.0 / 16, .inner_credit = 2}},
+    {4,
+     {.least_gain = 0.3,
+      .share = 16.0 / 36,
+      .input_error = 4e-6,
+      .output_error = 4e-6}},
+});
 
 absl::Status CheckSupport(const Problem& problem) {
   if (IsQuantized(problem.type)) {
@@ -49,7 +56,7 @@ absl::Status CheckSupport(const Problem& problem) {
 }
 
 Dims GridOf(const Problem& problem, const Form& form) {
-  return Guard{.tile = {1, form.yield, form.yield}}.Tiles(problem);
+  return BoxesIn(problem.output, {1, form.yield, form.yield});
 }
 
 // The products at all points are a 1x1 convolution over the tiles, with a group
@@ -149,7 +156,7 @@ absl::StatusOr<Plan> PlanOf(const Problem& problem, const DeviceInfo& device,
   plan.arithmetic_us = 0;  // Splice adds the product's.
   const int64_t inputs = problem.all_in_channels();
   const int64_t outputs = problem.all_out_channels();
-  // Recomputing a 3x3 filter is cheap, so a sample is repaired as a whole.
+  // Recomputing a 3x3 filter is cheap, so a whole sample counts as one tile.
   Records records = {.tile = problem.output,
                      .of_inputs = SampleGroups(problem, form, inputs),
                      .of_outputs = SampleGroups(problem, form, outputs)};
@@ -169,16 +176,15 @@ absl::StatusOr<Plan> PlanOf(const Problem& problem, const DeviceInfo& device,
   plan.Splice(product, tiles, sums);
 
   Dispatch output = StartTransform(problem, device, form, outputs, records);
-  AddEpilogue(output, problem,
-              {FinishPreparation(StartPreparation(problem, 0), problem,
-                                 {outputs, 1}, plan)});
+  AddEpilogue(
+      output, problem,
+      {FinishWithFilterNorms(StartPreparation(problem, 0), problem, plan)});
   output.Read("src", sums).files.emplace_back("winograd/output.kernel");
   plan.steps.emplace_back(std::move(output));
 
-  const double share = static_cast<double>(form.yield * form.yield) /
-                       static_cast<double>(form.points());
-  RETURN_IF_ERROR(AddRepair(plan, problem, device, records,
-                            {form.least_gain, share, form.inner_credit}));
+  ASSIGN_OR_RETURN(const Judgement judgement,
+                   AddJudge(plan, problem, device, records, form.tolerance));
+  AddRepair(plan, problem, device, judgement.guard);
   return plan;
 }
 

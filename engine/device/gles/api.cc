@@ -83,6 +83,16 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(
   return std::unique_ptr<Context>(new Context(display, context));
 }
 
+absl::StatusOr<std::unique_ptr<Context>> Context::CreateDesktop(
+    EGLDisplay display) {
+  if (Gl().eglBindAPI(EGL_OPENGL_API) == EGL_FALSE)
+    return EglFailure("eglBindAPI");
+  EGLContext context = Gl().eglCreateContext(display, EGL_NO_CONFIG_KHR,
+                                             EGL_NO_CONTEXT, nullptr);
+  if (context == EGL_NO_CONTEXT) return EglFailure("eglCreateContext");
+  return std::unique_ptr<Context>(new Context(display, context));
+}
+
 Context::~Context() { Gl().eglDestroyContext(display_, context_); }
 
 absl::StatusOr<std::shared_ptr<void>> Context::MakeCurrent() {

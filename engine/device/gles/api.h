@@ -84,6 +84,9 @@ class Context {
   // It shares buffers and programs with `sibling`, if that is not null.
   static absl::StatusOr<std::unique_ptr<Context>> Create(
       EGLDisplay display, const Context* sibling);
+  // One of desktop OpenGL, for what drivers tell only there.
+  static absl::StatusOr<std::unique_ptr<Context>> CreateDesktop(
+      EGLDisplay display);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();

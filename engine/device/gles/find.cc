@@ -16,11 +16,9 @@ namespace {
 
 using gles::Gl;
 
-// llvmpipe silently ends all loops once an invocation has made 65,535 rounds.
-constexpr int64_t kLlvmpipeLoopIterations = 65'000;
-// GLES does not tell the size of memory, but for GL_NVX_gpu_memory_info.
+// For a driver without GL_NVX_gpu_memory_info.
 constexpr int64_t kAssumedMemoryBytes = int64_t{4} << 30;
-constexpr GLenum kNvidiaMemoryKib = 0x9047;
+constexpr GLenum kDedicatedMemoryKib = 0x9047;
 
 constexpr std::string_view kNanProbe = R"(#version 310 es
 layout(local_size_x = 1) in;
@@ -45,6 +43,18 @@ int64_t FirstAxis(GLenum what) {
   return value;
 }
 
+// NVIDIA and Mesa tell the size of memory, but only to a desktop OpenGL
+// context. 0 if the driver does not.
+int64_t DedicatedMemoryBytes(EGLDisplay display) {
+  const auto context = gles::Context::CreateDesktop(display);
+  if (!context.ok()) return 0;
+  const auto current = (*context)->MakeCurrent();
+  if (!current.ok() ||
+      !absl::StrContains(Text(GL_EXTENSIONS), "GL_NVX_gpu_memory_info"))
+    return 0;
+  return Number(kDedicatedMemoryKib) << 10;
+}
+
 absl::StatusOr<DeviceInfo> Query(EGLDisplay display) {
   ASSIGN_OR_RETURN(const auto context, gles::Context::Create(display, nullptr));
   ASSIGN_OR_RETURN(const auto current, context->MakeCurrent());
@@ -53,10 +63,6 @@ absl::StatusOr<DeviceInfo> Query(EGLDisplay display) {
       .name = Text(GL_RENDERER),
       .vendor = Text(GL_VENDOR),
       .driver = Text(GL_VERSION),
-      .memory_bytes =
-          absl::StrContains(Text(GL_EXTENSIONS), "GL_NVX_gpu_memory_info")
-              ? Number(kNvidiaMemoryKib) << 10
-              : kAssumedMemoryBytes,
       .limits = {
           .group_size = static_cast<int>(
               std::min(Number(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
@@ -66,10 +72,9 @@ absl::StatusOr<DeviceInfo> Query(EGLDisplay display) {
           .bindings =
               static_cast<int>(Number(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS)),
           .binding_bytes = Number(GL_MAX_SHADER_STORAGE_BLOCK_SIZE) / 16 * 16}};
-  const bool llvmpipe = absl::StrContains(info.name, "llvmpipe");
-  info.is_gpu = !llvmpipe && !absl::StrContains(info.name, "softpipe") &&
+  info.is_gpu = !absl::StrContains(info.name, "llvmpipe") &&
+                !absl::StrContains(info.name, "softpipe") &&
                 !absl::StrContains(info.name, "SwiftShader");
-  if (llvmpipe) info.limits.loop_iterations = kLlvmpipeLoopIterations;
   return info;
 }
 
@@ -94,6 +99,9 @@ absl::StatusOr<FoundDevice> Describe(EGLDeviceEXT id) {
   EGLDisplay display =
       Gl().eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, id, nullptr);
   ASSIGN_OR_RETURN(DeviceInfo info, Query(display));
+  info.memory_bytes = info.is_gpu ? DedicatedMemoryBytes(display) : 0;
+  info.memory_is_assumed = info.memory_bytes == 0;
+  if (info.memory_is_assumed) info.memory_bytes = kAssumedMemoryBytes;
   ASSIGN_OR_RETURN(const auto device, gles::OpenDevice(display, info));
   ASSIGN_OR_RETURN(info.keeps_nan, ProbeNan(*device));
   return FoundDevice{.info = info,

@@ -47,6 +47,7 @@ struct Kernel final : DeviceKernel {
   Graveyard& graveyard;
   GLuint program = Gl().glCreateProgram();
   std::string binary;  // The format, then the driver's bytes.
+  bool launched = false;
 
   explicit Kernel(Graveyard& graveyard) : graveyard(graveyard) {}
   Kernel(const Kernel&) = delete;
@@ -255,7 +256,8 @@ class GlesDevice final : public Device {
   }
 
   absl::Status Run(const Launch& launch) override {
-    Gl().glUseProgram(static_cast<Kernel*>(launch.kernel)->program);
+    auto& kernel = *static_cast<Kernel*>(launch.kernel);
+    Gl().glUseProgram(kernel.program);
     GLuint index = 0;
     for (DeviceBuffer* buffer : launch.buffers) {
       // A pooled buffer may be larger than the plan asked for.
@@ -269,7 +271,10 @@ class GlesDevice final : public Device {
                       launch.arguments.data());
     Gl().glDispatchCompute(launch.groups, 1, 1);
     Gl().glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
-    return absl::OkStatus();  // Asking for errors is slow, so Mark does it.
+    // Asking for errors is slow, so once a kernel has worked Mark does it.
+    if (!kernel.launched) RETURN_IF_ERROR(TakeError("glDispatchCompute"));
+    kernel.launched = true;
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<DeviceEvent>> Mark(bool timed) override {
@@ -284,6 +289,12 @@ class GlesDevice final : public Device {
     Gl().glFlush();
     RETURN_IF_ERROR(TakeError("a dispatch"));
     return event;
+  }
+
+  // Only Upload and Wait touch host memory, and both do so before they return.
+  absl::Status Drain() override {
+    readbacks_.clear();
+    return absl::OkStatus();
   }
 
  private:

@@ -35,6 +35,7 @@
   F(clGetDeviceInfo)              \
   F(clGetEventInfo)               \
   F(clGetEventProfilingInfo)      \
+  F(clGetKernelWorkGroupInfo)     \
   F(clGetPlatformIDs)             \
   F(clGetProgramBuildInfo)        \
   F(clGetProgramInfo)             \

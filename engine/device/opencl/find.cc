@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "engine/device/backend.h"
 #include "engine/device/opencl/api.h"
@@ -32,6 +34,19 @@ std::string QueryText(cl_device_id id, cl_device_info what) {
   return std::string(absl::StripAsciiWhitespace(text.c_str()));
 }
 
+// CONVD_COMPUTE_CAPABILITY=86 gives a newer GPU the plans of that one, to test
+// them.
+void DescribeAsOlder(DeviceInfo& info) {
+  const char* text =
+      std::getenv("CONVD_COMPUTE_CAPABILITY");  // NOLINT(concurrency-mt-unsafe)
+  int older = 0;
+  if (text == nullptr || !absl::SimpleAtoi(text, &older) || older < 1 ||
+      older >= info.ptx_target)
+    return;
+  info.ptx_target = older;
+  absl::StrAppend(&info.driver, " as sm_", older);  // Keeps its tuning apart.
+}
+
 FoundDevice Describe(cl_device_id id) {
   const auto bytes = [&](cl_device_info what) {
     return static_cast<int64_t>(Query<cl_ulong>(id, what));
@@ -58,6 +73,7 @@ FoundDevice Describe(cl_device_id id) {
     info.ptx_target = static_cast<int>(
         10 * Query<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
         Query<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
+    DescribeAsOlder(info);
     if (info.ptx_target == 90) info.limits.local_bytes = kHopperLocalBytes;
   }
   const auto bus =

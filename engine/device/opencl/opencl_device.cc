@@ -21,19 +21,11 @@ cl_mem HandleOf(DeviceBuffer& buffer) {
 struct Kernel final : DeviceKernel {
   Built built;
   Owned<cl_kernel> handle;
+  size_t most_items = std::numeric_limits<int>::max();
 
   std::string TakeBinary() override { return std::move(built.binary); }
+  int max_group_size() const override { return static_cast<int>(most_items); }
 };
-
-absl::StatusOr<std::unique_ptr<DeviceKernel>> EntryOf(
-    absl::StatusOr<Built> built) {
-  auto kernel = std::make_unique<Kernel>();
-  ASSIGN_OR_RETURN(kernel->built, std::move(built));
-  ASSIGN_OR_RETURN(kernel->handle,
-                   Create("clCreateKernel", Cl().clCreateKernel,
-                          kernel->built.program.get(), "entry"));
-  return kernel;
-}
 
 absl::StatusOr<int64_t> TimeOf(const Owned<cl_event>& event,
                                cl_profiling_info what) {
@@ -223,7 +215,29 @@ class OpenClDevice final : public Device {
     return event;
   }
 
+  absl::Status Drain() override {
+    transfers_.clear();
+    return ToStatus(Cl().clFinish(queue_), "clFinish");
+  }
+
  private:
+  absl::StatusOr<std::unique_ptr<DeviceKernel>> EntryOf(
+      absl::StatusOr<Built> built) const {
+    auto kernel = std::make_unique<Kernel>();
+    ASSIGN_OR_RETURN(kernel->built, std::move(built));
+    ASSIGN_OR_RETURN(kernel->handle,
+                     Create("clCreateKernel", Cl().clCreateKernel,
+                            kernel->built.program.get(), "entry"));
+    // NVIDIA's driver says 256 for kernels that it launches with 1,024.
+    if (info_.ptx_target > 0) return kernel;
+    RETURN_IF_ERROR(
+        ToStatus(Cl().clGetKernelWorkGroupInfo(
+                     kernel->handle.get(), id_, CL_KERNEL_WORK_GROUP_SIZE,
+                     sizeof(kernel->most_items), &kernel->most_items, nullptr),
+                 "clGetKernelWorkGroupInfo"));
+    return kernel;
+  }
+
   cl_command_queue pin_queue() const { return queues_[kLanes].get(); }
 
   cl_device_id id_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -245,6 +246,7 @@ Problem Example::problem() const {
       << ToString(output_desc().shape);
   Problem problem = resolved->problem;
   problem.residual = spec_.residual;
+  problem.window_bound = spec_.window_bound && !spec_.fast_math;
   return problem;
 }
 
@@ -274,9 +276,10 @@ Example::Sum Example::SumAt(int64_t index) const {
       cell = cell * s.input[axis] + source;
     }
     for (int64_t c = 0; inside && c < s.in_channels; ++c) {
+      const double x = x_[(first_plane + c) * Volume(s.input) + cell];
+      sum.brightest = std::max(sum.brightest, std::abs(x));
       const double term =
-          (x_[(first_plane + c) * Volume(s.input) + cell] -
-           quantization_.input_zero_point) *
+          (x - quantization_.input_zero_point) *
           (w_[(filter * s.in_channels + c) * taps + tap] - w_zero);
       sum.value += term;
       sum.magnitude += std::abs(term);
@@ -287,8 +290,25 @@ Example::Sum Example::SumAt(int64_t index) const {
       s.residual
           ? residual_[StoredIndex(index, s.groups * s.out_channels, output_)]
           : 0;
-  return {sum.value + bias + residual,
-          sum.magnitude + std::abs(bias) + std::abs(residual)};
+  sum.value += bias + residual;
+  sum.added = std::abs(bias) + std::abs(residual);
+  sum.magnitude += sum.added;
+  return sum;
+}
+
+double Example::WindowBound(const Sum& sum, double filter_norm) const {
+  using enum ActivationKind;
+  const ActivationKind kind = spec_.activation.kind;
+  // The contract speaks of the sums, and these activations enlarge no error.
+  if (!spec_.window_bound || spec_.fast_math ||
+      (kind != kIdentity && kind != kRelu && kind != kLeakyRelu)) {
+    return std::numeric_limits<double>::infinity();
+  }
+  if (sum.brightest == 0 && !spec_.residual && kind != kLeakyRelu) return 0;
+  const bool half = spec_.type == DataType::kFloat16;
+  const double underflow = half ? 0x1p-24 : 1e-36;
+  return (half ? 2e-3 : 1e-4) * (filter_norm * sum.brightest + sum.added) +
+         underflow;
 }
 
 std::vector<int64_t> Example::CheckedOutputs(int64_t sample) const {
@@ -323,6 +343,10 @@ double Example::Requantized(double sum, int64_t channel) const {
   const std::vector<double> y = Decode(output, spec_.type);
   const int64_t channels = spec_.groups * spec_.out_channels;
   const bool coarse = spec_.type == DataType::kFloat16 || spec_.fast_math;
+  std::vector<double> filter_norms(channels);
+  for (size_t i = 0; i < w_.size(); ++i) {
+    filter_norms[i / (w_.size() / channels)] += std::abs(w_[i]);
+  }
   for (int64_t sample = 0; sample < spec_.batch; ++sample) {
     double error = 0;
     double size = 0;
@@ -332,9 +356,10 @@ double Example::Requantized(double sum, int64_t channel) const {
       const Sum sum = SumAt(index);
       const double actual = y[StoredIndex(index, channels, output_)];
       const bool quantized = IsQuantized(spec_.type);
-      const double expected =
-          quantized ? Requantized(sum.value, index / Volume(output_) % channels)
-                    : Activated(spec_.activation, sum.value);
+      const int64_t channel = index / Volume(output_) % channels;
+      const double expected = quantized
+                                  ? Requantized(sum.value, channel)
+                                  : Activated(spec_.activation, sum.value);
       const bool finite = std::isfinite(sum.value) && std::isfinite(actual);
       // The exact requantization is not rounded, so this is within one step.
       const bool right = quantized
@@ -346,6 +371,13 @@ double Example::Requantized(double sum, int64_t channel) const {
                                              << actual << ", not " << expected;
       }
       if (quantized || !finite) continue;
+      if (const double bound = WindowBound(sum, filter_norms[channel]);
+          std::abs(actual - expected) > bound) {
+        return ::testing::AssertionFailure()
+               << "output " << index << " is " << actual << ", not " << expected
+               << ": " << std::abs(actual - expected) / bound
+               << " times its window's bound";
+      }
       error += std::pow(actual - expected, 2);
       size += std::pow(sum.value, 2);
       magnitude += std::pow(sum.magnitude, 2);
@@ -364,6 +396,13 @@ double Example::Requantized(double sum, int64_t channel) const {
     }
   }
   return ::testing::AssertionSuccess();
+}
+
+std::ostream& operator<<(std::ostream& stream, const Spec& spec) {
+  return stream << ToString(Example(spec).problem()) << " weight_layout "
+                << static_cast<int>(spec.weight_layout) << " data "
+                << static_cast<int>(spec.data) << " magnitude "
+                << spec.magnitude << " seed " << spec.seed;
 }
 
 }  // namespace convd::testing

@@ -1,5 +1,5 @@
 // A layer with data, and its float64 reference. The reference works from the
-// spec alone, and shares no arithmetic with the product.
+// spec alone, and shares no arithmetic with the plans or the kernels.
 #ifndef CONVD_TESTS_ENGINE_SUPPORT_EXAMPLE_H_
 #define CONVD_TESTS_ENGINE_SUPPORT_EXAMPLE_H_
 
@@ -12,6 +12,7 @@
 
 #include "common/model.h"
 #include "common/problem.h"
+#include "engine/check/host_values.h"
 #include "gtest/gtest.h"
 
 namespace convd::testing {
@@ -51,6 +52,8 @@ struct Spec {
   bool symmetric = false;    // Quantized: the weights have no zero point.
   Activation activation;
   bool fast_math = false;
+  // Plans for the second bound as `auto` does, even if `algorithm` is set.
+  bool window_bound = true;
   std::string algorithm;
   Data data = Data::kRandom;
   double magnitude = 1;  // Of the input and bias.
@@ -58,10 +61,6 @@ struct Spec {
 };
 
 std::ostream& operator<<(std::ostream& stream, const Spec& spec);
-
-double Activated(const Activation& activation, double x);
-std::vector<std::byte> Encode(std::span<const double> values, DataType type);
-std::vector<double> Decode(std::span<const std::byte> bytes, DataType type);
 
 class Example {
  public:
@@ -79,14 +78,17 @@ class Example {
   TensorDesc output_desc() const;
   Problem problem() const;
 
-  // The accuracy contract. Where the reference is not finite, the output must
-  // be the same. A large example is checked on a seeded choice of outputs.
+  // Both bounds of the accuracy contract. Where the reference is not finite,
+  // the output must be the same. A large example is checked on a seeded choice
+  // of outputs.
   ::testing::AssertionResult Accepts(std::span<const std::byte> output) const;
 
  private:
   struct Sum {
     double value = 0;
     double magnitude = 0;  // Of the terms.
+    double brightest = 0;  // The largest magnitude in the window.
+    double added = 0;      // The magnitudes of the bias and the residual.
   };
 
   Layer MakeLayer() const;
@@ -94,6 +96,8 @@ class Example {
   Shape ShapeOf(int64_t channels, const Dims& space) const;
   int64_t StoredIndex(int64_t index, int64_t channels, const Dims& space) const;
   Sum SumAt(int64_t index) const;
+  // The error that the second bound allows, or infinity if it does not apply.
+  double WindowBound(const Sum& sum, double filter_norm) const;
   std::vector<int64_t> CheckedOutputs(int64_t sample) const;
   double Requantized(double sum, int64_t channel) const;
 

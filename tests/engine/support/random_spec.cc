@@ -2,27 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
+
+#include "tests/engine/support/dice.h"
 
 namespace convd::testing {
 namespace {
-
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : random_(seed) {}
-
-  int64_t In(int64_t low, int64_t high) {
-    return low + static_cast<int64_t>(random_() % (high - low + 1));
-  }
-  bool OneIn(int64_t count) { return In(1, count) == 1; }
-  template <typename T>
-  T Of(std::initializer_list<T> choices) {
-    return choices.begin()[In(0, std::ssize(choices) - 1)];
-  }
-
- private:
-  std::mt19937_64 random_;
-};
 
 // Channel counts that keep a family's alignment.
 void DrawChannels(Dice& family, Dice& own, int64_t scale, Spec& spec) {

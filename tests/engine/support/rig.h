@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/planner/planner.h"
-#include "engine/runtime/executor.h"
+#include "engine/runtime/checker.h"
 #include "tests/engine/support/example.h"
 
 namespace convd::testing {
@@ -53,6 +53,7 @@ class DeviceWrapper : public Device {
   absl::StatusOr<std::unique_ptr<DeviceEvent>> Mark(bool timed) override {
     return real_->Mark(timed);
   }
+  absl::Status Drain() override { return real_->Drain(); }
 
  private:
   std::shared_ptr<Device> real_;
@@ -70,6 +71,8 @@ class Rig {
   const DeviceInfo& info() const { return device_->info(); }
   KernelCache& kernels() { return kernels_; }
   Executor& executor() { return executor_; }
+  // A new one, which has dropped nothing.
+  Checker NewChecker() { return {info(), kernels_, executor_, {}}; }
 
   // Of the example's algorithm, or all if it names none. Ends the test if the
   // example is refused.

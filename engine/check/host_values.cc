@@ -1,12 +1,11 @@
-// Element encodings and activations, for the reference.
+#include "engine/check/host_values.h"
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numbers>
 
-#include "tests/engine/support/example.h"
-
-namespace convd::testing {
+namespace convd {
 namespace {
 
 template <typename Visit>
@@ -89,11 +88,4 @@ double Activated(const Activation& activation, double x) {
   return x;
 }
 
-std::ostream& operator<<(std::ostream& stream, const Spec& spec) {
-  return stream << ToString(Example(spec).problem()) << " weight_layout "
-                << static_cast<int>(spec.weight_layout) << " data "
-                << static_cast<int>(spec.data) << " magnitude "
-                << spec.magnitude << " seed " << spec.seed;
-}
-
-}  // namespace convd::testing
+}  // namespace convd
