@@ -37,8 +37,10 @@ COLUMNS = [
     "algorithm",
     "convd_us",
     "peer_us",
+    "peer_tf32_us",
     "error",
 ]
+COMPARED = {"untuned": "untuned_us", "cuDNN": "peer_us", "with TF32": "peer_tf32_us"}
 # A layout that the cost model rates this much slower than the other is not tuned.
 LAYOUT_RATIO = 1.25
 
@@ -89,6 +91,7 @@ def measure(entries: list[Entry], backend: str, with_peer: bool) -> dict[str, An
     reference = case.reference()
     error = case.error(entry.output(), reference)
     peer = peer_us(case, reference) if with_peer and case.dtype != "int8" else None
+    peer_tf32 = peer_us(case, reference, tf32=True) if peer and case.dtype == "float32" else None
     kernels = ", ".join(f"{name} {us:.1f}" for name, us in profile.kernels)
     print(
         f"{case.layer.name:25} {case.dtype:8}{case.batch:3} {entry.layout}"
@@ -106,6 +109,7 @@ def measure(entries: list[Entry], backend: str, with_peer: bool) -> dict[str, An
         "algorithm": profile.algorithms[0],
         "convd_us": round(profile.device_us, 2),
         "peer_us": peer and round(peer, 2),
+        "peer_tf32_us": peer_tf32 and round(peer_tf32, 2),
         "error": f"{error:.2e}",
         "right": error <= case.tolerance,
         "untuned_us": min(entry.untuned_us for entry in entries),
@@ -124,7 +128,7 @@ def summarize(rows: list[dict[str, Any]]) -> None:
     for (name, dtype, batch), members in sorted(sets.items()):
         line = f"{name:16}{dtype:8}{batch:3}"
         line += f"{statistics.geometric_mean(row['convd_us'] for row in members):9.1f} us"
-        for label, column in (("untuned", "untuned_us"), ("cuDNN", "peer_us")):
+        for label, column in COMPARED.items():
             ratios = [row[column] / row["convd_us"] for row in members if row[column]]
             if ratios:
                 line += f", {label} {statistics.geometric_mean(ratios):5.2f}x"

@@ -35,10 +35,10 @@ def replayed_us(call: Callable[[], torch.Tensor]) -> float:
     return statistics.median(_milliseconds(graph.replay) for _ in range(REPLAYS)) * 1000 / calls
 
 
-def peer_us(case: Case, reference: torch.Tensor) -> float:
-    """With bias and ReLU, autotuned, TF32 off: the best of both layouts, fused or not."""
+def peer_us(case: Case, reference: torch.Tensor, tf32: bool = False) -> float:
+    """With bias and ReLU, autotuned: the best of both layouts, fused or not."""
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = tf32
     layer = case.layer
     x, w, b = case.tensors()
     times = []
