@@ -199,9 +199,14 @@ class Inference {
     RETURN_IF_ERROR(SetAxes(slice.axes));
     ASSIGN_OR_RETURN(const Shape starts, Integers(slice.starts));
     ASSIGN_OR_RETURN(const Shape ends, Integers(slice.ends));
+    ASSIGN_OR_RETURN(const Shape totals, Integers(slice.split_totals));
     out_.maps.resize(rank());
     for (size_t index = 0; index < starts.size(); ++index) {
       const int axis = out_.axes[index];
+      if (At(totals, index, shape_[axis]) != shape_[axis]) {
+        return Invalid("the parts of the split add up to ", totals[index],
+                       ", but axis ", axis, " has ", shape_[axis], " cells");
+      }
       const SliceRange range = ResolveSlice(starts[index], ends[index],
                                             slice.steps[index], shape_[axis]);
       shape_[axis] = range.count;

@@ -94,6 +94,7 @@ struct Slice {
   std::vector<Size> starts;
   std::vector<Size> ends;
   Shape steps;
+  std::vector<Size> split_totals;
 };
 
 // shaders/ops/resample.kernel depends on the numbers of these two.
@@ -117,7 +118,13 @@ enum class Coordinates : uint8_t {
   kCropAndResize,
 };
 
-enum class NearestMode : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
+enum class NearestMode : uint8_t {
+  kPreferFloor,
+  kPreferCeil,
+  kFloor,
+  kCeil,
+  kCeilIfShrinking,
+};
 
 struct Resize {
   Shape axes;
@@ -160,6 +167,7 @@ struct Transpose {
 
 struct Cast {
   DataType type = DataType::kFloat32;
+  bool wrap = false;
 };
 
 }  // namespace op

@@ -63,6 +63,10 @@ struct Rules {
     for (const int64_t step : slice.steps) {
       if (step == 0) return Invalid("steps has 0, which does not advance");
     }
+    if (!slice.split_totals.empty()) {
+      RETURN_IF_ERROR(CheckLengths("split_totals", slice.axes.size(),
+                                   {slice.split_totals.size()}));
+    }
     return CheckLengths(
         "starts, ends and steps", slice.axes.size(),
         {slice.starts.size(), slice.ends.size(), slice.steps.size()});

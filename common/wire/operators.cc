@@ -52,7 +52,7 @@ class Reader {
       case v1::Operator::kTranspose:
         return op::Transpose{List(proto.transpose().axes())};
       case v1::Operator::kCast:
-        return op::Cast{Type(proto.cast().dtype())};
+        return op::Cast{Type(proto.cast().dtype()), proto.cast().wrap()};
       default:
         status_.Update(Invalid("op has no kind"));
         return {};
@@ -204,7 +204,8 @@ class Reader {
     return {.axes = List(p.axes()),
             .starts = Sizes(p.starts()),
             .ends = Sizes(p.ends()),
-            .steps = List(p.steps())};
+            .steps = List(p.steps()),
+            .split_totals = Sizes(p.split_totals())};
   }
 
   op::Pad Read(const v1::Pad& p) {

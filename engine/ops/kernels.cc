@@ -297,8 +297,8 @@ absl::StatusOr<Dispatch> KernelFor(ResampleJob job, const DeviceInfo& device) {
       job.resize != nullptr ? UnitOf(job, reach) : 1;
   if (!unit.ok()) return unit.status();
   // By NearestMode.
-  const std::array<int64_t, 4> nudges = {*unit / 2 - 1, *unit / 2, 0,
-                                         *unit - 1};
+  const std::array<int64_t, 5> nudges = {*unit / 2 - 1, *unit / 2, 0, *unit - 1,
+                                         job.map.scale < 1 ? *unit - 1 : 0};
 
   auto fill = static_cast<float>(job.fill);
   if (const DataType type = job.rows.from.type; !IsFloat(type)) {

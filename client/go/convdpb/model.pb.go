@@ -910,6 +910,8 @@ const (
 	NearestMode_NEAREST_MODE_ROUND_PREFER_CEIL  NearestMode = 2
 	NearestMode_NEAREST_MODE_FLOOR              NearestMode = 3
 	NearestMode_NEAREST_MODE_CEIL               NearestMode = 4
+	// CEIL on an axis whose scale is below 1, and FLOOR on the others.
+	NearestMode_NEAREST_MODE_CEIL_IF_SHRINKING NearestMode = 5
 )
 
 // Enum value maps for NearestMode.
@@ -920,6 +922,7 @@ var (
 		2: "NEAREST_MODE_ROUND_PREFER_CEIL",
 		3: "NEAREST_MODE_FLOOR",
 		4: "NEAREST_MODE_CEIL",
+		5: "NEAREST_MODE_CEIL_IF_SHRINKING",
 	}
 	NearestMode_value = map[string]int32{
 		"NEAREST_MODE_UNSPECIFIED":        0,
@@ -927,6 +930,7 @@ var (
 		"NEAREST_MODE_ROUND_PREFER_CEIL":  2,
 		"NEAREST_MODE_FLOOR":              3,
 		"NEAREST_MODE_CEIL":               4,
+		"NEAREST_MODE_CEIL_IF_SHRINKING":  5,
 	}
 )
 
@@ -2167,11 +2171,14 @@ func (x *Concat) GetAxis() int64 {
 
 // As a slice in Python. The lists have one length.
 type Slice struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Axes          []int64                `protobuf:"varint,1,rep,packed,name=axes,proto3" json:"axes,omitempty"`
-	Starts        []*Size                `protobuf:"bytes,2,rep,name=starts,proto3" json:"starts,omitempty"`
-	Ends          []*Size                `protobuf:"bytes,3,rep,name=ends,proto3" json:"ends,omitempty"`
-	Steps         []int64                `protobuf:"varint,4,rep,packed,name=steps,proto3" json:"steps,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Axes   []int64                `protobuf:"varint,1,rep,packed,name=axes,proto3" json:"axes,omitempty"`
+	Starts []*Size                `protobuf:"bytes,2,rep,name=starts,proto3" json:"starts,omitempty"`
+	Ends   []*Size                `protobuf:"bytes,3,rep,name=ends,proto3" json:"ends,omitempty"`
+	Steps  []int64                `protobuf:"varint,4,rep,packed,name=steps,proto3" json:"steps,omitempty"`
+	// For a part of a split: what the sizes of all the parts add up to on each
+	// axis. An input of another size is refused. Empty takes any input.
+	SplitTotals   []*Size `protobuf:"bytes,5,rep,name=split_totals,json=splitTotals,proto3" json:"split_totals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2234,7 +2241,14 @@ func (x *Slice) GetSteps() []int64 {
 	return nil
 }
 
-// The lists have one length. A negative size crops.
+func (x *Slice) GetSplitTotals() []*Size {
+	if x != nil {
+		return x.SplitTotals
+	}
+	return nil
+}
+
+// The lists have one length. A negative size crops, after the padding.
 type Pad struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Mode          PadMode                `protobuf:"varint,1,opt,name=mode,proto3,enum=convd.v1.PadMode" json:"mode,omitempty"`
@@ -2704,10 +2718,14 @@ func (x *Transpose) GetAxes() []int64 {
 	return nil
 }
 
-// By way of float32. To an integer it rounds towards zero, and saturates.
+// Between integer types it is exact. Other casts go by way of float32, and
+// round towards zero if they give an integer. An integer that does not fit
+// saturates.
 type Cast struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Dtype         DataType               `protobuf:"varint,1,opt,name=dtype,proto3,enum=convd.v1.DataType" json:"dtype,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Dtype DataType               `protobuf:"varint,1,opt,name=dtype,proto3,enum=convd.v1.DataType" json:"dtype,omitempty"`
+	// Between integer types, keeps the low bits instead of saturating.
+	Wrap          bool `protobuf:"varint,2,opt,name=wrap,proto3" json:"wrap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2747,6 +2765,13 @@ func (x *Cast) GetDtype() DataType {
 		return x.Dtype
 	}
 	return DataType_DATA_TYPE_UNSPECIFIED
+}
+
+func (x *Cast) GetWrap() bool {
+	if x != nil {
+		return x.Wrap
+	}
+	return false
 }
 
 // What a node does that is not a layer. A negative axis counts from the end.
@@ -3367,12 +3392,13 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"last_index\x18\x04 \x01(\bR\tlastIndex\"\b\n" +
 	"\x06MatMul\"\x1c\n" +
 	"\x06Concat\x12\x12\n" +
-	"\x04axis\x18\x01 \x01(\x03R\x04axis\"}\n" +
+	"\x04axis\x18\x01 \x01(\x03R\x04axis\"\xb0\x01\n" +
 	"\x05Slice\x12\x12\n" +
 	"\x04axes\x18\x01 \x03(\x03R\x04axes\x12&\n" +
 	"\x06starts\x18\x02 \x03(\v2\x0e.convd.v1.SizeR\x06starts\x12\"\n" +
 	"\x04ends\x18\x03 \x03(\v2\x0e.convd.v1.SizeR\x04ends\x12\x14\n" +
-	"\x05steps\x18\x04 \x03(\x03R\x05steps\"\xa4\x01\n" +
+	"\x05steps\x18\x04 \x03(\x03R\x05steps\x121\n" +
+	"\fsplit_totals\x18\x05 \x03(\v2\x0e.convd.v1.SizeR\vsplitTotals\"\xa4\x01\n" +
 	"\x03Pad\x12%\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x11.convd.v1.PadModeR\x04mode\x12\x12\n" +
 	"\x04axes\x18\x02 \x03(\x03R\x04axes\x12&\n" +
@@ -3407,9 +3433,10 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\v2\x0e.convd.v1.SizeR\x04step\x12$\n" +
 	"\x05count\x18\x04 \x01(\v2\x0e.convd.v1.SizeR\x05count\"\x1f\n" +
 	"\tTranspose\x12\x12\n" +
-	"\x04axes\x18\x01 \x03(\x03R\x04axes\"0\n" +
+	"\x04axes\x18\x01 \x03(\x03R\x04axes\"D\n" +
 	"\x04Cast\x12(\n" +
-	"\x05dtype\x18\x01 \x01(\x0e2\x12.convd.v1.DataTypeR\x05dtype\"\x90\a\n" +
+	"\x05dtype\x18\x01 \x01(\x0e2\x12.convd.v1.DataTypeR\x05dtype\x12\x12\n" +
+	"\x04wrap\x18\x02 \x01(\bR\x04wrap\"\x90\a\n" +
 	"\bOperator\x12.\n" +
 	"\bconstant\x18\x01 \x01(\v2\x10.convd.v1.TensorH\x00R\bconstant\x126\n" +
 	"\n" +
@@ -3566,13 +3593,14 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\x1eCOORDINATES_PYTORCH_HALF_PIXEL\x10\x03\x12\x1d\n" +
 	"\x19COORDINATES_ALIGN_CORNERS\x10\x04\x12\x1a\n" +
 	"\x16COORDINATES_ASYMMETRIC\x10\x05\x12\"\n" +
-	"\x1eCOORDINATES_TF_CROP_AND_RESIZE\x10\x06*\xa3\x01\n" +
+	"\x1eCOORDINATES_TF_CROP_AND_RESIZE\x10\x06*\xc7\x01\n" +
 	"\vNearestMode\x12\x1c\n" +
 	"\x18NEAREST_MODE_UNSPECIFIED\x10\x00\x12#\n" +
 	"\x1fNEAREST_MODE_ROUND_PREFER_FLOOR\x10\x01\x12\"\n" +
 	"\x1eNEAREST_MODE_ROUND_PREFER_CEIL\x10\x02\x12\x16\n" +
 	"\x12NEAREST_MODE_FLOOR\x10\x03\x12\x15\n" +
-	"\x11NEAREST_MODE_CEIL\x10\x04b\x06proto3"
+	"\x11NEAREST_MODE_CEIL\x10\x04\x12\"\n" +
+	"\x1eNEAREST_MODE_CEIL_IF_SHRINKING\x10\x05b\x06proto3"
 
 var (
 	file_convd_v1_model_proto_rawDescOnce sync.Once
@@ -3662,50 +3690,51 @@ var file_convd_v1_model_proto_depIdxs = []int32{
 	10, // 25: convd.v1.Reduction.kind:type_name -> convd.v1.ReductionKind
 	23, // 26: convd.v1.Slice.starts:type_name -> convd.v1.Size
 	23, // 27: convd.v1.Slice.ends:type_name -> convd.v1.Size
-	11, // 28: convd.v1.Pad.mode:type_name -> convd.v1.PadMode
-	23, // 29: convd.v1.Pad.before:type_name -> convd.v1.Size
-	23, // 30: convd.v1.Pad.after:type_name -> convd.v1.Size
-	23, // 31: convd.v1.Resize.sizes:type_name -> convd.v1.Size
-	23, // 32: convd.v1.Resize.scales:type_name -> convd.v1.Size
-	12, // 33: convd.v1.Resize.interpolation:type_name -> convd.v1.Interpolation
-	13, // 34: convd.v1.Resize.coordinates:type_name -> convd.v1.Coordinates
-	14, // 35: convd.v1.Resize.nearest_mode:type_name -> convd.v1.NearestMode
-	1,  // 36: convd.v1.DepthToSpace.layout:type_name -> convd.v1.Layout
-	23, // 37: convd.v1.Reshape.shape:type_name -> convd.v1.Size
-	23, // 38: convd.v1.Expand.shape:type_name -> convd.v1.Size
-	0,  // 39: convd.v1.Range.dtype:type_name -> convd.v1.DataType
-	23, // 40: convd.v1.Range.start:type_name -> convd.v1.Size
-	23, // 41: convd.v1.Range.step:type_name -> convd.v1.Size
-	23, // 42: convd.v1.Range.count:type_name -> convd.v1.Size
-	0,  // 43: convd.v1.Cast.dtype:type_name -> convd.v1.DataType
-	15, // 44: convd.v1.Operator.constant:type_name -> convd.v1.Tensor
-	16, // 45: convd.v1.Operator.activation:type_name -> convd.v1.Activation
-	24, // 46: convd.v1.Operator.elementwise:type_name -> convd.v1.Elementwise
-	25, // 47: convd.v1.Operator.pool:type_name -> convd.v1.Pool
-	26, // 48: convd.v1.Operator.normalization:type_name -> convd.v1.Normalization
-	27, // 49: convd.v1.Operator.local_response_norm:type_name -> convd.v1.LocalResponseNorm
-	28, // 50: convd.v1.Operator.reduction:type_name -> convd.v1.Reduction
-	29, // 51: convd.v1.Operator.mat_mul:type_name -> convd.v1.MatMul
-	30, // 52: convd.v1.Operator.concat:type_name -> convd.v1.Concat
-	31, // 53: convd.v1.Operator.slice:type_name -> convd.v1.Slice
-	32, // 54: convd.v1.Operator.pad:type_name -> convd.v1.Pad
-	33, // 55: convd.v1.Operator.resize:type_name -> convd.v1.Resize
-	34, // 56: convd.v1.Operator.depth_to_space:type_name -> convd.v1.DepthToSpace
-	35, // 57: convd.v1.Operator.reshape:type_name -> convd.v1.Reshape
-	36, // 58: convd.v1.Operator.expand:type_name -> convd.v1.Expand
-	37, // 59: convd.v1.Operator.range:type_name -> convd.v1.Range
-	38, // 60: convd.v1.Operator.transpose:type_name -> convd.v1.Transpose
-	39, // 61: convd.v1.Operator.cast:type_name -> convd.v1.Cast
-	20, // 62: convd.v1.Node.layer:type_name -> convd.v1.Layer
-	40, // 63: convd.v1.Node.op:type_name -> convd.v1.Operator
-	41, // 64: convd.v1.Graph.nodes:type_name -> convd.v1.Node
-	15, // 65: convd.v1.Graph.input_types:type_name -> convd.v1.Tensor
-	15, // 66: convd.v1.Graph.output_types:type_name -> convd.v1.Tensor
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	23, // 28: convd.v1.Slice.split_totals:type_name -> convd.v1.Size
+	11, // 29: convd.v1.Pad.mode:type_name -> convd.v1.PadMode
+	23, // 30: convd.v1.Pad.before:type_name -> convd.v1.Size
+	23, // 31: convd.v1.Pad.after:type_name -> convd.v1.Size
+	23, // 32: convd.v1.Resize.sizes:type_name -> convd.v1.Size
+	23, // 33: convd.v1.Resize.scales:type_name -> convd.v1.Size
+	12, // 34: convd.v1.Resize.interpolation:type_name -> convd.v1.Interpolation
+	13, // 35: convd.v1.Resize.coordinates:type_name -> convd.v1.Coordinates
+	14, // 36: convd.v1.Resize.nearest_mode:type_name -> convd.v1.NearestMode
+	1,  // 37: convd.v1.DepthToSpace.layout:type_name -> convd.v1.Layout
+	23, // 38: convd.v1.Reshape.shape:type_name -> convd.v1.Size
+	23, // 39: convd.v1.Expand.shape:type_name -> convd.v1.Size
+	0,  // 40: convd.v1.Range.dtype:type_name -> convd.v1.DataType
+	23, // 41: convd.v1.Range.start:type_name -> convd.v1.Size
+	23, // 42: convd.v1.Range.step:type_name -> convd.v1.Size
+	23, // 43: convd.v1.Range.count:type_name -> convd.v1.Size
+	0,  // 44: convd.v1.Cast.dtype:type_name -> convd.v1.DataType
+	15, // 45: convd.v1.Operator.constant:type_name -> convd.v1.Tensor
+	16, // 46: convd.v1.Operator.activation:type_name -> convd.v1.Activation
+	24, // 47: convd.v1.Operator.elementwise:type_name -> convd.v1.Elementwise
+	25, // 48: convd.v1.Operator.pool:type_name -> convd.v1.Pool
+	26, // 49: convd.v1.Operator.normalization:type_name -> convd.v1.Normalization
+	27, // 50: convd.v1.Operator.local_response_norm:type_name -> convd.v1.LocalResponseNorm
+	28, // 51: convd.v1.Operator.reduction:type_name -> convd.v1.Reduction
+	29, // 52: convd.v1.Operator.mat_mul:type_name -> convd.v1.MatMul
+	30, // 53: convd.v1.Operator.concat:type_name -> convd.v1.Concat
+	31, // 54: convd.v1.Operator.slice:type_name -> convd.v1.Slice
+	32, // 55: convd.v1.Operator.pad:type_name -> convd.v1.Pad
+	33, // 56: convd.v1.Operator.resize:type_name -> convd.v1.Resize
+	34, // 57: convd.v1.Operator.depth_to_space:type_name -> convd.v1.DepthToSpace
+	35, // 58: convd.v1.Operator.reshape:type_name -> convd.v1.Reshape
+	36, // 59: convd.v1.Operator.expand:type_name -> convd.v1.Expand
+	37, // 60: convd.v1.Operator.range:type_name -> convd.v1.Range
+	38, // 61: convd.v1.Operator.transpose:type_name -> convd.v1.Transpose
+	39, // 62: convd.v1.Operator.cast:type_name -> convd.v1.Cast
+	20, // 63: convd.v1.Node.layer:type_name -> convd.v1.Layer
+	40, // 64: convd.v1.Node.op:type_name -> convd.v1.Operator
+	41, // 65: convd.v1.Graph.nodes:type_name -> convd.v1.Node
+	15, // 66: convd.v1.Graph.input_types:type_name -> convd.v1.Tensor
+	15, // 67: convd.v1.Graph.output_types:type_name -> convd.v1.Tensor
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_model_proto_init() }

@@ -1467,8 +1467,10 @@ type ExplainResponse struct {
 	ScratchBytes  int64                  `protobuf:"varint,6,opt,name=scratch_bytes,json=scratchBytes,proto3" json:"scratch_bytes,omitempty"`
 	IoBytes       int64                  `protobuf:"varint,7,opt,name=io_bytes,json=ioBytes,proto3" json:"io_bytes,omitempty"`
 	Plan          string                 `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"` // Buffers and steps, for people.
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Why requests with these inputs cannot share a batch. Empty if they can.
+	NotBatchedReason string `protobuf:"bytes,9,opt,name=not_batched_reason,json=notBatchedReason,proto3" json:"not_batched_reason,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ExplainResponse) Reset() {
@@ -1553,6 +1555,13 @@ func (x *ExplainResponse) GetIoBytes() int64 {
 func (x *ExplainResponse) GetPlan() string {
 	if x != nil {
 		return x.Plan
+	}
+	return ""
+}
+
+func (x *ExplainResponse) GetNotBatchedReason() string {
+	if x != nil {
+		return x.NotBatchedReason
 	}
 	return ""
 }
@@ -2368,7 +2377,7 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x0fNodeExplanation\x123\n" +
 	"\n" +
 	"candidates\x18\x01 \x03(\v2\x13.convd.v1.CandidateR\n" +
-	"candidates\"\x9c\x02\n" +
+	"candidates\"\xca\x02\n" +
 	"\x0fExplainResponse\x12\x19\n" +
 	"\bmodel_id\x18\x01 \x01(\tR\amodelId\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12*\n" +
@@ -2377,7 +2386,8 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x0eprepared_bytes\x18\x05 \x01(\x03R\rpreparedBytes\x12#\n" +
 	"\rscratch_bytes\x18\x06 \x01(\x03R\fscratchBytes\x12\x19\n" +
 	"\bio_bytes\x18\a \x01(\x03R\aioBytes\x12\x12\n" +
-	"\x04plan\x18\b \x01(\tR\x04plan\"\xd9\x01\n" +
+	"\x04plan\x18\b \x01(\tR\x04plan\x12,\n" +
+	"\x12not_batched_reason\x18\t \x01(\tR\x10notBatchedReason\"\xd9\x01\n" +
 	"#ConvertFullyConnectedWeightsRequest\x12*\n" +
 	"\aweights\x18\x01 \x01(\v2\x10.convd.v1.TensorR\aweights\x12#\n" +
 	"\rfeature_shape\x18\x02 \x03(\x03R\ffeatureShape\x127\n" +

@@ -157,6 +157,7 @@ class NearestMode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     NEAREST_MODE_ROUND_PREFER_CEIL: _ClassVar[NearestMode]
     NEAREST_MODE_FLOOR: _ClassVar[NearestMode]
     NEAREST_MODE_CEIL: _ClassVar[NearestMode]
+    NEAREST_MODE_CEIL_IF_SHRINKING: _ClassVar[NearestMode]
 DATA_TYPE_UNSPECIFIED: DataType
 DATA_TYPE_FLOAT32: DataType
 DATA_TYPE_FLOAT16: DataType
@@ -264,6 +265,7 @@ NEAREST_MODE_ROUND_PREFER_FLOOR: NearestMode
 NEAREST_MODE_ROUND_PREFER_CEIL: NearestMode
 NEAREST_MODE_FLOOR: NearestMode
 NEAREST_MODE_CEIL: NearestMode
+NEAREST_MODE_CEIL_IF_SHRINKING: NearestMode
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "data", "name")
@@ -464,16 +466,18 @@ class Concat(_message.Message):
     def __init__(self, axis: _Optional[int] = ...) -> None: ...
 
 class Slice(_message.Message):
-    __slots__ = ("axes", "starts", "ends", "steps")
+    __slots__ = ("axes", "starts", "ends", "steps", "split_totals")
     AXES_FIELD_NUMBER: _ClassVar[int]
     STARTS_FIELD_NUMBER: _ClassVar[int]
     ENDS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_TOTALS_FIELD_NUMBER: _ClassVar[int]
     axes: _containers.RepeatedScalarFieldContainer[int]
     starts: _containers.RepeatedCompositeFieldContainer[Size]
     ends: _containers.RepeatedCompositeFieldContainer[Size]
     steps: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, axes: _Optional[_Iterable[int]] = ..., starts: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., ends: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., steps: _Optional[_Iterable[int]] = ...) -> None: ...
+    split_totals: _containers.RepeatedCompositeFieldContainer[Size]
+    def __init__(self, axes: _Optional[_Iterable[int]] = ..., starts: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., ends: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., steps: _Optional[_Iterable[int]] = ..., split_totals: _Optional[_Iterable[_Union[Size, _Mapping]]] = ...) -> None: ...
 
 class Pad(_message.Message):
     __slots__ = ("mode", "axes", "before", "after", "value")
@@ -556,10 +560,12 @@ class Transpose(_message.Message):
     def __init__(self, axes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Cast(_message.Message):
-    __slots__ = ("dtype",)
+    __slots__ = ("dtype", "wrap")
     DTYPE_FIELD_NUMBER: _ClassVar[int]
+    WRAP_FIELD_NUMBER: _ClassVar[int]
     dtype: DataType
-    def __init__(self, dtype: _Optional[_Union[DataType, str]] = ...) -> None: ...
+    wrap: bool
+    def __init__(self, dtype: _Optional[_Union[DataType, str]] = ..., wrap: bool = ...) -> None: ...
 
 class Operator(_message.Message):
     __slots__ = ("constant", "activation", "elementwise", "pool", "normalization", "local_response_norm", "reduction", "mat_mul", "concat", "slice", "pad", "resize", "depth_to_space", "reshape", "expand", "range", "transpose", "cast")

@@ -217,7 +217,7 @@ class NodeExplanation(_message.Message):
     def __init__(self, candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("model_id", "device", "outputs", "nodes", "prepared_bytes", "scratch_bytes", "io_bytes", "plan")
+    __slots__ = ("model_id", "device", "outputs", "nodes", "prepared_bytes", "scratch_bytes", "io_bytes", "plan", "not_batched_reason")
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
@@ -226,6 +226,7 @@ class ExplainResponse(_message.Message):
     SCRATCH_BYTES_FIELD_NUMBER: _ClassVar[int]
     IO_BYTES_FIELD_NUMBER: _ClassVar[int]
     PLAN_FIELD_NUMBER: _ClassVar[int]
+    NOT_BATCHED_REASON_FIELD_NUMBER: _ClassVar[int]
     model_id: str
     device: str
     outputs: _containers.RepeatedCompositeFieldContainer[_model_pb2.Tensor]
@@ -234,7 +235,8 @@ class ExplainResponse(_message.Message):
     scratch_bytes: int
     io_bytes: int
     plan: str
-    def __init__(self, model_id: _Optional[str] = ..., device: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_model_pb2.Tensor, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeExplanation, _Mapping]]] = ..., prepared_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., io_bytes: _Optional[int] = ..., plan: _Optional[str] = ...) -> None: ...
+    not_batched_reason: str
+    def __init__(self, model_id: _Optional[str] = ..., device: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_model_pb2.Tensor, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeExplanation, _Mapping]]] = ..., prepared_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., io_bytes: _Optional[int] = ..., plan: _Optional[str] = ..., not_batched_reason: _Optional[str] = ...) -> None: ...
 
 class ConvertFullyConnectedWeightsRequest(_message.Message):
     __slots__ = ("weights", "feature_shape", "trained_layout", "layout")
