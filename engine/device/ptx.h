@@ -13,9 +13,20 @@ namespace convd {
 
 inline constexpr std::string_view kHopperMark = "//sm_90a ";
 
+// The rest of its line is a directive for the kernel's head, where inline PTX
+// cannot reach.
+inline constexpr std::string_view kEntryMark = "//entry ";
+
 inline std::string EnableHopper(std::string_view ptx) {
-  return absl::StrReplaceAll(
+  std::string text = absl::StrReplaceAll(
       ptx, {{kHopperMark, ""}, {".target sm_90", ".target sm_90a"}});
+  const size_t mark = text.find(kEntryMark);
+  const size_t body = text.find('{', text.rfind(".entry ", mark));
+  if (mark != std::string::npos && body < mark) {
+    const size_t first = mark + kEntryMark.size();
+    text.insert(body, text.substr(first, text.find('\n', first) + 1 - first));
+  }
+  return text;
 }
 
 }  // namespace convd

@@ -45,7 +45,10 @@ FUNCTION float NormalCdf(float x) {
 FUNCTION float Activate(CONTEXT, float x) {
 #if ACTIVATION == 0
   return x;
-#elif ACTIVATION == 1
+#elif ACTIVATION == 4 && defined(CLAMP_KEEPING_NAN)
+  return CLAMP_KEEPING_NAN(x, ALPHA, BETA);
+#else
+#if ACTIVATION == 1
   float y = ALPHA * x + BETA;
 #elif ACTIVATION == 4
   float y = min(max(x, ALPHA), BETA);
@@ -73,7 +76,6 @@ FUNCTION float Activate(CONTEXT, float x) {
 #elif ACTIVATION == 15
   float y = x < 0.0f ? AS_FLOAT(0x7fc00000u) : sqrt(x);
 #endif
-#if ACTIVATION != 0
   return TYPE < INT8 && IsNan(x) ? x : y;
 #endif
 }

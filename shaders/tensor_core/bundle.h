@@ -17,17 +17,16 @@ FUNCTION void MmaChunk(Sum* d, uvec2 a, uint b) {
       : "r"(a.x), "r"(a.y), "r"(b));
 }
 
-FUNCTION void StartProducts(Sum* sums, uint stage, bool add) {
+FUNCTION void StartProducts(Sum* sums, Rows rows, uint columns, bool add) {
   if (!add) {
     UNROLL for (int i = 0; i < SUMS; ++i) sums[i] = 0;
   }
   UNROLL for (int first = 0; first < 8; first += 4) {
-    uvec4 w =
-        LoadMatrices(stage + TILE_M * 128 + Swizzled(LANE % 8, first + LANE / 8));
+    uvec4 w = LoadMatrices(columns + Swizzled(LANE % 8, first + LANE / 8));
     UNROLL for (int b = 0; b < BLOCKS; ++b) {
       Sum* d = sums + b * BLOCK_SUMS + first * 4;
-      uvec4 low = LoadRows(stage, b, first / 2);
-      uvec4 high = LoadRows(stage, b, first / 2 + 1);
+      uvec4 low = LoadRows(rows, b, first / 2);
+      uvec4 high = LoadRows(rows, b, first / 2 + 1);
       MmaChunk(d, low.xy, w.x);
       MmaChunk(d + 4, low.zw, w.y);
       MmaChunk(d + 8, high.xy, w.z);

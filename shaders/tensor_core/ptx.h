@@ -4,6 +4,20 @@
 #define WARP (LOCAL_ID / 32)
 #define LANE (LOCAL_ID % 32)
 
+// WARP, in a form that the assembler knows to be the same in a whole warp. What
+// follows from it can then stay in uniform registers.
+FUNCTION int UniformWarp(void) {
+  int warp;
+  asm("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(warp) : "r"(WARP));
+  return warp;
+}
+
+// Barriers among `count` work items, for all kinds of memory. BARRIER() is number
+// 0. Those that only arrive count too, but do not wait.
+#define NAMED_BARRIER(number, count) \
+  asm volatile("bar.sync %0, %1;" : : "n"(number), "n"(count) : "memory")
+#define ARRIVE_AT_BARRIER(number, count) \
+  asm volatile("bar.arrive %0, %1;" : : "n"(number), "n"(count) : "memory")
 
 FUNCTION uint SharedAddress(local const void* pointer) {
   return (uint)(size_t)pointer;
@@ -17,7 +31,16 @@ FUNCTION void CopyAsync(uint to, global const uchar* from) {
                : "memory");
 }
 
-// The same if `real`. Otherwise it writes `padding`, which is 0 for floats.
+FUNCTION void CopyAsyncIf(bool wanted, uint to, global const uchar* from) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0;\n"
+      "@wanted cp.async.cg.shared.global [%1], [%2], 16; }"
+      :
+      : "r"((int)wanted), "r"(to), "l"(from)
+      : "memory");
+}
+
+// CopyAsync if `real`. Otherwise it writes `padding`, which is 0 for floats.
 FUNCTION void CopyOrPadAsync(uint to, global const uchar* from, bool real,
                              uint padding) {
 #if TYPE >= INT8
@@ -75,6 +98,40 @@ FUNCTION uint Arrive(global uint* counter, uint count) {
 
 FUNCTION void Prefetch(global const void* address) {
   asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
+}
+
+// Stores that need no branch.
+FUNCTION void Store64If(bool wanted, global void* to, uvec2 words) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0;\n"
+      "@wanted st.global.v2.b32 [%1], {%2,%3}; }"
+      :
+      : "r"((int)wanted), "l"(to), "r"(words.x), "r"(words.y));
+}
+
+FUNCTION void Store128If(bool wanted, global void* to, uvec4 words) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0;\n"
+      "@wanted st.global.v4.b32 [%1], {%2,%3,%4,%5}; }"
+      :
+      : "r"((int)wanted), "l"(to), "r"(words.x), "r"(words.y), "r"(words.z),
+        "r"(words.w));
+}
+
+// As PackHalves, with one instruction for each pair.
+FUNCTION uvec2 HalvesOf(vec4 y) {
+  uint low, high;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(low) : "f"(y.y), "f"(y.x));
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(high) : "f"(y.w), "f"(y.z));
+  return UVEC2(low, high);
+}
+
+// For lib/activation.h: two instructions, where the portable form takes five.
+#define CLAMP_KEEPING_NAN ClampKeepingNan
+FUNCTION float ClampKeepingNan(float x, float low, float high) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
+  return x;
 }
 
 // One multiplication takes 32 bytes of the reduction, whatever the type.

@@ -1,29 +1,33 @@
 // A step's products with wgmma, on Hopper. Four warps multiply 64 rows together,
-// asynchronously, reading local memory through descriptors. engine/device/ptx.h
-// explains the comment mark.
+// asynchronously. They read the weights from local memory through a descriptor,
+// and the input either likewise or from registers.
 
 #define ALIGNMENT 1024
-#define HOPPER "//sm_90a "
 
 #define WGMMA_TEXT(shape, sums, add, a, b, options)                          \
   "{ .reg .pred add; setp.ne.b32 add, " add ", 0;\n" HOPPER                  \
   "wgmma.mma_async.sync.aligned.m64" shape MMA_DEPTH MMA_SUM MMA_OPERANDS    \
   " {" sums "}, " a ", " b ", add" options ";\n}"
-#if TYPE == FLOAT32
-#define OPTIONS ", 1, 1"
-#elif TYPE == FLOAT16
-#define OPTIONS ", 1, 1, 0, 0"
+// Floats may be negated, and float16 in local memory transposed. None is.
+#if TYPE >= INT8
+#define SIGNS ""
 #else
-#define OPTIONS ""
+#define SIGNS ", 1, 1"
+#endif
+#if TYPE == FLOAT16
+#define AS_IT_LIES ", 0"
+#else
+#define AS_IT_LIES ""
 #endif
 #define FROM_LOCAL(shape, sums, add, b, a, registers) \
-  WGMMA_TEXT(shape, sums, add, a, b, OPTIONS)
+  WGMMA_TEXT(shape, sums, add, a, b, SIGNS AS_IT_LIES AS_IT_LIES)
 #define FROM_REGISTERS(shape, sums, add, b, a, registers) \
-  WGMMA_TEXT(shape, sums, add, "{" registers "}", b, OPTIONS)
+  WGMMA_TEXT(shape, sums, add, "{" registers "}", b, SIGNS AS_IT_LIES)
 
 // Swizzled rows of 128 bytes, 1024 bytes from one set of eight to the next.
-FUNCTION ulong Descriptor(uint address) {
-  return 0x4000004000010000ul | (address >> 4);
+// A constant `offset` costs one addition, between two products.
+FUNCTION ulong Descriptor(uint address, int offset) {
+  return as_ulong(UVEC2((address >> 4) + (0x10000 + offset / 16), 0x40000040));
 }
 
 FUNCTION void Wgmma(Sum* d, ulong a, ulong b, bool add) {
@@ -32,7 +36,6 @@ FUNCTION void Wgmma(Sum* d, ulong a, ulong b, bool add) {
                : "r"((int)add), "l"(b), "l"(a));
 }
 
-#if TYPE == FLOAT32
 FUNCTION void WgmmaRegisters(Sum* d, uvec4 a, ulong b, bool add) {
   asm volatile(WITH_NAMES(FROM_REGISTERS)
                : SUM_OPERANDS(d)
@@ -45,29 +48,36 @@ FUNCTION uvec4 Settled(uvec4 a) {
   asm volatile("" : "+r"(x), "+r"(y), "+r"(z), "+r"(w));
   return UVEC4(x, y, z, w);
 }
-#endif
 
-FUNCTION void PublishCopies(void) {
-  asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
-}
+FUNCTION void PublishCopies(void) { FenceAsyncProxy(); }
 
 #define WGMMA_FENCE() \
   asm volatile(HOPPER "wgmma.fence.sync.aligned;\n" : : : "memory")
 
-FUNCTION void StartProducts(Sum* sums, uint stage, bool add) {
-  // The same in a whole warp; saying so keeps descriptors in uniform registers.
-  int warp;
-  asm("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(warp) : "r"(WARP));
-  uint rows = stage + (GROUP_SIZE > 128 ? warp % WARPS_M / 4 * 64 * 128 : 0);
-  uint columns = stage + TILE_M * 128 +
-                 (WARP_N < TILE_N ? warp / WARPS_M * WARP_N * 128 : 0);
-#define ROWS(b, k) Descriptor(rows + (b) * BLOCK_ROWS * 128 + (k) * 32)
-#define COLUMNS(part, k) Descriptor(columns + (part) * TILE_N * 128 + (k) * 32)
+#define ROUNDS_ROWS (TYPE == FLOAT32 && PARTS == 1)
+
+// Rows that come from registers hold them until their products have finished, so
+// those variants have a LAG of 0.
+FUNCTION void StartProducts(Sum* sums, Rows rows, uint columns, bool add) {
+  if (WARP_N < TILE_N) columns += UniformWarp() / WARPS_M * WARP_N * 128;
+#define COLUMNS(part, k) Descriptor(columns, (part) * TILE_N * 128 + (k) * 32)
+#if !PERSISTENT
+  uint own = rows + (WARPS_M > 4 ? UniformWarp() % WARPS_M / 4 * 64 * 128 : 0);
+#define ROWS(b, k) Descriptor(own, (b) * BLOCK_ROWS * 128 + (k) * 32)
+#endif
+
+#if PERSISTENT || TYPE == FLOAT32
+  uvec4 x[4 * BLOCKS];
+  UNROLL for (int i = 0; i < 4 * BLOCKS; ++i) {
+    x[i] = LoadRows(rows, i % BLOCKS, i / BLOCKS);
+    if (ROUNDS_ROWS) x[i] = Settled(RoundedToTf32(x[i]));
+  }
+#endif
 #if PARTS == 2
   // The small products come first, while the sums that truncate them are small.
   Parts parts[4 * BLOCKS];
   UNROLL for (int i = 0; i < 4 * BLOCKS; ++i) {
-    parts[i] = PartsOf(LoadRows(stage, i % BLOCKS, i / BLOCKS));
+    parts[i] = PartsOf(x[i]);
     parts[i].low = Settled(parts[i].low);
     parts[i].finite = Settled(parts[i].finite);
   }
@@ -78,18 +88,12 @@ FUNCTION void StartProducts(Sum* sums, uint stage, bool add) {
     WgmmaRegisters(d, parts[i].finite, COLUMNS(1, i / BLOCKS), true);
   }
   add = true;
-#elif TYPE == FLOAT32
-  uvec4 x[4 * BLOCKS];
-  UNROLL for (int i = 0; i < 4 * BLOCKS; ++i) {
-    x[i] = Settled(RoundedToTf32(LoadRows(stage, i % BLOCKS, i / BLOCKS)));
-  }
-  WGMMA_FENCE();
 #else
   WGMMA_FENCE();
 #endif
   UNROLL for (int i = 0; i < 4 * BLOCKS; ++i) {
     Sum* d = sums + i % BLOCKS * BLOCK_SUMS;
-#if TYPE == FLOAT32 && PARTS == 1
+#if PERSISTENT || ROUNDS_ROWS
     WgmmaRegisters(d, x[i], COLUMNS(0, i / BLOCKS), add || i >= BLOCKS);
 #else
     Wgmma(d, ROWS(i % BLOCKS, i / BLOCKS), COLUMNS(0, i / BLOCKS),

@@ -39,6 +39,9 @@
 #elif WARP_N == 128
 #define WITH_NAMES(F) F("n128", NAMES_64, "%64", "%65", "%66", "%66,%67,%68,%69")
 #define SUM_OPERANDS(d) SUM_OPERANDS_64(d, 0)
+#elif WARP_N == 160
+#define WITH_NAMES(F) F("n160", NAMES_80, "%80", "%81", "%82", "%82,%83,%84,%85")
+#define SUM_OPERANDS(d) SUM_OPERANDS_64(d, 0), SUM_OPERANDS_16(d, 64)
 #elif WARP_N == 192
 #define WITH_NAMES(F) F("n192", NAMES_96, "%96", "%97", "%98", "%98,%99,%100,%101")
 #define SUM_OPERANDS(d) SUM_OPERANDS_64(d, 0), SUM_OPERANDS_32(d, 64)

@@ -12,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "engine/source/source.h"
 #include "gmock/gmock.h"
+#include "tests/engine/support/hopper.h"
 #include "tests/engine/support/rig.h"
 
 namespace convd::testing {
@@ -56,7 +57,7 @@ std::string Assemble(const Dispatch& dispatch, int gpu,
   run(absl::StrCat("clang -O2 -S -w -cl-std=CL1.2 -target nvptx64-nvidia-nvcl ",
                    "-mllvm -force-remove-attribute=noinline ",
                    "-mllvm -force-attribute=alwaysinline ",
-                   "-Xclang -target-feature -Xclang +ptx80 -march=sm_",
+                   "-Xclang -target-feature -Xclang +ptx83 -march=sm_",
                    dispatch.ptx_target, " ", stem, ".cl -o ", stem, ".ptx"));
   const std::string ptx = EnableHopper(Read(stem + ".ptx"));
   std::ofstream(stem + ".ptx") << ptx;
@@ -66,20 +67,23 @@ std::string Assemble(const Dispatch& dispatch, int gpu,
   return Read(stem + ".log");
 }
 
-// The distinct PTX kernels that a Hopper GPU would be offered.
+// The distinct PTX kernels that a Hopper GPU would be offered. The persistent
+// loop has too many to compile them all: only its largest tile is taken, which
+// is the one nearest to its limit of registers.
 std::map<std::string, std::pair<std::string, Dispatch>> KernelsOf(
     const Spec& spec) {
-  const DeviceInfo hopper = {
-      .is_gpu = true,
-      .ptx_target = 90,
-      .limits = {.group_size = 1024, .local_bytes = 226 << 10, .bindings = 16},
-      .speed = {.compute_units = 132}};
   std::map<std::string, std::pair<std::string, Dispatch>> kernels;
-  const auto ranking =
-      Planner(AllAlgorithms(), hopper).Rank(Example(spec).problem(), "gemm");
+  const auto ranking = Planner(AllAlgorithms(), HopperInfo())
+                           .Rank(Example(spec).problem(), "gemm");
+  int64_t most_sums = 0;
   for (const Plan& plan : ranking.value().plans) {
     const auto& dispatch = std::get<Dispatch>(plan.steps.back());
-    if (dispatch.ptx_target > 0) {
+    if (IsPersistent(plan)) {
+      const int64_t sums = ValueOf(plan, "TILE_M") * ValueOf(plan, "TILE_N");
+      if (sums <= most_sums) continue;
+      most_sums = sums;
+      kernels["persistent"] = {plan.variant, dispatch};
+    } else if (dispatch.ptx_target > 0) {
       kernels.try_emplace(KernelKey(dispatch), plan.variant, dispatch);
     }
   }
@@ -97,7 +101,8 @@ TEST_P(Ptx, EveryVariantAssembles) {
   spec.residual = spec.in_channels == 64 && !IsQuantized(spec.type);
   spec.activation = {ActivationKind::kRelu};
   const auto kernels = KernelsOf(spec);
-  ASSERT_FALSE(kernels.empty());
+  ASSERT_GT(kernels.size(), 1);
+  ASSERT_TRUE(kernels.contains("persistent"));
   for (int index = 0; const auto& [key, kernel] : kernels) {
     const auto& [variant, dispatch] = kernel;
     SCOPED_TRACE(variant);
@@ -106,6 +111,11 @@ TEST_P(Ptx, EveryVariantAssembles) {
     EXPECT_THAT(report, HasSubstr("registers"));
     // The assembler would wait after each wgmma.
     EXPECT_THAT(report, Not(HasSubstr("serialized")));
+    if (key != "persistent") continue;
+    EXPECT_THAT(report, Not(HasSubstr("setmaxnreg")));  // That it is ignored.
+    // The loads of a residual, all in flight together, may spill a few words.
+    if (spec.residual) continue;
+    EXPECT_THAT(report, HasSubstr(" 0 bytes spill stores"));
   }
 }
 

@@ -12,6 +12,7 @@ cc_library(
     deps = [
         "//engine/algorithms:algorithm",
         "//engine/algorithms/parts",
+        "//engine/plan",
         "@deps//:absl",
     ],
 )

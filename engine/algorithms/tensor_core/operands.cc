@@ -50,6 +50,8 @@ BufferId AddGather(Plan& plan, const Problem& p, const Operands& operands,
                   .groups = CeilDiv(chunks, kGatherGroupSize)};
   kernel.Define("ELEMENT_BYTES", SizeOf(p.type))
       .Define("CHANNELS_LAST", last ? 1 : 0)
+      .Define("CONTIGUOUS",
+              last && p.groups == 1 && p.dilation[kWidth] == 1 ? 1 : 0)
       .Divisor("CELLS", cells)
       .Divisor("CELL_CHUNKS", p.groups * operands.in_chunks)
       .Divisor("CHUNKS", operands.in_chunks)

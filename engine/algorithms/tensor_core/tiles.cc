@@ -82,6 +82,7 @@ int64_t Resident(const Tile& tile, const Operands& operands,
 }  // namespace
 
 std::string Tile::Name() const {
+  if (persistent) return absl::StrCat("persistent ", rows, "x", columns);
   return absl::StrCat(instruction == kWgmma ? "wgmma " : "mma ", rows, "x",
                       columns, ", ", warps_m * warps_n, " warps, ", stages,
                       " stages");
@@ -97,6 +98,24 @@ double PeakRatio(DataType type, int parts) {
   return 30.0 / SizeOf(type) / (parts == 2 ? 3 : 1);
 }
 
+// Requantizing a byte takes at least as long as storing two.
+double StoreUs(const Problem& problem, const Tile& tile) {
+  return kStoredByteUs * tile.rows * tile.columns *
+         std::max<int>(SizeOf(problem.type), 2);
+}
+
+double SplitUs(const Tile& tile, int64_t splits) {
+  if (splits == 1) return 0;
+  return kSplitUs + kPartialSumUs * tile.sums() * static_cast<double>(splits);
+}
+
+double MemoryUs(const Problem& problem, const Operands& operands,
+                const DeviceInfo& device) {
+  const auto weight_bytes = static_cast<double>(
+      problem.weight_elements() * SizeOf(problem.type) * operands.parts);
+  return (TensorBytes(problem) + weight_bytes) / device.speed.bytes_per_us;
+}
+
 double EstimateUs(const Problem& problem, const Operands& operands,
                   const Tile& tile, const Dispatch& kernel, Split split,
                   bool folds, const DeviceInfo& device) {
@@ -107,8 +126,7 @@ double EstimateUs(const Problem& problem, const Operands& operands,
   const double multiply_us =
       (tile.instruction == kWgmma ? kWgmmaCellUs : kMmaCellUs) * tile.rows *
       tile.weight_rows() * (operands.parts == 2 ? 3 : 1);
-  const double store_us =
-      kStoredByteUs * tile.rows * tile.columns * SizeOf(problem.type);
+  const double store_us = StoreUs(problem, tile);
   const double busy_us =
       static_cast<double>(per_unit) *
       (steps * std::hypot(load_us, multiply_us) + store_us + kGroupUs);
@@ -120,15 +138,8 @@ double EstimateUs(const Problem& problem, const Operands& operands,
   const double latency_us =
       static_cast<double>(waves) * (kStartUs + steps * step_us);
 
-  const auto weight_bytes = static_cast<double>(
-      problem.weight_elements() * SizeOf(problem.type) * operands.parts);
-  const double memory_us =
-      (TensorBytes(problem) + weight_bytes) / device.speed.bytes_per_us;
-  const double split_us =
-      split.splits == 1 ? 0
-                        : kSplitUs + kPartialSumUs * tile.sums() *
-                                         static_cast<double>(split.splits);
-  return device.speed.launch_us + split_us +
+  const double memory_us = MemoryUs(problem, operands, device);
+  return device.speed.launch_us + SplitUs(tile, split.splits) +
          std::cbrt(std::pow(busy_us, 3) + std::pow(latency_us, 3) +
                    std::pow(memory_us, 3));
 }

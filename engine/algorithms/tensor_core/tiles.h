@@ -11,6 +11,8 @@
 namespace convd::tensor_core {
 
 inline constexpr int kUnitRegisters = 65536;
+// The work items of the persistent loop that only copy.
+inline constexpr int kProducers = 128;
 
 enum class Instruction : uint8_t { kMma, kWgmma, kBundle };
 
@@ -21,26 +23,46 @@ struct Tile {
   int columns;
   int warps_m;
   int warps_n;
-  int stages;
+  int stages;   // 0 if persistent: that loop chooses them for each shape.
   int lag = 0;  // Steps whose products may still run when the next begins.
+  bool persistent = false;
 
-  int group_size() const { return 32 * warps_m * warps_n; }
-  int sums() const { return rows * columns / group_size(); }  // Of a work item.
+  // The work items that multiply.
+  int multipliers() const { return 32 * warps_m * warps_n; }
+  int group_size() const {
+    return multipliers() + (persistent ? kProducers : 0);
+  }
+  int sums() const { return rows * columns / multipliers(); }  // Of each.
+  int ptx_target() const {
+    return persistent || instruction == Instruction::kWgmma ? 90 : 80;
+  }
   int weight_rows() const {
     return instruction == Instruction::kBundle ? kBundleChannels : columns;
   }
+  // Of one step.
+  int64_t weight_bytes(int parts) const {
+    return int64_t{parts} * weight_rows() * kStepChunks * kChunkBytes;
+  }
   int64_t stage_bytes(int parts) const {
-    return int64_t{rows + parts * weight_rows()} * kStepChunks * kChunkBytes;
+    return int64_t{rows} * kStepChunks * kChunkBytes + weight_bytes(parts);
   }
   std::string Name() const;
 };
 
+// Those of gemm.kernel.
 std::span<const Tile> TilesFor(const Operands& operands);
 
 // Operations for each microsecond at best, as multiples of the float32 rate.
 double PeakRatio(DataType type, int parts);
 
-// `folds` says whether the kernel keeps a second set of sums.
+// Times that both main loops have: to store a tile, to add up its splits, and
+// to move the whole problem through the device's memory.
+double StoreUs(const Problem& problem, const Tile& tile);
+double SplitUs(const Tile& tile, int64_t splits);
+double MemoryUs(const Problem& problem, const Operands& operands,
+                const DeviceInfo& device);
+
+// For gemm.kernel. `folds` says whether the kernel keeps a second set of sums.
 double EstimateUs(const Problem& problem, const Operands& operands,
                   const Tile& tile, const Dispatch& kernel, Split split,
                   bool folds, const DeviceInfo& device);

@@ -1,0 +1,125 @@
+// From a tile's sums to the output.
+//
+//   partials  [tile][split][quad][work item], when the reduction is split. The
+//             last group of a tile to arrive adds them, in a fixed order.
+
+#define QUADS (SUMS / 4)
+#define COMBINE_BARRIER 1
+
+FUNCTION void PrefetchBias(CONTEXT, Tile tile) {
+  if (LOCAL_ID < TILE_N / 8 && tile.column + LOCAL_ID * 8 < OUT_CHANNELS) {
+    Prefetch(weights + BIAS_AT + tile.group * OUT_QUADS + tile.column / 4 +
+             LOCAL_ID * 2);
+  }
+}
+
+// Returns whether this group is the last of its tile, and so has all the sums.
+FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
+  global uvec4* first = partials + tile.index * SPLITS * QUADS * MULTIPLIERS + LOCAL_ID;
+  UNROLL for (int i = 0; i < QUADS; ++i) {
+    first[(tile.split * QUADS + i) * MULTIPLIERS] = SUM_BITS(quads[i]);
+  }
+  NAMED_BARRIER(COMBINE_BARRIER, MULTIPLIERS);
+  if (LOCAL_ID == 0) *arrivals = Arrive(counters + tile.index, SPLITS);
+  NAMED_BARRIER(COMBINE_BARRIER, MULTIPLIERS);
+  if (*arrivals != SPLITS - 1) return false;
+
+  // Two sums add up the same in either order, so the group can keep its own. That
+  // takes registers, which would leave room for fewer groups of gemm.kernel.
+  bool keeps_own = PERSISTENT && SPLITS == 2;
+  int begin = keeps_own ? 1 - tile.split : 0;
+  int end = keeps_own ? begin + 1 : SPLITS;
+  if (!keeps_own) {
+    UNROLL for (int i = 0; i < QUADS; ++i) quads[i] = ZERO_SUM;
+  }
+  // Loads go out in batches, since each batch costs a round trip.
+#define BATCH (QUADS >= 16 ? 1 : 16 / QUADS)
+  NO_UNROLL for (int split = begin; split < end; split += BATCH) {
+    UNROLL for (int i = 0; i < QUADS; i += 16) {
+      uvec4 loaded[16];
+      UNROLL for (int j = 0; j < 16; ++j) {
+        loaded[j] = 0;
+        if (i + j < BATCH * QUADS && split + (i + j) / QUADS < end) {
+          loaded[j] = LoadCoherent(first + (split * QUADS + i + j) * MULTIPLIERS);
+        }
+      }
+      UNROLL for (int j = 0; j < 16; ++j) {
+        if (i + j < BATCH * QUADS) quads[(i + j) % QUADS] += AS_SUM(loaded[j]);
+      }
+    }
+  }
+  return true;
+}
+
+// Takes a run of quads at a position. Both that and its first quad are in range.
+FUNCTION void AddResidual(CONTEXT, Tile tile, int position, int quad, Sum4* run) {
+#if RESIDUAL && WIDE_STORES && RUN == 2
+  uvec4 words = *(global const uvec4*)(
+      residual + (position * OUT_GROUPS + tile.group) * OUT_QUADS + quad);
+  run[0] += (vec4)(UnpackHalves(words.x), UnpackHalves(words.y));
+  run[1] += (vec4)(UnpackHalves(words.z), UnpackHalves(words.w));
+#elif RESIDUAL
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    int own = min(quad + i, OUT_QUADS - 1);
+    run[i] = PlusResiduals(PASS, QuadIndex(PASS, position, tile.group, own),
+                           OUT_CHANNELS - own * 4, run[i]);
+  }
+#endif
+}
+
+// Stores those quads of a run that are in range.
+FUNCTION void StoreRun(CONTEXT, Tile tile, int position, int quad, vec4* run) {
+  bool inside = position < POSITIONS && quad < OUT_QUADS;
+#if WIDE_STORES
+  global void* to = dst + (position * OUT_GROUPS + tile.group) * OUT_QUADS + quad;
+#if TYPE == FLOAT32
+  Store128If(inside, to, VEC4_BITS(run[0]));
+#elif TYPE == FLOAT16 && RUN == 2
+  Store128If(inside, to, (uvec4)(HalvesOf(run[0]), HalvesOf(run[1])));
+#elif TYPE == FLOAT16
+  Store64If(inside, to, HalvesOf(run[0]));
+#else
+  Store64If(inside, to, UVEC2(PackBytes(run[0]), PackBytes(run[1])));
+#endif
+#else
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    if (inside && quad + i < OUT_QUADS) {
+      StoreChannels(PASS, QuadIndex(PASS, position, tile.group, quad + i),
+                    OUT_CHANNELS - (quad + i) * 4, run[i]);
+    }
+  }
+#endif
+}
+
+// For all work items that multiply. `spare` is a word that they may overwrite.
+FUNCTION void FinishTile(CONTEXT, Tile tile, Sum* totals, local uint* spare) {
+  Sum4 quads[QUADS];  // [block][upper or lower row][quad]
+  UNROLL for (int i = 0; i < QUADS; ++i) {
+    int row = i / (WARP_N / 16);
+    quads[i] = QuadAt(totals + row / 2 * BLOCK_SUMS + i % (WARP_N / 16) * 8 +
+                      row % 2 * 2);
+  }
+  if (SPLITS > 1 && !Combine(PASS, tile, quads, spare)) return;
+
+#define FOR_EACH_RUN(q, row)                             \
+  UNROLL for (int q = 0; q < WARP_N / 16; q += RUN)      \
+    UNROLL for (int row = 0; row < 2 * BLOCKS; ++row)
+#define RUN_QUAD ((tile.column + OWN_COLUMN) / 4 + q * 4 + LANE_QUAD)
+#define RUN_POSITION \
+  (tile.position + row / 2 * BLOCK_ROWS + OWN_ROW + row % 2 * 8 + LANE / 4)
+#define RUN_AT (row * (WARP_N / 16) + q)
+  // With no branch or store between them, the loads of the residual and of the
+  // bias are in flight together.
+  vec4 outputs[QUADS];
+  FOR_EACH_RUN(q, row) {
+    AddResidual(PASS, tile, min(RUN_POSITION, POSITIONS - 1),
+                RUN_QUAD < OUT_QUADS ? RUN_QUAD : 0, quads + RUN_AT);
+    UNROLL for (int i = 0; i < RUN; ++i) {
+      int quad = tile.group * OUT_QUADS + min(RUN_QUAD + i, OUT_QUADS - 1);
+      outputs[RUN_AT + i] = Transform(PASS, quad, quads[RUN_AT + i]);
+    }
+  }
+  FOR_EACH_RUN(q, row) {
+    StoreRun(PASS, tile, RUN_POSITION, RUN_QUAD, outputs + RUN_AT);
+  }
+}

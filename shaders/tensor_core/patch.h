@@ -1,0 +1,130 @@
+// How persistent.kernel keeps its input: once for many taps, where gemm.kernel
+// copies it again for each.
+//
+// Number the input's cells by sample, row and column. The windows of a tile's
+// positions then lie in one range of cells. A *patch* is that range, in local
+// memory. Each lane points ldmatrix at the cell under its position and the
+// current tap, or at a row of padding.
+//
+//   SLICED  If 1, a patch has one *slice* of 8 chunks from each cell, and a step
+//           is a tap. If 0, it has whole cells, a step may span several taps, and
+//           the layer has one group.
+//   BANDS   1, or FILTER_H if a patch serves only one row of the filter, which
+//           makes it smaller. Patches are ordered by slice, then band.
+//
+// Chunks are swizzled within each 128 bytes of a patch, so that the eight rows
+// of a matrix fall into different banks.
+
+#define PATCH_CHUNKS (SLICED ? 8 : IN_CHUNKS)  // Of a cell.
+
+FUNCTION uint SwizzledInPatch(CONTEXT, uint offset) {
+  return offset ^ (offset >> SWIZZLE_SHIFT & SWIZZLE_MASK);
+}
+
+// The cell under a position's first tap, as if rows went on into the padding. It
+// never falls as the position rises: the host sees to that.
+FUNCTION int FirstCell(CONTEXT, int position) {
+  Window window = WindowOf(PASS, position);
+  int sample = Divide(Divide(position, BY_OUT_W), BY_OUT_H);
+  return (sample * IN_H + window.y) * IN_W + window.x;
+}
+
+// Starts to copy this work item's share of a patch, as `item` of `items`,
+// which is a multiple of 8.
+FUNCTION void CopyPatch(CONTEXT, Tile tile, int patch, uint to, int item,
+                        int items) {
+  int slice = Divide(patch, BY_BANDS);
+  int below = (patch - slice * BANDS) * DILATION_H * IN_W;
+  int first = FirstCell(PASS, tile.position) + below;
+  int last = FirstCell(PASS, min(tile.position + TILE_M, POSITIONS) - 1) + below;
+  int begin = max(-first, 0) * PATCH_CHUNKS;
+  int end = (min(last + WINDOW_CELLS, IN_CELLS) - first) * PATCH_CHUNKS;
+
+  // Unsigned, since the first cell may lie before the tensor.
+  uint cell_bytes = IN_CELL_STRIDE * ELEMENT_BYTES;
+  uint gap = SLICED ? cell_bytes - 128 : 0;  // From one cell's slice to the next's.
+  uint origin = first * cell_bytes + (tile.group * IN_CHUNKS + slice * 8) * 16;
+  NO_UNROLL for (int chunk = begin + item; chunk < end; chunk += 4 * items) {
+    UNROLL for (int i = 0; i < 4 * items; i += items) {
+      uint from = origin + (chunk + i) * 16 + (Over(chunk, 8) + i / 8) * gap;
+      CopyAsyncIf(chunk + i < end, to + SwizzledInPatch(PASS, (chunk + i) * 16),
+                  (global const uchar*)src + from);
+    }
+  }
+}
+
+// A set of the filter's rows and columns has a bit for each row, then one for
+// each column. This bit stands for the chunks that fill up the last step.
+#define PAST_THE_FILTER 0x80000000u
+
+// The tap table has an entry for each tap if SLICED, and else for each chunk of
+// the reduction. .x is its offset from the window's first cell in a patch, and
+// .y is the set of its row and column.
+#define TAP_ENTRIES (SLICED ? BANDS * PATCH_STEPS : 8 * STEPS)
+
+FUNCTION uvec2 TapEntry(CONTEXT, int entry) {
+  int tap = SLICED ? entry : Divide(entry, BY_IN_CHUNKS);
+  int chunk = SLICED ? 0 : entry - tap * IN_CHUNKS;
+  int y = Divide(tap, BY_FILTER_W);
+  int x = tap - y * FILTER_W;
+  if (y >= FILTER_H) return UVEC2(0, PAST_THE_FILTER);
+  int cell = (BANDS > 1 ? 0 : y * DILATION_H * IN_W) + x * DILATION_W;
+  return UVEC2((cell * PATCH_CHUNKS + chunk) * 16, 1u << y | 1u << (FILTER_H + x));
+}
+
+// On one axis: the set of those taps of a window at `start` that lie before `end`.
+FUNCTION uint TapsBefore(int end, int start, int taps, int multiplier, int shift) {
+  int count = end > start ? Divide(end - start - 1, multiplier, shift) + 1 : 0;
+  return (1u << min(count, taps)) - 1;
+}
+
+// The windows of the rows that this lane names to ldmatrix, one for each block.
+STRUCT(LaneWindows) {
+  uint offset[BLOCKS];   // Of the first cell, in a patch.
+  uint outside[BLOCKS];  // The filter's rows and columns that lie on padding.
+};
+
+FUNCTION LaneWindows LaneWindowsOf(CONTEXT, Tile tile) {
+  LaneWindows own;
+  UNROLL for (int b = 0; b < BLOCKS; ++b) {
+    int position =
+        min(tile.position + b * BLOCK_ROWS + OWN_ROW + LANE % 16, POSITIONS - 1);
+    int cell = FirstCell(PASS, position) - FirstCell(PASS, tile.position);
+    own.offset[b] = (cell * PATCH_CHUNKS + (SLICED ? LANE / 16 : 0)) * 16;
+    Window window = WindowOf(PASS, position);
+    uint rows = TapsBefore(IN_H, window.y, FILTER_H, BY_TAP_SPACING_H) ^
+                TapsBefore(0, window.y, FILTER_H, BY_TAP_SPACING_H);
+    uint columns = TapsBefore(IN_W, window.x, FILTER_W, BY_TAP_SPACING_W) ^
+                   TapsBefore(0, window.x, FILTER_W, BY_TAP_SPACING_W);
+    own.outside[b] = ~(rows | columns << FILTER_H);
+  }
+  return own;
+}
+
+// Where a step's rows of the input are, for this lane. In a slice, the offset for
+// the first multiplication gives those for the other three.
+#define ROW_OFFSETS (SLICED ? 1 : 4)
+STRUCT(Rows) {
+  uint patch;  // Its address. The 128 bytes before it hold the padding.
+  uint offset[BLOCKS][ROW_OFFSETS];
+};
+
+// `step` counts from the start of the slice. The caller sets the patch.
+FUNCTION Rows RowsOf(CONTEXT, LaneWindows own, local const uvec2* table, int step) {
+  Rows rows;
+  UNROLL for (int k = 0; k < ROW_OFFSETS; ++k) {
+    uvec2 tap = table[SLICED ? step : step * 8 + 2 * k + LANE / 16];
+    UNROLL for (int b = 0; b < BLOCKS; ++b) {
+      uint offset = SwizzledInPatch(PASS, own.offset[b] + tap.x);
+      // Padding is read from the banks that the cell would have had.
+      rows.offset[b][k] = (own.outside[b] & tap.y) != 0 ? offset | -128 : offset;
+    }
+  }
+  return rows;
+}
+
+// A block's 16 rows, for multiplication k of a step's four.
+FUNCTION uvec4 LoadRows(Rows rows, int block, int k) {
+  return LoadMatrices(rows.patch + (SLICED ? rows.offset[block][0] ^ k * 32
+                                           : rows.offset[block][k % ROW_OFFSETS]));
+}
