@@ -55,3 +55,14 @@ cc_library(
     name = "scheduling",
     hdrs = ["scheduling.h"],
 )
+
+cc_library(
+    name = "lru_map",
+    hdrs = ["lru_map.h"],
+)
+
+cc_library(
+    name = "mutex",
+    hdrs = ["mutex.h"],
+    deps = ["@deps//:absl"],
+)

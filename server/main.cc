@@ -11,13 +11,13 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
+#include "server/base/options.h"
 #include "server/cli/commands.h"
-#include "server/engine_process.h"
-#include "server/host_memory.h"
-#include "server/logging.h"
-#include "server/options.h"
+#include "server/cli/tune.h"
+#include "server/engines/engine_process.h"
+#include "server/memory/host_memory.h"
 #include "server/serve.h"
-#include "server/tune.h"
+#include "server/telemetry/logging.h"
 #include "server/version.h"
 #include "spdlog/spdlog.h"
 

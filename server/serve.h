@@ -3,7 +3,7 @@
 #define CONVD_SERVER_SERVE_H_
 
 #include "absl/status/status.h"
-#include "server/options.h"
+#include "server/base/options.h"
 
 namespace convd {
 

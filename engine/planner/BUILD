@@ -18,6 +18,7 @@ cc_library(
     ],
     deps = [
         "//common:descriptors",
+        "//common:mutex",
         "//common:status_macros",
         "//engine/algorithms:algorithm",
         "//engine/device:device_info",

@@ -17,7 +17,7 @@ KernelSet KernelsOf(const Plan& plan) {
 
 bool Blocklist::Block(const KernelSet& kernels, Failure failure,
                       std::string reason) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   const bool is_new =
       entries_.insert_or_assign(kernels, Entry{failure, std::move(reason)})
           .second;
@@ -26,7 +26,7 @@ bool Blocklist::Block(const KernelSet& kernels, Failure failure,
 }
 
 void Blocklist::ForgetBuildsAndLaunches() {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [kernels, entry] : entries_) {
     entry.forgotten = entry.failure == Failure::kBuildOrLaunch;
   }
@@ -35,7 +35,7 @@ void Blocklist::ForgetBuildsAndLaunches() {
 std::optional<std::string> Blocklist::ReasonFor(const Plan& plan) const {
   if (version_ == 0) return std::nullopt;  // Saves printing the kernels' keys.
   const KernelSet used = KernelsOf(plan);
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [kernels, entry] : entries_) {
     if (!entry.forgotten && std::ranges::includes(used, kernels)) {
       return entry.reason;
@@ -45,13 +45,13 @@ std::optional<std::string> Blocklist::ReasonFor(const Plan& plan) const {
 }
 
 void Blocklist::LimitGroupSize(const std::string& algorithm, int items) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   int& limit = group_sizes_.try_emplace(algorithm, items).first->second;
   limit = std::min(limit, items);
 }
 
 std::optional<int> Blocklist::GroupSizeLimit(std::string_view algorithm) const {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = group_sizes_.find(algorithm);
   return found == group_sizes_.end() ? std::nullopt
                                      : std::optional(found->second);

@@ -15,8 +15,7 @@
 #include <string>
 #include <string_view>
 
-#include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
+#include "common/mutex.h"
 #include "engine/plan/plan.h"
 
 namespace convd {
@@ -57,7 +56,7 @@ class Blocklist {
   };
 
   std::atomic<int64_t> version_ = 0;
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
   std::map<KernelSet, Entry> entries_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, int, std::less<>> group_sizes_ ABSL_GUARDED_BY(mutex_);
 };

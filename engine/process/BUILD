@@ -11,6 +11,7 @@ cc_binary(
     ],
     visibility = ["//server:__pkg__"],
     deps = [
+        "//common:mutex",
         "//common:status_macros",
         "//common/wire:descriptors",
         "//common/wire:ipc",

@@ -51,7 +51,7 @@ absl::Status Session::Handle(const Request& request,
                         Borrow(request.lend(), attachment));
       break;
     case Request::kRelease:
-      borrowed_.erase(request.release());
+      Release(request.release());
       break;
     case Request::kCancel:
       Cancel(request.cancel());
@@ -61,7 +61,7 @@ absl::Status Session::Handle(const Request& request,
         return absl::UnimplementedError(
             "convd and convd-engine are of different builds");
       }
-      engine_->Rouse();
+      engine_->Wake();
       channel_.Send(ipc::v1::Reply());
       channel_.Spin();
       break;
@@ -126,13 +126,13 @@ absl::Status Session::Run(const Request& request) {
     run.outputs.push_back(region->memory->At(output));
   }
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     cancel_flags_.emplace(request.id(), cancelled);
   }
   engine_->Run(std::move(run), [this, id = request.id(), profile](
                                    const absl::StatusOr<RunResult>& result) {
     {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       cancel_flags_.erase(id);
     }
     Reply(id, result.ok() ? ToReply(*result, engine_->device_info(), profile)
@@ -195,8 +195,15 @@ absl::StatusOr<const Session::Borrowed*> Session::Find(uint64_t handle) const {
   return &*borrowed;
 }
 
+void Session::Release(uint64_t handle) {
+  const auto released = borrowed_.extract(handle);
+  if (released && released.mapped().ok() && released.mapped()->model) {
+    engine_->Forget(*released.mapped()->model);
+  }
+}
+
 void Session::Cancel(uint64_t id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto flag = cancel_flags_.find(id); flag != cancel_flags_.end()) {
     *flag->second = true;
   }

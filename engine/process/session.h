@@ -5,10 +5,10 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "common/wire/channel.h"
 #include "convd/ipc/v1/ipc.pb.h"
 #include "engine/runtime/engine.h"
@@ -44,6 +44,7 @@ class Session {
   absl::StatusOr<Borrowed> Borrow(const ipc::v1::Lend& lend,
                                   const FileDescriptor& fd);
   absl::StatusOr<const Borrowed*> Find(uint64_t handle) const;
+  void Release(uint64_t handle);
   void Cancel(uint64_t id);
   void Reply(uint64_t id, ipc::v1::Reply reply);  // Thread-safe.
 
@@ -52,9 +53,9 @@ class Session {
   // A failure to borrow is reported to the requests that use the handle.
   absl::flat_hash_map<uint64_t, absl::StatusOr<Borrowed>> borrowed_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<std::atomic<bool>>>
-      cancel_flags_;
+      cancel_flags_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace convd

@@ -27,7 +27,6 @@ cc_library(
         "executable.h",
         "executor.h",
         "kernel_cache.h",
-        "lru_map.h",
         "task.h",
         "timing.h",
         "weight_cache.h",
@@ -35,6 +34,8 @@ cc_library(
     ],
     deps = [
         "//common:descriptors",
+        "//common:lru_map",
+        "//common:mutex",
         "//common:scheduling",
         "//common:sha256",
         "//common:status_macros",
@@ -104,8 +105,8 @@ cc_library(
         "chooser.cc",
         "chooser.h",
         "engine.cc",
-        "plan_book.cc",
-        "plan_book.h",
+        "plan_cache.cc",
+        "plan_cache.h",
     ],
     hdrs = ["engine.h"],
     visibility = [

@@ -244,7 +244,7 @@ absl::Status Checker::Run(std::span<const KnownProblem> problems,
 
 absl::Status Checker::RunWithCrashNote(std::span<const KnownProblem> problems,
                                        const Plan& subject) {
-  const std::scoped_lock lock(run_mutex_);
+  const MutexLock lock(run_mutex_);
   const CrashNote note(
       DropRecord(NameOf(subject) + " crashed the driver", KernelsOf(subject)),
       CrashNote::Scope::kAnyThread);
@@ -258,7 +258,7 @@ absl::Status Checker::Drop(const KernelSet& kernels, Failure failure,
   spdlog::warn("a plan is dropped on {} (driver {}): {}", device_.name,
                device_.driver, reason);
   if (failure == Failure::kLasting && !file_.empty()) {
-    const std::scoped_lock lock(file_mutex_);
+    const MutexLock lock(file_mutex_);
     WriteCacheFile(
         file_, ReadCacheFile(file_).value_or("") + DropRecord(reason, kernels));
   }

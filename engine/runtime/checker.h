@@ -14,9 +14,9 @@
 
 #include <filesystem>
 #include <functional>
-#include <mutex>
 #include <string>
 
+#include "common/mutex.h"
 #include "engine/check/known_problem.h"
 #include "engine/planner/planner.h"
 #include "engine/runtime/executor.h"
@@ -73,8 +73,8 @@ class Checker {
   Executor& executor_;
   Blocklist blocklist_;
   std::filesystem::path file_;  // Has a DropRecord for each lasting failure.
-  std::mutex file_mutex_;
-  std::mutex run_mutex_;  // Held while there is a crash note.
+  Mutex file_mutex_;
+  Mutex run_mutex_;  // Held while there is a crash note.
 };
 
 }  // namespace convd

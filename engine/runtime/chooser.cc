@@ -43,31 +43,31 @@ CandidateReport Report(const Plan& plan, std::string reason) {
           .reason = std::move(reason)};
 }
 
-NodeReport ExplainLayer(const LayerChoice& node) {
+NodeReport ExplainLayer(const LayerChoice& node, const Ranking& ranking) {
   NodeReport report{{Report(node.plan, "")}};
   report.candidates[0].measured_us = node.measured_us.value_or(0);
   std::set<std::string> seen = {node.plan.algorithm};
-  for (size_t i = 0; i < node.ranking.plans.size(); ++i) {
-    const Plan& plan = node.ranking.plans[i];
+  for (size_t i = 0; i < ranking.plans.size(); ++i) {
+    const Plan& plan = ranking.plans[i];
     if (!seen.insert(plan.algorithm).second) continue;
     std::string reason =
         absl::StrFormat("estimated %.2f times as slow",
                         plan.estimated_us() / node.plan.estimated_us());
-    if (i >= node.ranking.within_budget) {
+    if (i >= ranking.within_budget) {
       reason = "it passes the memory budget";
     } else if (node.measured_us) {
       reason = "it lost in tuning";
     }
     report.candidates.push_back(Report(plan, std::move(reason)));
   }
-  for (const auto& [algorithm, dropped] : node.ranking.dropped) {
+  for (const auto& [algorithm, dropped] : ranking.dropped) {
     seen.insert(algorithm);
     report.candidates.push_back(
         {.algorithm = algorithm,
          .variant = dropped.variant,
          .reason = "it was dropped: " + dropped.reason});
   }
-  for (const auto& [algorithm, reason] : node.ranking.declined) {
+  for (const auto& [algorithm, reason] : ranking.declined) {
     if (seen.contains(algorithm)) continue;
     report.candidates.push_back({.algorithm = algorithm, .reason = reason});
   }
@@ -75,24 +75,39 @@ NodeReport ExplainLayer(const LayerChoice& node) {
 }
 
 // Takes the tuned winner, unless it is stale: no longer among the candidates.
-void PreferWinner(LayerChoice& layer, TuningTable& table,
+void PreferWinner(LayerChoice& layer, Ranking& ranking, TuningTable& table,
                   const Blocklist& blocklist) {
   const std::optional<Winner> winner = table.Find(layer.tuning_key);
   if (!winner) return;
-  for (const Plan& plan : layer.ranking.Eligible()) {
+  for (const Plan& plan : ranking.Eligible()) {
     if (plan.algorithm == winner->algorithm &&
         plan.variant == winner->variant) {
       layer.plan = plan;
       layer.specialized = winner->specialized;
       if (const auto reason = blocklist.ReasonFor(layer.AsItRuns())) {
         layer.specialized = false;
-        layer.ranking.dropped.try_emplace(
-            plan.algorithm, plan.variant + ", specialized", *reason);
+        ranking.dropped.try_emplace(plan.algorithm,
+                                    plan.variant + ", specialized", *reason);
       }
       layer.measured_us = winner->device_us;
       return;
     }
   }
+}
+
+// Returns whether it swapped the plan for one that needs no compile.
+bool PreferChecked(LayerChoice& layer, const Ranking& ranking,
+                   const Checker& checker) {
+  if (checker.IsChecked(layer.AsItRuns())) return false;
+  const double limit_us = layer.plan.estimated_us() + kCompileUs;
+  for (const Plan& plan : ranking.Eligible()) {
+    if (plan.estimated_us() > limit_us) break;
+    if (checker.IsChecked(plan)) {
+      layer = {.tuning_key = std::move(layer.tuning_key), .plan = plan};
+      return true;
+    }
+  }
+  return false;
 }
 
 // The step's specialized form, unless that was dropped.
@@ -183,9 +198,10 @@ bool Choice::tuned() const {
 }
 
 absl::StatusOr<Choice> Choose(const Graph& graph,
-                              std::span<const TensorDesc> inputs,
+                              std::span<const TensorDesc> inputs, Goal goal,
                               const Planner& planner, TuningTable& table,
-                              Blocklist& blocklist) {
+                              Checker& checker) {
+  Blocklist& blocklist = checker.blocklist();
   Choice choice{.blocklist_version = blocklist.version()};
   ASSIGN_OR_RETURN(choice.lowered, Lower(graph, inputs, planner.device()));
   choice.specialized = !choice.lowered.layers.empty();
@@ -196,32 +212,19 @@ absl::StatusOr<Choice> Choose(const Graph& graph,
     RETURN_IF_ERROR(InNode(graph, call.node, ranking.status()));
     LayerChoice& layer = choice.layers.emplace_back();
     layer.tuning_key = absl::StrCat(ToString(call.problem), " ", forced);
-    layer.ranking = *std::move(ranking);
-    layer.plan = layer.ranking.plans[0];
-    PreferWinner(layer, table, blocklist);
+    layer.plan = ranking->plans[0];
+    PreferWinner(layer, *ranking, table, blocklist);
     choice.specialized = choice.specialized && layer.measured_us.has_value();
+    if (goal == Goal::kExplain) layer.report = ExplainLayer(layer, *ranking);
+    if (goal == Goal::kFirstAnswer && PreferChecked(layer, *ranking, checker))
+      choice.interim = true;
+  }
+  if (goal == Goal::kFirstAnswer && choice.specialized &&
+      !checker.IsChecked(AsChosen(choice, blocklist).operators)) {
+    choice.specialized = false;
+    choice.interim = true;
   }
   return choice;
-}
-
-void PreferChecked(Choice& choice, Checker& checker) {
-  choice.stopgap =
-      !checker.IsChecked(AsChosen(choice, checker.blocklist()).operators) &&
-      std::exchange(choice.specialized, false);
-  for (LayerChoice& layer : choice.layers) {
-    if (checker.IsChecked(layer.AsItRuns())) continue;
-    const double limit_us = layer.plan.estimated_us() + kCompileUs;
-    for (const Plan& plan : layer.ranking.Eligible()) {
-      if (plan.estimated_us() > limit_us) break;
-      if (checker.IsChecked(plan)) {
-        layer.plan = plan;
-        layer.specialized = false;
-        layer.measured_us.reset();
-        choice.stopgap = true;
-        break;
-      }
-    }
-  }
 }
 
 absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner,
@@ -281,8 +284,7 @@ absl::StatusOr<Explanation> ExplainChoice(const Graph& graph,
     report.variant = absl::StrCat(count, count == 1 ? " pass" : " passes");
   }
   for (size_t index = 0; index < choice.layers.size(); ++index) {
-    explanation.nodes[lowered.layers[index].node] =
-        ExplainLayer(choice.layers[index]);
+    explanation.nodes[lowered.layers[index].node] = choice.layers[index].report;
   }
   return explanation;
 }

@@ -18,10 +18,11 @@ namespace convd {
 
 struct LayerChoice {
   std::string tuning_key;
-  Ranking ranking;
-  Plan plan;  // The tuned winner, or else the first of the ranking.
-  bool specialized = false;           // It runs compiled for this one shape.
+  Plan plan;                 // The tuned winner, or else the planner's first.
+  bool specialized = false;  // It runs compiled for this one shape.
   std::optional<double> measured_us;  // Set if it is a tuned winner.
+
+  NodeReport report;  // Only for Goal::kExplain.
 
   Plan AsItRuns() const;
 };
@@ -31,7 +32,7 @@ struct Choice {
   std::vector<LayerChoice> layers;  // For each of lowered.layers.
   // The operators' kernels are for these shapes alone. Tuning asks for that.
   bool specialized = false;
-  bool stopgap = false;           // PreferChecked has swapped a plan.
+  bool interim = false;  // A plan was taken because it needed no compile.
   int64_t blocklist_version = 0;  // From before it was chosen.
 
   // These three pass over a specialized operator kernel that was dropped, and
@@ -44,14 +45,19 @@ struct Choice {
   bool tuned() const;
 };
 
-absl::StatusOr<Choice> Choose(const Graph& graph,
-                              std::span<const TensorDesc> inputs,
-                              const Planner& planner, TuningTable& table,
-                              Blocklist& blocklist);
+enum class Goal : uint8_t {
+  kBest,
+  // Swaps each plan that would wait for the compiler for one that would not,
+  // where that answers sooner.
+  kFirstAnswer,
+  kExplain,  // The best, with a report of the candidates that lost.
+};
 
-// Swaps each plan that would wait for the compiler for one that would not,
-// where that answers sooner.
-void PreferChecked(Choice& choice, Checker& checker);
+// A choice keeps only the chosen plans: a layer's others take a megabyte.
+absl::StatusOr<Choice> Choose(const Graph& graph,
+                              std::span<const TensorDesc> inputs, Goal goal,
+                              const Planner& planner, TuningTable& table,
+                              Checker& checker);
 
 // A plan whose kernels and prepared weights serve every input shape, with those
 // kernels checked. It is there to be prepared, not to be run. ABORTED if a
@@ -59,6 +65,7 @@ void PreferChecked(Choice& choice, Checker& checker);
 absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner,
                                  KernelCache& kernels, Checker& checker);
 
+// `choice` was made for Goal::kExplain.
 absl::StatusOr<Explanation> ExplainChoice(const Graph& graph,
                                           const Choice& choice,
                                           const DeviceInfo& device,

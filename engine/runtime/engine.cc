@@ -9,7 +9,7 @@
 #include "engine/algorithms/permute.h"
 #include "engine/plan/verify.h"
 #include "engine/runtime/device_check.h"
-#include "engine/runtime/plan_book.h"
+#include "engine/runtime/plan_cache.h"
 #include "engine/runtime/timing.h"
 #include "spdlog/spdlog.h"
 
@@ -36,7 +36,7 @@ Stopwatch ProfileOf(const Program& program) {
   return stopwatch;
 }
 
-Profile ReadProfile(const BookEntry& entry,
+Profile ReadProfile(const CachedPlan& entry,
                     std::span<const int64_t> timestamps) {
   const Program& program = entry.executable->program;
   const std::vector<double> us = ProfileOf(program).Read(timestamps);
@@ -66,8 +66,8 @@ class EngineImpl final : public Engine {
                  &checker_.blocklist()),
         lean_planner_(AllAlgorithms(), device_info(), {0, 0},
                       &checker_.blocklist()),
-        book_(planner_, kernels_, table_, executor_, checker_,
-              options.idle_tuning) {}
+        plans_(planner_, kernels_, table_, executor_, checker_,
+               options.idle_tuning) {}
   EngineImpl(const EngineImpl&) = delete;
   EngineImpl& operator=(const EngineImpl&) = delete;
 
@@ -88,7 +88,7 @@ class EngineImpl final : public Engine {
             .weight_cache_evictions = weights.evictions(),
             .weight_cache_bytes = weights.bytes(),
             .device_bytes = executor_.memory().bytes(),
-            .tunings = book_.tunings()};
+            .tunings = plans_.tunings()};
   }
 
   EngineStalls stalls() const override {
@@ -118,23 +118,28 @@ class EngineImpl final : public Engine {
 
   void Run(RunRequest request,
            Callback<absl::StatusOr<RunResult>> done) override {
-    RunFrom(book_, request,
+    RunFrom(plans_, request,
             [this, request,
              done = std::move(done)](absl::StatusOr<RunResult> result) {
               absl::IsResourceExhausted(result.status()) && !request.tune
-                  ? RunFrom(LeanBook(), request, done)
+                  ? RunFrom(LeanPlans(), request, done)
                   : done(std::move(result));
             });
   }
 
-  void Rouse() override { executor_.Rouse(); }
+  void Forget(const Model& model) override {
+    plans_.Forget(model);
+    if (PlanCache* lean = lean_plans_in_use_) lean->Forget(model);
+  }
+
+  void Wake() override { executor_.Wake(); }
 
   void Explain(Graph graph, std::vector<TensorDesc> inputs,
                Callback<absl::StatusOr<Explanation>> done) override {
     explaining_.Post([this, graph = std::move(graph),
                       inputs = std::move(inputs), done = std::move(done)] {
       const auto choice =
-          Choose(graph, inputs, planner_, table_, checker_.blocklist());
+          Choose(graph, inputs, Goal::kExplain, planner_, table_, checker_);
       done(choice.ok() ? ExplainChoice(graph, *choice, device_info(),
                                        checker_.blocklist())
                        : choice.status());
@@ -159,29 +164,29 @@ class EngineImpl final : public Engine {
   }
 
  private:
-  // Made on first use, because a book has threads.
-  PlanBook& LeanBook() {
-    std::call_once(lean_book_made_, [this] {
-      lean_book_.emplace(lean_planner_, kernels_, table_, executor_, checker_,
-                         false);
+  // Made on first use, because a plan cache has threads.
+  PlanCache& LeanPlans() {
+    std::call_once(lean_plans_made_, [this] {
+      lean_plans_in_use_ = &lean_plans_.emplace(lean_planner_, kernels_, table_,
+                                                executor_, checker_, false);
     });
-    return *lean_book_;
+    return *lean_plans_;
   }
 
-  void RunFrom(PlanBook& book, RunRequest request,
+  void RunFrom(PlanCache& plans, RunRequest request,
                Callback<absl::StatusOr<RunResult>> done) {
-    PlanBook::Query query{.model = request.model,
-                          .no_stopgap = request.profile,
-                          .tune = request.tune,
-                          .cancelled = request.cancelled};
+    PlanCache::Query query{.model = request.model,
+                           .no_interim = request.profile,
+                           .tune = request.tune,
+                           .cancelled = request.cancelled};
     for (const InputTensor& input : request.inputs) {
       query.inputs.push_back(input.desc);
     }
-    book.Find(
+    plans.Find(
         std::move(query),
-        [this, &book, request = std::move(request),
-         done = std::move(done)](const absl::StatusOr<PlanBook::Entry>& entry) {
-          entry.ok() ? Submit(book, request, *entry, done)
+        [this, &plans, request = std::move(request), done = std::move(done)](
+            const absl::StatusOr<PlanCache::Entry>& entry) {
+          entry.ok() ? Submit(plans, request, *entry, done)
                      : done(entry.status());
         });
   }
@@ -191,8 +196,8 @@ class EngineImpl final : public Engine {
     return executor_.SubmitAndWait(std::move(job)).status();
   }
 
-  void Submit(PlanBook& book, const RunRequest& request,
-              const PlanBook::Entry& entry,
+  void Submit(PlanCache& plans, const RunRequest& request,
+              const PlanCache::Entry& entry,
               const Callback<absl::StatusOr<RunResult>>& done) {
     const Program& program = entry->executable->program;
     Job job{.executable = entry->executable,
@@ -205,10 +210,10 @@ class EngineImpl final : public Engine {
     for (const InputTensor& input : request.inputs) {
       job.inputs.push_back(input.pieces);
     }
-    job.done = [this, &book, request, entry, done,
+    job.done = [this, &plans, request, entry, done,
                 times = job.times](const JobResult& timestamps) {
       if (absl::IsAborted(checker_.DropIfRefused(timestamps.status()))) {
-        return RunFrom(book, request, done);
+        return RunFrom(plans, request, done);
       }
       if (!timestamps.ok()) return done(timestamps.status());
       ++runs_;
@@ -230,9 +235,10 @@ class EngineImpl final : public Engine {
   Checker checker_;
   const Planner planner_;
   const Planner lean_planner_;
-  std::once_flag lean_book_made_;
-  std::optional<PlanBook> lean_book_;
-  PlanBook book_;
+  std::once_flag lean_plans_made_;
+  std::optional<PlanCache> lean_plans_;
+  std::atomic<PlanCache*> lean_plans_in_use_ = nullptr;
+  PlanCache plans_;
   WorkerPool compiling_{4};
   WorkerPool explaining_{1};
 };

@@ -156,8 +156,10 @@ class Engine {
                     Callback<absl::Status> done) = 0;
   virtual void Run(RunRequest request,
                    Callback<absl::StatusOr<RunResult>> done) = 0;
+  // Frees the model's plans. It may still be run, and is then planned again.
+  virtual void Forget(const Model& model) = 0;
   // A Run is due within a moment: an idle device thread wakes for it now.
-  virtual void Rouse() = 0;
+  virtual void Wake() = 0;
   // `graph` must be valid.
   virtual void Explain(Graph graph, std::vector<TensorDesc> inputs,
                        Callback<absl::StatusOr<Explanation>> done) = 0;

@@ -23,7 +23,34 @@ absl::Status CompileInto(CompiledProgram& compiled, const Program& program,
   return absl::OkStatus();
 }
 
+template <typename T>
+size_t BytesOf(const std::vector<T>& items) {
+  return items.capacity() * sizeof(T);
+}
+
+size_t HostBytesOf(const CompiledProgram& compiled) {
+  const Program& program = compiled.program;
+  size_t bytes = sizeof(compiled) + BytesOf(program.buffers) +
+                 BytesOf(program.steps) + BytesOf(compiled.kernels);
+  for (const auto& arguments : compiled.arguments)
+    bytes += sizeof(arguments) + BytesOf(arguments);
+  for (const Step& step : program.steps) {
+    if (const auto* dispatch = std::get_if<Dispatch>(&step)) {
+      bytes += BytesOf(dispatch->files) + BytesOf(dispatch->parameters) +
+               BytesOf(dispatch->bindings) + BytesOf(dispatch->locals);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
+
+int64_t Executable::HostBytes() const {
+  size_t bytes = HostBytesOf(*this);
+  for (const CompiledPreparation& preparation : preparations)
+    bytes += HostBytesOf(preparation);
+  return static_cast<int64_t>(bytes);
+}
 
 void StartCompiling(const Plan& plan, KernelCache& kernels) {
   for (const Dispatch* dispatch : DispatchesOf(plan)) kernels.Get(*dispatch);

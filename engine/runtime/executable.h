@@ -28,6 +28,9 @@ struct CompiledPreparation : CompiledProgram {
 
 struct Executable : CompiledProgram {
   std::vector<CompiledPreparation> preparations;
+
+  // About how much host memory it takes, without the kernels, which are shared.
+  int64_t HostBytes() const;
 };
 
 void StartCompiling(const Plan& plan, KernelCache& kernels);

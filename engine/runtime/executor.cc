@@ -44,7 +44,7 @@ Executor::Executor(Device& device, const ExecutorOptions& options)
       thread_([this] { Serve(); }) {}
 
 void Executor::Submit(Job job) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (stopped_) {
     lock.unlock();
     job.done(Interruption(job));
@@ -57,9 +57,9 @@ void Executor::Submit(Job job) {
   arrived_.notify_one();
 }
 
-void Executor::Rouse() {
-  std::unique_lock lock(mutex_);
-  roused_ = !last_progress_;
+void Executor::Wake() {
+  MutexLock lock(mutex_);
+  woken_ = !last_progress_;
   lock.unlock();
   arrived_.notify_one();
 }
@@ -74,13 +74,13 @@ JobResult Executor::SubmitAndWait(Job job) {
 }
 
 void Executor::Stop() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   stopped_ = true;
   arrived_.notify_one();
 }
 
 std::chrono::duration<double> Executor::Stall() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return last_progress_ ? Clock::now() - *last_progress_ : Clock::duration();
 }
 
@@ -99,11 +99,11 @@ void Executor::Serve() {
   memory_.FreeIdle();
 }
 
-void Executor::AwaitWork(std::unique_lock<std::mutex>& lock) {
+void Executor::AwaitWork(MutexLock& lock) {
   last_progress_.reset();
   fresh_ = false;
   while (!stopped_ && waiting_.empty()) {
-    if (!std::exchange(roused_, false)) {
+    if (!std::exchange(woken_, false)) {
       arrived_.wait(lock);
       continue;
     }
@@ -113,11 +113,11 @@ void Executor::AwaitWork(std::unique_lock<std::mutex>& lock) {
     // Submit has all but let go, and to sleep on the lock would undo the spin.
     while (!lock.try_lock()) std::this_thread::yield();
   }
-  roused_ = false;
+  woken_ = false;
 }
 
 bool Executor::Admit() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (waiting_.empty() && active_.empty()) AwaitWork(lock);
   last_progress_ = Clock::now();
   fresh_ = false;
@@ -329,7 +329,7 @@ bool Executor::AwaitArrival(const Slice& slice) {
     if (spin) {
       std::this_thread::yield();
     } else {
-      std::unique_lock lock(mutex_);
+      MutexLock lock(mutex_);
       arrived_.wait_for(lock, step, [&] { return fresh_.load(); });
     }
   }
@@ -370,7 +370,7 @@ void Executor::Retire() {
     if (!job.done) continue;
     if (absl::IsResourceExhausted(result.status()) &&
         !std::exchange(job.alone, true)) {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       waiting_.push_front(std::move(job));
     } else {
       job.done(std::move(result));

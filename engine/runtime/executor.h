@@ -14,12 +14,12 @@
 #include <limits>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <thread>
 #include <vector>
 
+#include "common/mutex.h"
 #include "engine/runtime/task.h"
 #include "engine/runtime/weight_cache.h"
 
@@ -64,7 +64,7 @@ class Executor {
   void Submit(Job job);
   JobResult SubmitAndWait(Job job);
   // A job is due within a moment: an idle device thread wakes for it now.
-  void Rouse();
+  void Wake();
   // Cancels all jobs, those still to come too.
   void Stop();
 
@@ -96,7 +96,8 @@ class Executor {
   };
 
   void Serve();
-  void AwaitWork(std::unique_lock<std::mutex>& lock);
+  // It lets go of `lock` while it waits.
+  void AwaitWork(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // False once the executor has stopped and nothing is left.
   bool Admit();
   absl::Status Start(Active& active);
@@ -131,12 +132,13 @@ class Executor {
   std::deque<Slice> in_flight_;
   Clock::time_point last_finish_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable arrived_;
-  std::deque<Job> waiting_;
+  std::deque<Job> waiting_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> fresh_ = false;  // A job has come since the last Admit.
-  bool roused_ = false;
-  std::optional<Clock::time_point> last_progress_;  // Unset while idle.
+  bool woken_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<Clock::time_point> last_progress_
+      ABSL_GUARDED_BY(mutex_);  // Unset while idle.
   std::atomic<bool> stopped_ = false;
   std::jthread thread_;
 };

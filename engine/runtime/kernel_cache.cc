@@ -38,14 +38,14 @@ KernelCache::KernelCache(Device& device, std::filesystem::path folder,
 std::shared_future<KernelCache::Result> KernelCache::Get(
     const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto* known = kernels_.Find(key)) return known->kernel;
   const auto promise = std::make_shared<std::promise<Result>>();
   std::shared_future<Result> future = promise->get_future();
   kernels_.Put(key, {future});
   kernels_.ShrinkTo(kMaxKernels);
   compilers_.Post([this, key, dispatch, promise] {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const auto start = running_.insert(Clock::now());
     lock.unlock();
     const CrashNote note(
@@ -73,14 +73,14 @@ std::shared_future<KernelCache::Result> KernelCache::Get(
 
 bool KernelCache::IsReady(const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto* known = kernels_.Find(key);
   return known != nullptr && IsDone(known->kernel);
 }
 
 bool KernelCache::IsChecked(const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto* known = kernels_.Find(key);
   return known != nullptr && known->checked;
 }
@@ -88,7 +88,7 @@ bool KernelCache::IsChecked(const Dispatch& dispatch) {
 void KernelCache::MarkChecked(const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     Entry* known = kernels_.Find(key);
     if (known == nullptr || std::exchange(known->checked, true)) return;
   }
@@ -99,7 +99,7 @@ void KernelCache::MarkChecked(const Dispatch& dispatch) {
 }
 
 std::chrono::duration<double> KernelCache::Stall() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return running_.empty() ? Clock::duration()
                           : Clock::now() - *running_.begin();
 }

@@ -8,13 +8,13 @@
 #include <filesystem>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <set>
 
+#include "common/lru_map.h"
+#include "common/mutex.h"
 #include "engine/device/device.h"
 #include "engine/plan/dispatch.h"
 #include "engine/runtime/cache_file.h"
-#include "engine/runtime/lru_map.h"
 #include "engine/runtime/worker_pool.h"
 
 namespace convd {
@@ -61,9 +61,9 @@ class KernelCache {
   const int64_t folder_bytes_;
   std::atomic<int64_t> compiles_ = 0;
   std::atomic<bool> stopped_ = false;
-  mutable std::mutex mutex_;
-  std::multiset<Clock::time_point> running_;
-  LruMap<Entry> kernels_;
+  mutable Mutex mutex_;
+  std::multiset<Clock::time_point> running_ ABSL_GUARDED_BY(mutex_);
+  LruMap<Entry> kernels_ ABSL_GUARDED_BY(mutex_);
   WorkerPool compilers_;
 };
 

@@ -19,6 +19,7 @@ TuningTable::TuningTable(const DeviceInfo& device,
                          const std::filesystem::path& folder) {
   if (folder.empty()) return;
   file_ = folder / KernelSetupDigest(device);
+  const MutexLock lock(mutex_);
   MergeFile();
 }
 
@@ -36,13 +37,13 @@ void TuningTable::MergeFile() {
 }
 
 std::optional<Winner> TuningTable::Find(const std::string& key) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const Winner* winner = winners_.Find(key);
   return winner != nullptr ? std::optional(*winner) : std::nullopt;
 }
 
 void TuningTable::Put(const std::string& key, const Winner& winner) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!file_.empty()) MergeFile();  // Engines on equal devices share the file.
   winners_.Put(key, winner);
   winners_.ShrinkTo(kMaxWinners);

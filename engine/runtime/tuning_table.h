@@ -4,12 +4,12 @@
 #define CONVD_ENGINE_RUNTIME_TUNING_TABLE_H_
 
 #include <filesystem>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "common/lru_map.h"
+#include "common/mutex.h"
 #include "engine/device/device_info.h"
-#include "engine/runtime/lru_map.h"
 
 namespace convd {
 
@@ -30,11 +30,11 @@ class TuningTable {
   void Put(const std::string& key, const Winner& winner);
 
  private:
-  void MergeFile();
+  void MergeFile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   std::filesystem::path file_;
-  std::mutex mutex_;
-  LruMap<Winner> winners_;
+  Mutex mutex_;
+  LruMap<Winner> winners_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace convd

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "common/lru_map.h"
 #include "engine/runtime/device_memory.h"
-#include "engine/runtime/lru_map.h"
 
 namespace convd {
 

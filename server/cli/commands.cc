@@ -17,11 +17,11 @@
 #include "common/values.h"
 #include "common/wire/descriptors.h"
 #include "convd/v1/service.grpc.pb.h"
+#include "server/base/read_file.h"
 #include "server/cli/npy.h"
+#include "server/cli/remote.h"
 #include "server/cli/requests.h"
 #include "server/fold/numbers.h"
-#include "server/read_file.h"
-#include "server/remote.h"
 
 namespace convd {
 namespace {

@@ -10,7 +10,7 @@
 #include "common/tensor.h"
 #include "convd/v1/model.pb.h"
 #include "grpcpp/support/status.h"
-#include "server/options.h"
+#include "server/base/options.h"
 
 namespace convd {
 

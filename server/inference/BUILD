@@ -36,9 +36,9 @@ cc_library(
     deps = [
         ":messages",
         "//proto:inference_service",
-        "//server:grpc_call",
-        "//server:handlers",
-        "//server:models",
         "//server:version",
+        "//server/models",
+        "//server/rpc:grpc_call",
+        "//server/run",
     ],
 )

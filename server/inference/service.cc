@@ -10,8 +10,8 @@
 #include "absl/time/clock.h"
 #include "common/status_macros.h"
 #include "inference/inference.grpc.pb.h"
-#include "server/grpc_call.h"
 #include "server/inference/messages.h"
+#include "server/rpc/grpc_call.h"
 #include "server/version.h"
 
 namespace convd {
@@ -206,7 +206,7 @@ class Service final : public inference::GRPCInferenceService::CallbackService {
       reply(std::move(response));
     };
     const absl::Status status =
-        handlers_.Run(run, {std::move(call.cancelled), done});
+        handlers_.runs().Run(run, {std::move(call.cancelled), done});
     if (!status.ok()) done(status);
     return absl::OkStatus();
   }

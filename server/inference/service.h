@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "grpcpp/impl/service_type.h"
-#include "server/handlers.h"
-#include "server/model_store.h"
+#include "server/models/model_store.h"
+#include "server/run/handlers.h"
 
 namespace convd {
 

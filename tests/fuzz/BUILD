@@ -14,9 +14,9 @@ cc_library(
     copts = ["-O1"],
     deps = [
         "//proto:api",
-        "//server:base",
-        "//server:handlers",
-        "//server:models",
+        "//server/base",
+        "//server/models",
+        "//server/run",
     ],
 )
 

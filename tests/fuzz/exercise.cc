@@ -5,8 +5,8 @@
 
 #include "absl/log/check.h"
 #include "common/wire/descriptors.h"
-#include "server/model_draft.h"
-#include "server/signature.h"
+#include "server/models/model_draft.h"
+#include "server/run/signature.h"
 
 namespace convd {
 

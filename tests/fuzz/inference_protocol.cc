@@ -2,7 +2,7 @@
 // encoding of a reply that gives their inputs back.
 #include "common/wire/descriptors.h"
 #include "server/inference/messages.h"
-#include "server/model_draft.h"
+#include "server/models/model_draft.h"
 #include "tests/fuzz/mutate.h"
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,

@@ -15,7 +15,7 @@ cc_test(
     srcs = ["model_file_test.cc"],
     copts = ["-O1"],
     deps = [
-        "//server:models",
+        "//server/models",
         "@deps//:gtest_main",
     ],
 )
@@ -26,7 +26,8 @@ cc_test(
     srcs = ["policy_test.cc"],
     copts = ["-O1"],
     deps = [
-        "//server:policy",
+        "//server/engines:suspects",
+        "//server/memory:limits",
         "@deps//:gtest_main",
     ],
 )
@@ -37,7 +38,7 @@ cc_test(
     srcs = ["staging_test.cc"],
     copts = ["-O1"],
     deps = [
-        "//server:handlers",
+        "//server/memory:regions",
         "@deps//:gtest_main",
     ],
 )

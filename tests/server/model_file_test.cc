@@ -1,5 +1,5 @@
 // A change of a named model that fails at its last step must leave no trace.
-#include "server/model_file.h"
+#include "server/models/model_file.h"
 
 #include <sys/stat.h>
 

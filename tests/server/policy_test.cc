@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "server/admission.h"
-#include "server/host_memory.h"
-#include "server/suspects.h"
+#include "server/engines/suspects.h"
+#include "server/memory/admission.h"
+#include "server/memory/host_memory.h"
 
 namespace convd {
 namespace {

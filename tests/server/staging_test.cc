@@ -1,4 +1,4 @@
-#include "server/staging.h"
+#include "server/memory/staging.h"
 
 #include <algorithm>
 #include <array>

@@ -60,7 +60,7 @@ def _check_one(root: Path, source: str, flags: list[str]) -> bool:
         return True
     env.say(f"clang-tidy {source}")
     command = ["clang-tidy", "--quiet", f"--config-file={env.ROOT}/.clang-tidy", source, "--"]
-    command += [*flags, "-w", *env.clang_flags()]
+    command += [*flags, "-Wno-everything", "-Wthread-safety", *env.clang_flags()]
     result = subprocess.run(
         command, cwd=root, env=env.variables(), capture_output=True, text=True, check=False
     )

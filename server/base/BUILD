@@ -1,0 +1,48 @@
+# Flags and small tools that every part of the server uses.
+
+package(default_visibility = [
+    "//server:__subpackages__",
+    "//tests/fuzz:__pkg__",
+    "//tests/server:__pkg__",
+])
+
+cc_library(
+    name = "options",
+    hdrs = [
+        "options.h",
+    ],
+    deps = [
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "base",
+    srcs = [
+        "address.cc",
+        "read_file.cc",
+        "token_file.cc",
+    ],
+    hdrs = [
+        "address.h",
+        "event.h",
+        "read_file.h",
+        "seconds.h",
+        "token_file.h",
+    ],
+    deps = [
+        ":options",
+        "//common:descriptors",
+        "//common:mutex",
+        "//common:scheduling",
+        "//common:sha256",
+        "//common:status_macros",
+        "//common/wire:descriptors",
+        "//common/wire:ipc",
+        "//proto:api",
+        "//proto:ipc",
+        "@deps//:absl",
+        "@deps//:crypto",
+        "@deps//:spdlog",
+    ],
+)

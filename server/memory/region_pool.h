@@ -1,0 +1,66 @@
+// Shared memory for the tensors of requests, reused because pinning is slow.
+#ifndef CONVD_SERVER_MEMORY_REGION_POOL_H_
+#define CONVD_SERVER_MEMORY_REGION_POOL_H_
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "common/mutex.h"
+#include "server/memory/shared_region.h"
+
+namespace convd {
+
+// Thread-safe. A region still holds the bytes of its last use: read only the
+// extents that an engine has reported as written.
+class RegionPool {
+ public:
+  using Region = std::shared_ptr<const SharedRegion>;
+
+  // Keeps up to `budget` bytes for reuse, and lends as many to replies.
+  explicit RegionPool(int64_t budget);
+
+  // Makes the two regions that a request needs, to serve any that is smaller.
+  // No other serves one of less than half its size.
+  std::vector<Region> MakeSpares();
+
+  // The region returns to the pool when the last pointer to it goes.
+  absl::StatusOr<Region> Acquire(int64_t bytes);
+
+  // A pointer to `region` for replies to hold while they are sent. Null if slow
+  // readers already hold their share.
+  Region LendToReplies(const Region& region);
+  int64_t lent_bytes() const;
+
+ private:
+  struct State {
+    bool IsSpare(const SharedRegion& region) const
+        ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+    std::unique_ptr<const SharedRegion> Take(int64_t bytes);
+    void Put(std::unique_ptr<const SharedRegion> region);
+
+    const int64_t budget;
+    const int64_t most_regions;  // Of idle ones, and of those lent to replies.
+    Mutex mutex;
+    std::list<std::unique_ptr<const SharedRegion>> idle
+        ABSL_GUARDED_BY(mutex);  // The latest first.
+    int64_t idle_bytes ABSL_GUARDED_BY(mutex) = 0;
+    std::vector<uint64_t> spares ABSL_GUARDED_BY(mutex);  // Their handles.
+    int64_t lent_count ABSL_GUARDED_BY(mutex) = 0;
+    int64_t lent_bytes ABSL_GUARDED_BY(mutex) = 0;
+  };
+
+  const std::shared_ptr<State> state_;
+};
+
+// `bytes` of a region, for a reply. They are copied if they are few, or if
+// `lent`, from LendToReplies, is null.
+absl::Cord ReplyData(std::string_view bytes, const RegionPool::Region& lent);
+
+}  // namespace convd
+
+#endif  // CONVD_SERVER_MEMORY_REGION_POOL_H_

@@ -1,0 +1,64 @@
+// Memory that the server shares with its engines: a model's constants, or room
+// for the tensors of requests.
+#ifndef CONVD_SERVER_MEMORY_SHARED_REGION_H_
+#define CONVD_SERVER_MEMORY_SHARED_REGION_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <utility>
+
+#include "common/wire/shared_memory.h"
+#include "convd/ipc/v1/ipc.pb.h"
+#include "server/base/event.h"
+
+namespace convd {
+
+// An engine maps it when a request first needs it, and keeps it until the
+// SharedRegion is destroyed. A new engine is refilled the same way.
+class SharedRegion {
+ public:
+  // `terms` go to each engine with the memory. They have the manifest of a
+  // model, or nothing for a region of tensors.
+  explicit SharedRegion(std::shared_ptr<const SharedMemory> memory,
+                        ipc::v1::Lend terms = {})
+      : memory_(std::move(memory)), terms_(std::move(terms)) {
+    static std::atomic<uint64_t> last_handle = 0;
+    terms_.set_handle(++last_handle);
+  }
+  ~SharedRegion() { ended_.Fire(); }
+
+  const std::shared_ptr<const SharedMemory>& memory() const { return memory_; }
+  int64_t bytes() const { return std::ssize(memory_->bytes()); }
+  const ipc::v1::Lend& terms() const { return terms_; }
+  uint64_t handle() const { return terms_.handle(); }
+  Event& ended() const { return ended_; }
+
+  // When an engine first maps the region, its driver pins it. The driver may
+  // then read the memory and write it back, which would undo a write made
+  // meanwhile. So to write to a region that other requests use, hold this lock,
+  // and write only if `lendings()` has not changed since the region was taken
+  // from the pool.
+  std::shared_lock<std::shared_mutex> BeginWriting() const {
+    return std::shared_lock(writers_);
+  }
+  int64_t lendings() const { return lendings_; }
+  // Waits for such writers. Call it before an engine first gets the memory.
+  void BeginLending() const {
+    ++lendings_;
+    const std::scoped_lock wait(writers_);
+  }
+
+ private:
+  std::shared_ptr<const SharedMemory> memory_;
+  ipc::v1::Lend terms_;
+  mutable Event ended_;
+  mutable std::shared_mutex writers_;
+  mutable std::atomic<int64_t> lendings_ = 0;
+};
+
+}  // namespace convd
+
+#endif  // CONVD_SERVER_MEMORY_SHARED_REGION_H_

@@ -1,0 +1,55 @@
+// Pinned memory for the inputs of requests, from their arrival to their reply.
+#ifndef CONVD_SERVER_MEMORY_STAGING_H_
+#define CONVD_SERVER_MEMORY_STAGING_H_
+
+#include <cstdint>
+#include <memory>
+#include <shared_mutex>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "common/mutex.h"
+#include "convd/ipc/v1/ipc.pb.h"
+#include "server/memory/region_pool.h"
+
+namespace convd {
+
+// Bytes in a region, which stays out of its pool while they are held.
+struct Staged {
+  RegionPool::Region region;
+  ipc::v1::Extent extent;
+};
+
+// Thread-safe. Tensors of one size that arrive in a row lie end to end, so that
+// a batch of them reaches the device in few transfers.
+class Staging {
+ public:
+  // Smaller tensors share regions of `shared_bytes`, which one of them may keep
+  // from reuse.
+  Staging(RegionPool& regions, int64_t shared_bytes)
+      : regions_(regions), shared_bytes_(shared_bytes) {}
+
+  // Copies `data` on the caller's thread, while others copy theirs.
+  absl::StatusOr<Staged> Put(const absl::Cord& data);
+
+ private:
+  struct Place {
+    Staged staged;
+    std::shared_lock<std::shared_mutex> writing;
+  };
+
+  absl::StatusOr<Place> FindPlace(int64_t bytes);
+
+  RegionPool& regions_;
+  const int64_t shared_bytes_;
+  Mutex mutex_;
+  // The region that is being filled. It is free from `used_` on.
+  std::weak_ptr<const SharedRegion> open_ ABSL_GUARDED_BY(mutex_);
+  int64_t used_ ABSL_GUARDED_BY(mutex_) = 0;
+  // What that region's lendings() was when it came from the pool.
+  int64_t lendings_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace convd
+
+#endif  // CONVD_SERVER_MEMORY_STAGING_H_

@@ -1,0 +1,273 @@
+#include "server/models/model_store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "common/wire/descriptors.h"
+#include "server/memory/open_files.h"
+#include "spdlog/spdlog.h"
+
+namespace convd {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kLongestName = 255;
+
+// Servers that share a folder hold its lock together while they write, so one
+// that gets it alone knows every partial file to be abandoned. The result is
+// not valid if the lock was not had.
+FileDescriptor Lock(const fs::path& folder, int how) {
+  FileDescriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return flock(fd.get(), how) == 0 ? std::move(fd) : FileDescriptor();
+}
+
+absl::Status CheckOpenFiles(int64_t named_count, int64_t file_share) {
+  if (named_count <= file_share) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "there would be ", named_count, " named models, but the limit of ",
+      ShareOpenFiles().limit, " open files leaves room for ", file_share,
+      "; raise the server's hard limit (ulimit -Hn, or LimitNOFILE)"));
+}
+
+}  // namespace
+
+absl::Status ValidateModelName(std::string_view name) {
+  if (name.size() > kLongestName ||
+      std::ranges::any_of(name, absl::ascii_iscntrl)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("name is ", Quote(name), ", but must have at most ",
+                     kLongestName, " bytes and no control character"));
+  }
+  return absl::OkStatus();
+}
+
+ModelStore::ModelStore(fs::path folder, const Limits& limits, bool read_only)
+    : folder_(std::move(folder)), limits_(limits), read_only_(read_only) {}
+
+absl::Status ModelStore::Load() {
+  std::error_code error;
+  if (fs::create_directories(folder_, error)) {
+    RETURN_IF_ERROR(SyncFolder(folder_ / ".."));
+    RETURN_IF_ERROR(SyncFolder(folder_ / "../.."));
+  }
+  std::vector<fs::path> paths;
+  if (!error) paths.assign(fs::directory_iterator(folder_, error), {});
+  if (error) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot use ", Quote(folder_.string()), ": ",
+                     error.message(), "; choose another --state-dir"));
+  }
+  if (const FileDescriptor alone = Lock(folder_, LOCK_EX | LOCK_NB);
+      alone.valid()) {
+    for (const fs::path& path : paths) {
+      if (path.extension() == kPartialExtension) fs::remove(path, error);
+    }
+  }
+  std::erase_if(paths, [](const fs::path& path) {
+    return path.extension() != kModelExtension;
+  });
+  RETURN_IF_ERROR(
+      CheckOpenFiles(std::ssize(paths), ShareOpenFiles().most_models_at_start));
+  for (const fs::path& path : paths) LoadFile(path);
+  spdlog::info("{} named models in {}", named_.size(), Quote(folder_.string()));
+  return absl::OkStatus();
+}
+
+absl::Status ModelStore::Provide(const NamedModel& named) {
+  RETURN_IF_ERROR(ValidateModelName(named.name));
+  RETURN_IF_ERROR(CheckRoomFor(named, ShareOpenFiles().most_models_at_start));
+  if (!provided_.insert(named.name).second) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("another file has the name ", Quote(named.name)));
+  }
+  if (!named_.insert_or_assign(named.name, named.model).second) {
+    spdlog::warn("--models hides the stored model {}", Quote(named.name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ModelStore::CheckWritable(const std::string& name) const {
+  const auto refuse = [&](std::string_view reason) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the name ", Quote(name), reason));
+  };
+  if (read_only_)
+    return refuse(" cannot be written: the server has --read-only");
+  if (IsProvided(name)) return refuse(" belongs to a model of --models");
+  if (unreadable_.contains(ModelPath(folder_, name))) {
+    return refuse(
+        " belongs to a file that this server could not load; its log says why");
+  }
+  return absl::OkStatus();
+}
+
+ModelStore::Counts ModelStore::counts() const {
+  const MutexLock lock(mutex_);
+  return {std::ssize(named_), unnamed_bytes_, hits_, misses_, evictions_};
+}
+
+void ModelStore::LoadFile(const fs::path& path) {
+  absl::StatusOr<NamedModel> named = ReadModelFile(path);
+  if (named.ok()) {
+    const MutexLock lock(mutex_);
+    named_[named->name] = named->model;
+    return;
+  }
+  if (absl::IsDataLoss(named.status())) {
+    std::error_code error;
+    fs::rename(path, fs::path(path) += ".damaged", error);
+    if (!error) {
+      spdlog::error("{} is set aside as .damaged: {}", Quote(path.string()),
+                    named.status().message());
+      return;
+    }
+  }
+  spdlog::error("{} is not loaded, and left as it is: {}", Quote(path.string()),
+                named.status().message());
+  unreadable_.insert(path);
+}
+
+absl::StatusOr<ModelPtr> ModelStore::Find(const v1::ModelRef& ref) {
+  if (ref.has_id()) {
+    if (ModelPtr model = FindById(ref.id())) return model;
+    return absl::NotFoundError(
+        absl::StrCat("no model has the id ", Quote(ref.id()),
+                     "; if it was evicted, create it again"));
+  }
+  if (!ref.has_name())
+    return absl::InvalidArgumentError("model needs an id or a name");
+  const MutexLock lock(mutex_);
+  if (const auto found = named_.find(ref.name()); found != named_.end())
+    return found->second;
+  return absl::NotFoundError(
+      absl::StrCat("no model has the name ", Quote(ref.name())));
+}
+
+ModelPtr ModelStore::FindById(const std::string& id) {
+  const MutexLock lock(mutex_);
+  ModelPtr model;
+  if (const ModelPtr* found = unnamed_.Find(id)) model = *found;
+  for (auto next = named_.begin(); !model && next != named_.end(); ++next) {
+    if (next->second->id() == id) model = next->second;
+  }
+  ++(model ? hits_ : misses_);
+  return model;
+}
+
+absl::StatusOr<ModelPtr> ModelStore::Finish(ModelDraft& draft,
+                                            const AdmitMemory& admit) {
+  ASSIGN_OR_RETURN(const std::string id, draft.Seal(admit));
+  if (ModelPtr model = FindById(id)) return model;
+  return draft.Build(admit);
+}
+
+std::vector<NamedModel> ModelStore::List(const std::string& after,
+                                         int64_t count) const {
+  const MutexLock lock(mutex_);
+  std::vector<NamedModel> page;
+  for (auto next = named_.upper_bound(after);
+       next != named_.end() && std::ssize(page) < count; ++next) {
+    page.push_back({.name = next->first, .model = next->second});
+  }
+  return page;
+}
+
+absl::Status ModelStore::Cache(const ModelPtr& model) {
+  if (model->host_bytes > limits_.model_cache_bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the unnamed model takes ", model->host_bytes,
+        " bytes, but --model-cache-bytes is ", limits_.model_cache_bytes));
+  }
+  const MutexLock lock(mutex_);
+  if (unnamed_.Find(model->id()) != nullptr) return absl::OkStatus();
+  unnamed_.Put(model->id(), model);
+  unnamed_bytes_ += model->host_bytes;
+  EvictToFit();
+  return absl::OkStatus();
+}
+
+void ModelStore::EvictToFit() {
+  const OpenFileShares files = ShareOpenFiles();
+  const int64_t most = std::min(
+      limits_.model_cache_count,
+      std::max(files.models - std::ssize(named_), files.least_unnamed_models));
+  while (unnamed_bytes_ > limits_.model_cache_bytes ||
+         std::ssize(unnamed_.oldest_first()) > most) {
+    Evict(unnamed_.oldest_first().front().first);
+    ++evictions_;
+  }
+}
+
+bool ModelStore::Evict(const std::string& id) {
+  const ModelPtr* model = unnamed_.Find(id);
+  if (model == nullptr) return false;
+  unnamed_bytes_ -= (*model)->host_bytes;
+  unnamed_.Erase(id);
+  return true;
+}
+
+absl::Status ModelStore::CheckRoomFor(const NamedModel& named,
+                                      int64_t file_share) const {
+  const MutexLock lock(mutex_);
+  int64_t count = 1;
+  int64_t bytes = named.model->host_bytes;
+  for (const auto& [name, model] : named_) {
+    if (name == named.name) continue;
+    ++count;
+    bytes += model->host_bytes;
+  }
+  if (count > limits_.max_named_models) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "there would be ", count, " named models, but --max-named-models is ",
+        limits_.max_named_models));
+  }
+  if (bytes > limits_.max_named_bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "named models would take ", bytes, " bytes, but --max-named-bytes is ",
+        limits_.max_named_bytes));
+  }
+  // A replacement takes no further descriptor.
+  return named_.contains(named.name) ? absl::OkStatus()
+                                     : CheckOpenFiles(count, file_share);
+}
+
+absl::Status ModelStore::Save(const NamedModel& named) {
+  RETURN_IF_ERROR(CheckWritable(named.name));
+  const MutexLock disk_lock(disk_mutex_);
+  RETURN_IF_ERROR(CheckRoomFor(named, ShareOpenFiles().models));
+  const FileDescriptor writing = Lock(folder_, LOCK_SH);
+  RETURN_IF_ERROR(WriteModelFile(folder_, named));
+  spdlog::info("stored model {} as {}", named.model->id(), Quote(named.name));
+  const MutexLock lock(mutex_);
+  named_[named.name] = named.model;
+  EvictToFit();
+  return absl::OkStatus();
+}
+
+absl::Status ModelStore::Delete(const v1::ModelRef& ref) {
+  if (ref.has_id()) {
+    const MutexLock lock(mutex_);
+    if (Evict(ref.id())) return absl::OkStatus();
+    return absl::NotFoundError(
+        absl::StrCat("no unnamed model has the id ", Quote(ref.id())));
+  }
+  const MutexLock disk_lock(disk_mutex_);
+  RETURN_IF_ERROR(Find(ref).status());
+  RETURN_IF_ERROR(CheckWritable(ref.name()));
+  const FileDescriptor writing = Lock(folder_, LOCK_SH);
+  RETURN_IF_ERROR(RemoveModelFile(folder_, ref.name()));
+  spdlog::info("deleted model {}", Quote(ref.name()));
+  const MutexLock lock(mutex_);
+  named_.erase(ref.name());
+  return absl::OkStatus();
+}
+
+}  // namespace convd

@@ -1,0 +1,293 @@
+#include "server/run/batcher.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "common/wire/descriptors.h"
+#include "server/base/seconds.h"
+#include "server/telemetry/metrics.h"
+
+namespace convd {
+namespace {
+
+using ipc::v1::Reply;
+using Clock = std::chrono::steady_clock;
+
+// For each engine. One batch runs while the next is uploaded; a third would
+// only take requests that could join a larger one, unless it is full.
+constexpr int kOpenBatchesOfAShape = 2;
+constexpr int kBatchesOfAModel = 6;
+// gRPC writes a reply on the thread that gives it.
+constexpr size_t kRepliesForAThread = 4;
+
+void Respond(QueuedRun& run, absl::StatusOr<v1::RunResponse> result) {
+  // Let go first: the client's next request needs the room.
+  const Done<v1::RunResponse> done = std::exchange(run, {}).done;
+  done(std::move(result));
+}
+
+// Extends `input` with `staged`, in its last piece if the two touch.
+void Append(const Staged& staged, ipc::v1::Input& input, EngineCall& call) {
+  if (!input.pieces().empty()) {
+    ipc::v1::Piece& last = *input.mutable_pieces()->rbegin();
+    ipc::v1::Extent& extent = *last.mutable_extent();
+    if (last.region() == staged.region->handle() &&
+        extent.offset() + extent.length() == staged.extent.offset()) {
+      return extent.set_length(extent.length() + staged.extent.length());
+    }
+  }
+  ipc::v1::Piece& piece = *input.add_pieces();
+  piece.set_region(staged.region->handle());
+  *piece.mutable_extent() = staged.extent;
+  call.sources.push_back(staged.region);
+}
+
+}  // namespace
+
+struct Batcher::Member {
+  QueuedRun run;
+  std::string queue_key;
+  std::string kind;  // Equal for those of a queue that may share a batch.
+  size_t capacity = 1;
+  Clock::time_point arrived = Clock::now();
+  // These two are guarded by the batcher's `mutex_`.
+  bool cancelled = false;
+  Batch* batch = nullptr;
+};
+
+struct Batcher::Batch {
+  std::vector<MemberPtr> members;
+  // Fires once every member is cancelled.
+  std::shared_ptr<Event> cancelled = std::make_shared<Event>();
+  RegionPool::Region region;
+  std::vector<ipc::v1::Extent> outputs;
+};
+
+Batcher::Batcher(Engines& engines, RegionPool& regions, Post post)
+    : engines_(engines), regions_(regions), post_(std::move(post)) {}
+
+void Batcher::Submit(QueuedRun run) {
+  const auto member = std::make_shared<Member>();
+  // Tuning takes long, so it has a queue of its own.
+  member->queue_key =
+      absl::StrCat(run.model->id(), run.options.tune() ? " tuning" : "");
+  if (!run.options.tune() && !run.options.profile())
+    member->capacity = run.signature->capacity;
+  member->kind = absl::StrCat(run.signature->key, run.options.device());
+  const std::shared_ptr<Event> cancelled = run.cancelled;
+  member->run = std::move(run);
+  if (cancelled) {
+    cancelled->Subscribe([this, weak = std::weak_ptr(member)] {
+      if (const MemberPtr alive = weak.lock()) Cancel(alive);
+    });
+  }
+  MutexLock lock(mutex_);
+  if (member->cancelled) {
+    lock.unlock();
+    return Respond(member->run,
+                   absl::CancelledError("the request was cancelled"));
+  }
+  queues_[member->queue_key].waiting.push_back(member);
+  const std::vector<BatchPtr> batches = TakeBatches(member->queue_key);
+  lock.unlock();
+  for (const BatchPtr& batch : batches) Launch(batch);
+}
+
+void Batcher::Cancel(const MemberPtr& member) {
+  MutexLock lock(mutex_);
+  member->cancelled = true;
+  if (const Batch* batch = member->batch) {
+    if (!std::ranges::all_of(batch->members, &Member::cancelled)) return;
+    const std::shared_ptr<Event> cancelled = batch->cancelled;
+    lock.unlock();
+    return cancelled->Fire();
+  }
+  // What it waited behind is still running, so the queue stays.
+  const auto queue = queues_.find(member->queue_key);
+  if (queue == queues_.end() || queue->second.waiting.remove(member) == 0)
+    return;
+  lock.unlock();
+  Respond(member->run, absl::CancelledError("the request was cancelled"));
+}
+
+std::vector<Batcher::BatchPtr> Batcher::TakeBatches(
+    const std::string& queue_key) {
+  ModelQueue& queue = queues_.at(queue_key);
+  std::vector<BatchPtr> batches;
+  while (BatchPtr batch = TakeBatch(queue)) batches.push_back(std::move(batch));
+  if (queue.running.empty()) queues_.erase(queue_key);
+  return batches;
+}
+
+Batcher::BatchPtr Batcher::TakeBatch(ModelQueue& queue) const {
+  if (std::ssize(queue.running) >= kBatchesOfAModel * engines_.count())
+    return nullptr;
+  std::vector<const Member*> passed;
+  for (const MemberPtr& oldest : queue.waiting) {
+    const auto alike = [&first = *oldest](const auto& other) {
+      return other->capacity == first.capacity && other->kind == first.kind;
+    };
+    if (std::ranges::any_of(passed, alike)) continue;
+    const size_t count = std::bit_floor(std::min<size_t>(
+        std::ranges::count_if(queue.waiting, alike), oldest->capacity));
+    int running = 0;
+    size_t latest = 0;
+    for (const Batch* batch : queue.running) {
+      if (!alike(batch->members[0])) continue;
+      ++running;
+      latest = batch->members.size();
+    }
+    const bool is_full = count == oldest->capacity;
+    const bool engine_is_free = running < engines_.count();
+    // It may queue behind a batch in flight, unless that one is larger: then it
+    // has the time to grow as large.
+    const bool may_follow =
+        running < kOpenBatchesOfAShape * engines_.count() && count >= latest;
+    if (!is_full && !engine_is_free && !may_follow) {
+      passed.push_back(oldest.get());
+      continue;
+    }
+    auto batch = std::make_shared<Batch>();
+    for (auto next = queue.waiting.begin(); batch->members.size() < count;) {
+      if (alike(*next)) {
+        batch->members.emplace_back(*next)->batch = batch.get();
+        next = queue.waiting.erase(next);
+      } else {
+        ++next;
+      }
+    }
+    // In the order of their inputs in memory, so that neighbours upload as one.
+    std::ranges::sort(batch->members, {}, [](const MemberPtr& member) {
+      const Staged& staged = member->run.inputs[0];
+      return std::pair(staged.region->handle(), staged.extent.offset());
+    });
+    queue.running.push_back(batch.get());
+    return batch;
+  }
+  return nullptr;
+}
+
+void Batcher::Launch(const BatchPtr& batch) {
+  if (const absl::Status status = Send(batch); !status.ok())
+    Finish(batch, status);
+}
+
+absl::Status Batcher::Send(const BatchPtr& batch) {
+  const QueuedRun& first = batch->members[0]->run;
+  const Signature& signature = *first.signature;
+  const int64_t count = std::ssize(batch->members);
+  EngineCall call{
+      .model = first.model,
+      .cancelled = batch->cancelled,
+      .done =
+          [this, batch](absl::StatusOr<Reply> reply) {
+            Finish(batch, std::move(reply));
+          },
+      .fingerprint =
+          absl::StrCat(batch->members[0]->queue_key, signature.key, count),
+      .operations = signature.operations * static_cast<double>(count)};
+  ipc::v1::Run& run = *call.request.mutable_run();
+  *run.mutable_options() = first.options;
+  for (size_t index = 0;
+       const TensorDesc& desc : Joined(signature.inputs, count)) {
+    ipc::v1::Input& input = *run.add_inputs();
+    *input.mutable_desc() = ToProto(desc);
+    for (const MemberPtr& member : batch->members) {
+      Append(member->run.inputs[index], input, call);
+    }
+    ++index;
+  }
+  ExtentPlanner extents;
+  for (const TensorDesc& desc : signature.outputs) {
+    *run.add_outputs() =
+        batch->outputs.emplace_back(extents.Add(count * desc.bytes()));
+  }
+  ASSIGN_OR_RETURN(Supervisor * engine, engines_.Pick(first.options.device()));
+  ASSIGN_OR_RETURN(call.region, regions_.Acquire(extents.total_bytes()));
+  batch->region = call.region;
+
+  for (const MemberPtr& member : batch->members) {
+    metrics::ObserveQueueTime(SecondsSince(member->arrived));
+  }
+  engine->Submit(std::move(call));
+  return absl::OkStatus();
+}
+
+void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
+  std::vector<MemberPtr> failed;
+  MutexLock lock(mutex_);
+  const std::string queue_key = batch->members[0]->queue_key;
+  ModelQueue& queue = queues_.at(queue_key);
+  std::erase(queue.running, batch.get());
+  const auto head = queue.waiting.begin();
+  for (const MemberPtr& member : batch->members) {
+    member->batch = nullptr;
+    if (reply.ok()) continue;
+    if (batch->members.size() == 1 || member->cancelled) {
+      failed.push_back(member);
+    } else {
+      // The fault may be another's, or the batch's size: each goes again alone.
+      member->capacity = 1;
+      queue.waiting.insert(head, member);
+    }
+  }
+  const std::vector<BatchPtr> next = TakeBatches(queue_key);
+  lock.unlock();
+  if (reply.ok()) {
+    // This is an engine's thread, which no flood of calls keeps waiting.
+    for (const BatchPtr& waiting : next) Launch(waiting);
+    return Answer(*batch, *std::move(reply), !next.empty());
+  }
+  for (const BatchPtr& waiting : next)
+    post_([this, waiting] { Launch(waiting); });
+  batch->region.reset();
+  for (const MemberPtr& member : failed) Respond(member->run, reply.status());
+}
+
+void Batcher::Answer(Batch& batch, Reply reply, bool engine_is_waiting) {
+  double copy_seconds = 0;
+  for (const MemberPtr& member : batch.members) {
+    copy_seconds += member->run.copy_seconds;
+    // Replies wait for threads that a flood keeps busy, but need no place.
+    member->run.inputs.clear();
+    member->run.ticket.reset();
+  }
+  metrics::ObserveBatch(
+      {.requests = std::ssize(batch.members),
+       .transfer_seconds = copy_seconds + reply.transfer_seconds(),
+       .device_seconds = reply.device_seconds()});
+  RegionPool::Region lent = regions_.LendToReplies(batch.region);
+  for (size_t place = 0; place < batch.members.size(); ++place) {
+    v1::RunResponse& response = batch.members[place]->run.response;
+    for (int index = 0; index < response.outputs_size(); ++index) {
+      const std::string_view all =
+          AsChars(batch.region->memory()->At(batch.outputs[index]));
+      const size_t size = all.size() / batch.members.size();
+      response.mutable_outputs(index)->set_data(
+          ReplyData(all.substr(place * size, size), lent));
+    }
+  }
+  lent.reset();
+  batch.region.reset();
+  const auto report =
+      std::make_shared<const v1::RunReport>(std::move(*reply.mutable_report()));
+  for (std::span rest(batch.members); !rest.empty();) {
+    const auto some = rest.first(std::min(rest.size(), kRepliesForAThread));
+    rest = rest.subspan(some.size());
+    const auto respond = [report,
+                          members = std::vector(some.begin(), some.end())] {
+      for (const MemberPtr& member : members) {
+        *member->run.response.mutable_report() = *report;
+        Respond(member->run, std::move(member->run.response));
+      }
+    };
+    rest.empty() && !engine_is_waiting ? respond() : post_(respond);
+  }
+}
+
+}  // namespace convd

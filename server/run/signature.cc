@@ -1,0 +1,79 @@
+#include "server/run/signature.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/batchable.h"
+#include "common/status_macros.h"
+#include "common/values.h"
+
+namespace convd {
+namespace {
+
+constexpr size_t kMostSignatures = 4096;
+// Larger requests keep a device busy by themselves.
+constexpr int64_t kBatchBytes = 32 << 20;
+
+std::vector<TensorDesc> OutputsOf(const Graph& graph,
+                                  std::span<const TensorDesc> values) {
+  std::vector<TensorDesc> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const int output : graph.outputs) outputs.push_back(values[output]);
+  return outputs;
+}
+
+int64_t CapacityOf(const Graph& graph, const Signature& one,
+                   int64_t max_batch_size) {
+  if (!IsBatchable(graph, one.inputs)) return 1;
+  const int64_t most =
+      std::min(max_batch_size / one.inputs[0].shape[0],
+               kBatchBytes / (BytesOf(one.inputs) + BytesOf(one.outputs)));
+  int64_t count = 1;
+  while (2 * count <= most && CanJoin(graph, one.inputs, 2 * count)) count *= 2;
+  return count;
+}
+
+}  // namespace
+
+std::vector<TensorDesc> Joined(std::vector<TensorDesc> tensors, int64_t count) {
+  for (TensorDesc& tensor : tensors) {
+    if (count > 1)
+      tensor.shape[0] *= count;  // A lone request's may have no axis.
+  }
+  return tensors;
+}
+
+int64_t BytesOf(std::span<const TensorDesc> tensors) {
+  int64_t bytes = 0;
+  for (const TensorDesc& tensor : tensors) bytes += tensor.bytes();
+  return bytes;
+}
+
+absl::StatusOr<SignaturePtr> InferSignature(const Graph& graph,
+                                            std::vector<TensorDesc> inputs,
+                                            int64_t max_batch_size) {
+  ASSIGN_OR_RETURN(const auto values, InferValues(graph, inputs));
+  Signature signature{.key = KeyOf(inputs),
+                      .inputs = std::move(inputs),
+                      .outputs = OutputsOf(graph, values),
+                      .operations = OperationsOf(graph, values)};
+  signature.capacity = CapacityOf(graph, signature, max_batch_size);
+  return std::make_shared<const Signature>(std::move(signature));
+}
+
+absl::StatusOr<SignaturePtr> SignatureCache::Infer(
+    const Model& model, std::vector<TensorDesc> inputs) {
+  const std::string key = model.id + KeyOf(inputs);
+  MutexLock lock(mutex_);
+  if (const auto found = known_.find(key); found != known_.end())
+    return found->second;
+  lock.unlock();
+  ASSIGN_OR_RETURN(
+      SignaturePtr signature,
+      InferSignature(model.graph, std::move(inputs), max_batch_size_));
+  lock.lock();
+  if (known_.size() == kMostSignatures) known_.clear();
+  return known_[key] = std::move(signature);
+}
+
+}  // namespace convd
