@@ -131,6 +131,13 @@ Tensor Builder::Cast(Tensor tensor, DataType type) {
   return tensor;
 }
 
+Tensor Builder::ConvertIntegers(const Tensor& tensor, DataType type,
+                                const IntegerWork& work) {
+  Tensor result = Allocate({type, tensor.shape}, tensor.order());
+  Run(MapJob{tensor, result.view(), work});
+  return result;
+}
+
 Tensor Builder::Reshaped(const Tensor& tensor, const Shape& shape) {
   Tensor result = tensor;
   result.shape = shape;

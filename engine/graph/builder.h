@@ -58,7 +58,10 @@ class Builder {
 
   Tensor Apply(Tensor tensor, const Instruction& step);
   Tensor Apply(Tensor a, Instruction step, Tensor b, const TensorDesc& result);
-  Tensor Cast(Tensor tensor, DataType type);
+  Tensor Cast(Tensor tensor, DataType type);  // By way of float32.
+  // Exact, from integers that have no step pending. It takes a pass of its own.
+  Tensor ConvertIntegers(const Tensor& tensor, DataType type,
+                         const IntegerWork& work);
   Tensor Reshaped(const Tensor& tensor, const Shape& shape);
 
   // Dense, in an order that has `axes` next to one another.

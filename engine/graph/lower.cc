@@ -1,6 +1,7 @@
 #include "engine/graph/lower.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "common/status_macros.h"
@@ -309,11 +310,21 @@ class Lowering {
   Tensor operator()(const op::Range& range) {
     const AxisMap& map = out().maps[0];
     // The kernel binds a buffer, which it does not read: the first input's.
-    const Tensor numbers{{.shape = out().desc.shape,
-                          .sources = {{.strides = {1}}},
-                          .steps = {Linear(map.slope, map.offset)},
-                          .counts = true}};
-    return build_.Cast(numbers, range.type);
+    const Tensor indices{
+        {.shape = out().desc.shape,
+         .sources = {{.type = DataType::kInt64, .strides = {1}}},
+         .counts = true}};
+    const double last =
+        map.offset + map.slope * static_cast<double>(indices.shape[0]);
+    if (IsFloat(range.type) || map.offset != std::floor(map.offset) ||
+        map.slope != std::floor(map.slope) || std::abs(last) > 0x1p62) {
+      return build_.Cast(build_.Apply(indices, Linear(map.slope, map.offset)),
+                         range.type);
+    }
+    return build_.ConvertIntegers(indices, range.type,
+                                  {.mode = IntegerMode::kSaturate,
+                                   .start = static_cast<int64_t>(map.offset),
+                                   .step = static_cast<int64_t>(map.slope)});
   }
 
   Tensor operator()(const op::Transpose& /*transpose*/) {
@@ -321,7 +332,13 @@ class Lowering {
   }
 
   Tensor operator()(const op::Cast& cast) {
-    return build_.Cast(Input(0), cast.type);
+    const DataType from = Input(0).type;
+    if (from == cast.type || IsFloat(from) || IsFloat(cast.type)) {
+      return build_.Cast(Input(0), cast.type);
+    }
+    return build_.ConvertIntegers(
+        build_.Settled(Input(0)), cast.type,
+        {.mode = cast.wrap ? IntegerMode::kWrap : IntegerMode::kSaturate});
   }
 
  private:

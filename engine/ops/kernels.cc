@@ -24,6 +24,11 @@ constexpr int kFirstElementwise = 16;
 constexpr int kToHalf = 32;
 constexpr int kToInteger = 33;
 constexpr int kAddIntegers = 34;
+// The most rounds that its powers or its ranges add to a work item's loops.
+constexpr int64_t kMapLoops = 256;
+// How ops/integers.h takes a 64-bit argument.
+constexpr int kLowBits = 24;
+constexpr int64_t kLowMask = (1 << kLowBits) - 1;
 
 using Names = std::array<std::string_view, kGridAxes>;
 #define CONVD_NUMBERED(x) Names{x "_0", x "_1", x "_2", x "_3", x "_4", x "_5"}
@@ -179,7 +184,7 @@ absl::StatusOr<Dispatch> KernelFor(MapJob job, const DeviceInfo& device) {
   Expression& e = job.expression;
   std::vector<View> views = {job.to};
   views.insert(views.end(), e.sources.begin(), e.sources.end());
-  if (e.steps.empty() && views[0].type == views[1].type &&
+  if (e.steps.empty() && !e.counts && views[0].type == views[1].type &&
       SizeOf(job.to.type) >= 4) {
     // A copy moves words, since a float32 holds no wider integer.
     const int words = SizeOf(job.to.type) / 4;
@@ -193,13 +198,19 @@ absl::StatusOr<Dispatch> KernelFor(MapJob job, const DeviceInfo& device) {
   }
   Shape grid = Collapse(e.shape, views);
   const int64_t inner = std::exchange(grid[0], CeilDiv(grid[0], 4));
-  Dispatch dispatch =
-      Start({"lib/activation.h", "ops/strided.h", "ops/map.kernel"},
-            Product(grid), std::ssize(e.sources), device);
+  Dispatch dispatch = Start(
+      {"lib/activation.h", "ops/strided.h", "ops/integers.h", "ops/map.kernel"},
+      Product(grid), std::ssize(e.sources), device);
   dispatch.Define("ACTIVATION", 0)
       .Int("SOURCES", std::ssize(e.sources))
       .Int("STEPS", std::ssize(e.steps))
-      .Int("COUNTS", e.counts ? 1 : 0);
+      .Int("COUNTS", e.counts ? 1 : 0)
+      .Int("INTEGERS", static_cast<int>(job.integers.mode))
+      .Int("START_HIGH", job.integers.start >> kLowBits)
+      .Int("START_LOW", job.integers.start & kLowMask)
+      .Int("STEP_HIGH", job.integers.step >> kLowBits)
+      .Int("STEP_LOW", job.integers.step & kLowMask);
+  dispatch.loop_iterations += kMapLoops;
   e.steps.resize(Expression::kMaxSteps);
   for (size_t i = 0; i < e.steps.size(); ++i) {
     dispatch.Int(CONVD_NUMBERED("OP")[i], e.steps[i].code)

@@ -42,9 +42,21 @@ struct Expression {
   bool counts = false;  // The first source is its own index, and is not read.
 };
 
+// What becomes of an integer that does not fit. kOff computes in float32.
+enum class IntegerMode : uint8_t { kOff, kSaturate, kWrap };
+
+// Exact work from one integer type to another, for an expression with no step.
+struct IntegerWork {
+  IntegerMode mode = IntegerMode::kOff;
+  // If the expression counts, element i is start + i * step. Below 2^54.
+  int64_t start = 0;
+  int64_t step = 0;
+};
+
 struct MapJob {
   Expression expression;
   View to;
+  IntegerWork integers;
 };
 
 // Both operands have the stack's axes, then two of their own, as has `to`.

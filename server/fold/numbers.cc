@@ -64,4 +64,15 @@ void SetNumber(std::string& data, DataType type, int64_t index, double number) {
   });
 }
 
+int64_t IntegerAt(std::string_view data, DataType type, int64_t index) {
+  return WithType(type, [&](auto value) {
+    std::memcpy(&value, &data[index * sizeof value], sizeof value);
+    return static_cast<int64_t>(value);
+  });
+}
+
+void SetInteger(std::string& data, DataType type, int64_t index, int64_t bits) {
+  std::memcpy(&data[index * SizeOf(type)], &bits, SizeOf(type));
+}
+
 }  // namespace convd

@@ -1,4 +1,5 @@
-# Turns ONNX files into graphs. Only import.cc and parsed_file.cc see ONNX's messages.
+# Turns ONNX files into graphs. Only import.cc, structure.cc and parsed_file.cc see ONNX's
+# messages.
 
 cc_library(
     name = "onnx",
@@ -14,8 +15,11 @@ cc_library(
         "parsed_file.cc",
         "parsed_file.h",
         "shapes.cc",
+        "structure.cc",
+        "structure.h",
         "writer.cc",
         "writer.h",
+        "writer_operations.cc",
     ],
     hdrs = [
         "import.h",

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "common/size.h"
@@ -24,7 +25,17 @@ struct Scalar {
 
   double number = 0;
   Size terms;
+  // Of an integer tensor's element, which `number` rounds past 2^53. An integer
+  // tensor that is given it keeps the low bits.
+  std::optional<int64_t> bits;
 };
+
+inline bool IsInteger(DataType type) {
+  return !IsFloat(type) && type != DataType::kFloat64;
+}
+
+// What a cast to `type` makes of a formula. Host::Set does that for a number.
+Scalar AsType(const Scalar& x, DataType type);
 
 // A formula stops growing once it is past kMaxSizeTerms, where it is refused.
 Scalar Compute(SizeOperation operation, const Scalar& a, const Scalar& b = {});

@@ -3,148 +3,34 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <set>
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "onnx/onnx_pb.h"
 #include "server/onnx/node.h"
 #include "server/onnx/parsed_file.h"
+#include "server/onnx/structure.h"
 #include "utf8_validity.h"
 
 namespace convd {
 namespace importer {
 namespace {
 
-constexpr int64_t kLastOpset = 26;
 constexpr size_t kLongestName = 1024;
 // Most of a file's nodes may be arithmetic on shapes, which leaves none.
 constexpr int64_t kFileNodesForEach = 16;
-
-bool IsStandard(const std::string& domain) {
-  return domain.empty() || domain == "ai.onnx";
-}
-
-const Converter* FindConverter(const onnx::NodeProto& node) {
-  if (!IsStandard(node.domain())) return nullptr;
-  for (const auto list :
-       {LayerConverters(), MathConverters(), ShapeConverters()}) {
-    const auto found =
-        std::ranges::find(list, node.op_type(), &Converter::type);
-    if (found != list.end()) return &*found;
-  }
-  return nullptr;
-}
 
 absl::Status About(std::string_view subject, const absl::Status& status) {
   if (status.ok()) return status;
   return {status.code(), absl::StrCat(subject, ": ", status.message())};
 }
 
-// The inputs that a request gives. Old files list initializers there too.
-std::vector<const onnx::ValueInfoProto*> InputsOf(
-    const onnx::GraphProto& graph) {
-  std::set<std::string_view> constants;
-  for (const auto& tensor : graph.initializer())
-    constants.insert(tensor.name());
-  std::vector<const onnx::ValueInfoProto*> inputs;
-  for (const auto& input : graph.input()) {
-    if (!constants.contains(input.name())) inputs.push_back(&input);
-  }
-  return inputs;
-}
-
-absl::Status CheckOperators(const onnx::GraphProto& graph) {
-  std::set<std::string_view> data;  // What depends on an input's values.
-  for (const auto* input : InputsOf(graph)) data.insert(input->name());
-  std::set<std::string> unsupported;
-  for (const onnx::NodeProto& node : graph.node()) {
-    const bool reads_data =
-        node.op_type() != "Shape" && node.op_type() != "Size" &&
-        std::ranges::any_of(node.input(), [&](const std::string& name) {
-          return !name.empty() && data.contains(name);
-        });
-    if (reads_data) data.insert(node.output().begin(), node.output().end());
-    const Converter* converter = FindConverter(node);
-    if (converter == nullptr) {
-      unsupported.insert(Quote(IsStandard(node.domain())
-                                   ? node.op_type()
-                                   : node.domain() + "." + node.op_type()));
-    } else if (converter->constants_only && reads_data) {
-      unsupported.insert(Quote(node.op_type()) +
-                         " (but on shapes and constants)");
-    }
-  }
-  if (unsupported.empty()) return absl::OkStatus();
-  return absl::UnimplementedError(
-      absl::StrCat("the model has operators that convd does not support: ",
-                   absl::StrJoin(unsupported, ", ")));
-}
-
-// Some converters append nodes out of order. Those in a cycle go last, to be
-// refused there.
-void SortNodes(onnx::GraphProto& graph) {
-  std::map<std::string, std::vector<int>> readers;
-  for (const onnx::NodeProto& node : graph.node()) {
-    for (const std::string& name : node.output()) readers[name];
-  }
-  readers.erase("");
-  std::vector<int> missing(graph.node_size());
-  std::set<int> ready;
-  for (int index = 0; index < graph.node_size(); ++index) {
-    for (const std::string& name : graph.node(index).input()) {
-      if (const auto made = readers.find(name); made != readers.end()) {
-        made->second.push_back(index);
-        ++missing[index];
-      }
-    }
-    if (missing[index] == 0) ready.insert(index);
-  }
-  // Only the pointers are reordered, so no message is copied out of its arena.
-  const auto nodes = graph.mutable_node()->pointer_begin();
-  std::vector<onnx::NodeProto*> sorted;
-  while (!ready.empty()) {
-    sorted.push_back(nodes[ready.extract(ready.begin()).value()]);
-    for (const std::string& name : sorted.back()->output()) {
-      for (const int reader : std::exchange(readers[name], {})) {
-        if (--missing[reader] == 0) ready.insert(reader);
-      }
-    }
-  }
-  for (int index = 0; index < graph.node_size(); ++index) {
-    if (missing[index] > 0) sorted.push_back(nodes[index]);
-  }
-  std::copy(sorted.begin(), sorted.end(), nodes);
-}
-
-// How many times each name is read, by a node or as an output of the graph.
-std::map<std::string_view, int> CountReads(const onnx::GraphProto& graph) {
-  std::map<std::string_view, int> reads;
-  for (const onnx::NodeProto& node : graph.node()) {
-    for (const std::string& name : node.input()) ++reads[name];
-  }
-  for (const auto& output : graph.output()) ++reads[output.name()];
-  return reads;
-}
-
 bool HasExternalAttribute(const onnx::NodeProto& node) {
   return std::ranges::any_of(node.attribute(), [](const auto& attribute) {
     return attribute.t().data_location() == onnx::TensorProto::EXTERNAL;
   });
-}
-
-absl::StatusOr<int64_t> OpsetOf(const onnx::ModelProto& model) {
-  for (const auto& opset : model.opset_import()) {
-    if (!IsStandard(opset.domain())) continue;
-    if (opset.version() <= kLastOpset) return opset.version();
-    return absl::UnimplementedError(
-        absl::StrCat("the model's opset is ", opset.version(),
-                     ", and convd reads up to ", kLastOpset));
-  }
-  return 1;  // That of files from before there were opsets.
 }
 
 // With -1 for a size that is symbolic or not given.
@@ -431,10 +317,15 @@ class Importer {
       ASSIGN_OR_RETURN(input, Find(name));
     }
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
+      if (node.Has(attribute.name())) {
+        return Invalid("it has the attribute ", Quote(attribute.name()),
+                       " twice");
+      }
       ASSIGN_OR_RETURN(node.attributes[attribute.name()], Read(attribute));
     }
     node.outputs.resize(proto.output_size());
     const Value first = FindConverter(proto)->convert(node);
+    node.RefuseUnreadAttributes();
     RETURN_IF_ERROR(w_.status());
     node.outputs.resize(proto.output_size());
     node.outputs[0] = first;
@@ -443,6 +334,7 @@ class Importer {
       absl::StatusOr<Value> value = absl::UnimplementedError(absl::StrCat(
           "output ", index, " of ", proto.op_type(), " is not supported"));
       if (node.outputs[index]) value = *node.outputs[index];
+      if (!node.outputs_are_independent) RETURN_IF_ERROR(value.status());
       RETURN_IF_ERROR(Define(proto.output(index), std::move(value)));
     }
     return absl::OkStatus();

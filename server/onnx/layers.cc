@@ -26,8 +26,13 @@ void ReadWindow(const Node& n, Window& window) {
       n.Choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
   if (automatic == 1) window.set_padding_mode(v1::PADDING_MODE_SAME);
   if (automatic == 2) window.set_padding_mode(v1::PADDING_MODE_SAME_LOWER);
-  if (automatic != 0) return;
   const Shape pads = n.Ints("pads");
+  if (automatic != 0) {
+    if (std::ranges::count(pads, 0) != std::ssize(pads)) {
+      n.w.Refuse("it has both auto_pad and pads");
+    }
+    return;
+  }
   const auto middle = pads.begin() + std::ssize(pads) / 2;
   window.mutable_pads_before()->Assign(pads.begin(), middle);
   window.mutable_pads_after()->Assign(middle, pads.end());
@@ -39,6 +44,14 @@ v1::Node StartConvolution(const Node& n, const Value& weights) {
   ReadWindow(n, conv);
   conv.set_groups(n.Int("group", 1));
   n.w.SetTensor(weights, *node.mutable_layer()->mutable_weights());
+  const Shape kernel = n.Ints("kernel_shape");
+  if (!kernel.empty() && weights.host && weights.rank >= 2) {
+    const Shape& shape = weights.host->desc.shape;
+    if (kernel != Shape(shape.begin() + 2, shape.end())) {
+      n.w.Refuse("kernel_shape is ", ToString(kernel), ", but the weights are ",
+                 ToString(shape));
+    }
+  }
   return node;
 }
 
@@ -212,7 +225,10 @@ Value Gemm(Node& n) {
                : Product(n, a, w.Transpose(b, {1, 0}));
   }
   y = scaled(y, "alpha");
-  return n.Has(2) ? w.Binary(kAdd, y, scaled(n.In(2), "beta")) : y;
+  if (n.opset < 7) n.Ignore({"broadcast"});  // It only permits what we do.
+  // As in BLAS, a beta of 0 leaves C unread, even if it holds a NaN.
+  if (n.Real("beta", 1) == 0 || !n.Has(2)) return y;
+  return w.Binary(kAdd, y, scaled(n.In(2), "beta"));
 }
 
 Value Pool(Node& n) {
@@ -225,7 +241,12 @@ Value Pool(Node& n) {
     if (pool.window().empty()) return n.w.Refuse("kernel_shape is missing");
     ReadWindow(n, pool);
     if (n.Int("ceil_mode", 0) != 0) pool.set_rounding(v1::ROUNDING_CEIL);
+  }
+  if (n.Is("AveragePool")) {
     pool.set_count_padding(n.Int("count_include_pad", 0) != 0);
+  } else if (n.Is("MaxPool")) {
+    n.outputs_are_independent = true;
+    n.Ignore({"storage_order"});  // Of the indices, which are not given.
   }
   return n.w.Emit(std::move(node), n.In(0));
 }

@@ -46,6 +46,7 @@ Value Binary(Node& n) {
   if (n.opset < 7 && (n.Has("axis") || n.Is("PRelu"))) {
     b = n.w.Along(b, n.w.Axis(n.Int("axis", 1), a.rank), a.rank);
   }
+  if (n.opset < 7) n.Ignore({"broadcast"});  // It only permits what we do.
   return n.w.Binary(kKind, a, b);
 }
 
@@ -155,8 +156,10 @@ Value Logic(Node& n) {
   std::vector<Value> inputs = {n.In(0)};
   if (!n.Is("Not")) inputs.push_back(n.In(1));
   if (n.Is("Where")) inputs.push_back(n.In(2));
-  const auto rounding =
-      n.Int("fmod", 0) != 0 ? SizeOperation::kTruncate : SizeOperation::kFloor;
+  if (n.opset < 7) n.Ignore({"broadcast"});  // It only permits what we do.
+  const auto rounding = n.Is("Mod") && n.Int("fmod", 0) != 0
+                            ? SizeOperation::kTruncate
+                            : SizeOperation::kFloor;
   const auto element = [&](const Scalars& x) {
     if (n.Is("Not")) return Compute(SizeOperation::kEqual, x[0], 0);
     if (n.Is("Equal")) return Compute(SizeOperation::kEqual, x[0], x[1]);
@@ -195,7 +198,11 @@ Value PerChannel(Writer& w, const Value& x, const Value& scale,
 
 Value BatchNormalization(Node& n) {
   Writer& w = n.w;
-  if (n.Int("training_mode", 0) != 0) return n.Unsupported("training_mode");
+  if (n.Int("training_mode", 0) != 0 || n.Int("is_test", 1) == 0) {
+    return n.Unsupported("training_mode");
+  }
+  // Only training uses the momentum, and the parameters' shape shows `spatial`.
+  n.Ignore({"momentum", "spatial"});
   const auto parameter = [&](size_t input) { return Widened(w, n.In(input)); };
   const Value variance =
       w.Binary(kAdd, parameter(4), w.Number(n.Real("epsilon", 1e-5)));
@@ -216,6 +223,9 @@ Value LayerNormalization(Node& n) {
   const Value x = n.In(0);
   const int first = w.Axis(n.Int("axis", -1), x.rank);
   const float epsilon = Float(n, "epsilon", 1e-5);
+  if (n.Int("stash_type", kOnnxFloat) != kOnnxFloat) {
+    return n.Unsupported("a stash_type other than float32");
+  }
   if (n.outputs.size() > 1) {
     Shape axes;
     for (int axis = first; axis < x.rank; ++axis) axes.push_back(axis);
@@ -246,44 +256,64 @@ Value Lrn(Node& n) {
   return n.w.Emit(std::move(node), n.In(0));
 }
 
+// The attributes that ReduceSum and its like share.
+struct ReductionOptions {
+  Shape axes;  // Empty takes all.
+  bool keep_axes = true;
+  bool reduces_nothing = false;
+};
+
+ReductionOptions ReadReduction(const Node& n) {
+  const Shape axes = n.Ints("axes", 1);
+  return {axes, n.Int("keepdims", 1) != 0,
+          n.Int("noop_with_empty_axes", 0) != 0 && axes.empty()};
+}
+
+Value Reduced(const Node& n, const Value& x, v1::ReductionKind kind) {
+  const auto [axes, keep_axes, reduces_nothing] = ReadReduction(n);
+  return reduces_nothing ? x : n.w.Reduce(x, kind, axes, keep_axes);
+}
+
 template <v1::ReductionKind kKind>
 Value Reduce(Node& n) {
-  const Shape axes = kKind >= REDUCTION_KIND_ARGMAX ? Shape{n.Int("axis", 0)}
-                                                    : n.Ints("axes", 1);
-  if (axes.empty() && n.Int("noop_with_empty_axes", 0) != 0) return n.In(0);
-  return n.w.Reduce(n.In(0), kKind, axes, n.Int("keepdims", 1) != 0,
+  return Reduced(n, n.In(0), kKind);
+}
+
+template <v1::ReductionKind kKind>
+Value FindIndex(Node& n) {
+  return n.w.Reduce(n.In(0), kKind, {n.Int("axis", 0)},
+                    n.Int("keepdims", 1) != 0,
                     n.Int("select_last_index", 0) != 0);
 }
 
 Value ReduceL2(Node& n) {
-  const Shape axes = n.Ints("axes", 1);
   const Value x = n.In(0);
-  Value squares =
-      n.w.Activate(n.w.Cast(x, DataType::kFloat32), v1::ACTIVATION_KIND_SQUARE);
-  if (!axes.empty() || n.Int("noop_with_empty_axes", 0) == 0) {
-    squares = n.w.Reduce(squares, REDUCTION_KIND_SUM, axes,
-                         n.Int("keepdims", 1) != 0);
-  }
-  return n.w.Cast(n.w.Activate(squares, v1::ACTIVATION_KIND_SQRT), x.type);
+  const Value squares = n.w.Activate(Widened(n.w, x), ACTIVATION_KIND_SQUARE);
+  const Value sum = Reduced(n, squares, REDUCTION_KIND_SUM);
+  return n.w.Cast(n.w.Activate(sum, ACTIVATION_KIND_SQRT), x.type);
 }
 
 Value ReduceProd(Node& n) {
+  const auto [axes, keep_axes, reduces_nothing] = ReadReduction(n);
+  if (reduces_nothing) return n.In(0);
   if (n.In(0).rank != 1) return n.Unsupported("an input that is no vector");
+  for (const int64_t axis : axes) n.w.Axis(axis, 1);
   Scalar product = 1;
   for (const Scalar& factor : n.List("data", 0)) product = product * factor;
-  return n.w.Make({n.In(0).type, Shape(n.Int("keepdims", 1) != 0 ? 1 : 0, 1)},
+  return n.w.Make({n.In(0).type, Shape(keep_axes ? 1 : 0, 1)},
                   [&](int64_t) { return product; });
 }
 
 // Input `index` of a quantization, as float32 and lined up with its axis.
 Value Parameter(const Node& n, size_t index) {
   if (n.Int("block_size", 0) != 0) return n.Unsupported("block_size");
+  const int64_t axis = n.Int("axis", 1);
   Value value = Widened(n.w, n.In(index));
   if (value.rank == 0 || (value.host && value.host->desc.elements() == 1)) {
     return value;
   }
   const int rank = n.In(0).rank;
-  return n.w.Along(value, n.w.Axis(n.Int("axis", 1), rank), rank);
+  return n.w.Along(value, n.w.Axis(axis, rank), rank);
 }
 
 Value Quantized(Writer& w, const Value& x, const Value& scale,
@@ -293,12 +323,23 @@ Value Quantized(Writer& w, const Value& x, const Value& scale,
   return w.Cast(w.Binary(kAdd, steps, zero), type);
 }
 
-Value QuantizeLinear(Node& n) {
-  constexpr int kOnnxUint8 = 2;
+DataType OutputType(const Node& n, DataType otherwise) {
   const int64_t asked = n.Int("output_dtype", 0);
-  const DataType type = n.Has(2)
-                            ? n.In(2).type
-                            : n.w.Keep(TypeOf(asked == 0 ? kOnnxUint8 : asked));
+  return asked == 0 ? otherwise : n.w.Keep(TypeOf(asked));
+}
+
+Value QuantizeLinear(Node& n) {
+  const DataType type =
+      OutputType(n, n.Has(2) ? n.In(2).type : DataType::kUint8);
+  if (n.Has(2) && n.In(2).type != type) {
+    return n.w.Refuse("output_dtype is ", Name(type),
+                      ", but the zero point is ", Name(n.In(2).type));
+  }
+  if (const int64_t precision = n.Int("precision", 0);
+      precision != 0 && precision != kOnnxFloat) {
+    return n.Unsupported("a precision other than float32");
+  }
+  n.Ignore({"saturate"});  // It is about the 8-bit floats.
   const Value scale = Parameter(n, 1);
   const Value zero = n.Has(2) ? Parameter(n, 2) : n.w.Number(0);
   return Quantized(n.w, Widened(n.w, n.In(0)), scale, zero, type);
@@ -307,7 +348,8 @@ Value QuantizeLinear(Node& n) {
 Value DequantizeLinear(Node& n) {
   Value x = Widened(n.w, n.In(0));
   if (n.Has(2)) x = n.w.Binary(kSubtract, x, Parameter(n, 2));
-  return n.w.Cast(n.w.Binary(kMultiply, x, Parameter(n, 1)), n.In(1).type);
+  return n.w.Cast(n.w.Binary(kMultiply, x, Parameter(n, 1)),
+                  OutputType(n, n.In(1).type));
 }
 
 Value DynamicQuantizeLinear(Node& n) {
@@ -318,7 +360,10 @@ Value DynamicQuantizeLinear(Node& n) {
   const Value high = w.Activate(w.Reduce(x, REDUCTION_KIND_MAX, {}, false),
                                 ACTIVATION_KIND_RELU);
   const Value range = w.Binary(kSubtract, high, low);
-  const Value scale = w.Binary(kDivide, range, w.Number(255));
+  // All zeros get a scale of 1. 0^range is 1 for them, and otherwise 0.
+  const Value scale =
+      w.Binary(kAdd, w.Binary(kDivide, range, w.Number(255)),
+               w.Binary(ELEMENTWISE_KIND_POWER, w.Number(0), range));
   const Value zero =
       Quantized(w, Linear(w, low, -1), scale, w.Number(0), DataType::kUint8);
   n.outputs = {std::nullopt, scale, zero};
@@ -331,8 +376,8 @@ std::span<const Converter> MathConverters() {
   static constexpr Converter kConverters[] = {
       {"Abs", Abs},
       {"Add", Binary<kAdd>},
-      {"ArgMax", Reduce<REDUCTION_KIND_ARGMAX>},
-      {"ArgMin", Reduce<REDUCTION_KIND_ARGMIN>},
+      {"ArgMax", FindIndex<REDUCTION_KIND_ARGMAX>},
+      {"ArgMin", FindIndex<REDUCTION_KIND_ARGMIN>},
       {"BatchNormalization", BatchNormalization},
       {"Ceil", Unary<ELEMENTWISE_KIND_CEIL>},
       {"Celu", Celu},

@@ -18,11 +18,32 @@ std::vector<Value> Node::AllInputs() const {
   return values;
 }
 
+const Attribute* Node::Read(std::string_view name) const {
+  const auto found = attributes.find(name);
+  if (found == attributes.end()) return nullptr;
+  found->second.read = true;
+  return &found->second;
+}
+
+void Node::Ignore(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names) Read(name);
+}
+
+void Node::RefuseUnreadAttributes() const {
+  // Before opset 6, this was a hint about reusing memory.
+  if (opset < 6) Ignore({"consumed_inputs"});
+  for (const auto& [name, attribute] : attributes) {
+    if (!attribute.read) Unsupported("the attribute " + Quote(name));
+  }
+}
+
 Scalars Node::List(std::string_view name, size_t input) const {
   constexpr int64_t kLongest = 1024;
   if (!Has(name) && !Has(input)) return {};
-  const Value value =
-      Has(name) ? attributes.find(name)->second.value : In(input);
+  if (Has(name) && Has(input)) {
+    w.Refuse(name, " is given both as an attribute and as an input");
+  }
+  const Value value = Has(name) ? Read(name)->value : In(input);
   if (!value.host) {
     w.Fail(absl::UnimplementedError(absl::StrCat(
         name, " must be a constant or come from shapes, and not from data")));
@@ -56,7 +77,7 @@ double Node::Real(std::string_view name, double otherwise, size_t input) const {
 int Node::Choice(std::string_view name,
                  std::initializer_list<std::string_view> names) const {
   if (!Has(name)) return 0;
-  const std::string& text = attributes.find(name)->second.text;
+  const std::string& text = Read(name)->text;
   const auto* found = std::ranges::find(names, text);
   if (found != names.end()) return static_cast<int>(found - names.begin());
   w.Fail(absl::UnimplementedError(absl::StrCat(name, " is ", Quote(text),

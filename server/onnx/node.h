@@ -16,9 +16,14 @@ namespace convd::importer {
 struct Attribute {
   Value value;  // Numbers are a host tensor too.
   std::string text;
+  mutable bool read = false;
 };
 
 // What is missing or of the wrong kind is an error in `w`, and gives a default.
+//
+// Nothing is ignored in silence: the importer refuses a node that has an
+// attribute which its converter did not read, or an output which it did not
+// set.
 struct Node {
   // Converters that serve several operators ask this.
   bool Is(std::string_view name) const { return type == name; }
@@ -29,6 +34,11 @@ struct Node {
   bool Has(std::string_view name) const { return attributes.contains(name); }
   Value In(size_t input) const;
   std::vector<Value> AllInputs() const;
+
+  // Null if it is absent. This and the getters below mark it as read.
+  const Attribute* Read(std::string_view name) const;
+  // Accepts attributes that cannot change the result. The caller says why.
+  void Ignore(std::initializer_list<std::string_view> names) const;
 
   // The attribute, or else the input that later opsets have in its place. Empty
   // if there is neither.
@@ -42,6 +52,8 @@ struct Node {
              std::initializer_list<std::string_view> names) const;
 
   Value Unsupported(std::string_view what) const;
+  // For the importer, after the converter.
+  void RefuseUnreadAttributes() const;
 
   static constexpr size_t kNoInput = -1;
 
@@ -54,6 +66,9 @@ struct Node {
   std::map<std::string, Attribute, std::less<>> attributes;
   // A converter returns the first, and sets those others that it can give.
   std::vector<std::optional<Value>> outputs;
+  // The other outputs do not change the first, so one that is not set is an
+  // error only where it is used.
+  bool outputs_are_independent = false;
 };
 
 struct Converter {
@@ -68,6 +83,7 @@ std::span<const Converter> ShapeConverters();
 
 // From ONNX's number for an element type.
 absl::StatusOr<DataType> TypeOf(int64_t onnx_type);
+inline constexpr int kOnnxFloat = 1;
 inline constexpr int kOnnxBool = 9;
 
 }  // namespace convd::importer

@@ -16,6 +16,10 @@ Scalar Product(const Scalars& factors, size_t begin, size_t end) {
   return product;
 }
 
+Scalar AtLeastZero(const Scalar& x) {
+  return Compute(SizeOperation::kMaximum, x, 0);
+}
+
 // Input `input`, or else the first `count`.
 Shape AxesOr(const Node& n, size_t input, size_t count) {
   Shape axes = n.Ints("axes", input);
@@ -28,7 +32,7 @@ Shape AxesOr(const Node& n, size_t input, size_t count) {
 Value Constant(Node& n) {
   for (const auto& [name, attribute] : n.attributes) {
     if (name.starts_with("value") && attribute.value.host)
-      return attribute.value;
+      return n.Read(name)->value;
   }
   return n.Unsupported("a value that is not made of dense numbers");
 }
@@ -41,11 +45,16 @@ Value ConstantOfShape(Node& n) {
 Value Identity(Node& n) { return n.In(0); }
 
 Value Dropout(Node& n) {
-  return n.Real("training_mode", 0, 2) == 0 ? n.In(0)
-                                            : n.Unsupported("training_mode");
+  if (n.Real("training_mode", 0, 2) != 0 || n.Int("is_test", 1) == 0) {
+    return n.Unsupported("training_mode");
+  }
+  n.Ignore({"ratio", "seed"});  // Only training uses them.
+  n.outputs_are_independent = true;
+  return n.In(0);
 }
 
 Value Cast(Node& n) {
+  n.Ignore({"saturate", "round_mode"});  // They are about the 8-bit floats.
   if (n.Is("CastLike")) return n.w.Cast(n.In(0), n.In(1).type);
   if (n.Int("to", 0) != kOnnxBool) {
     return n.w.Cast(n.In(0), n.w.Keep(TypeOf(n.Int("to", 0))));
@@ -74,9 +83,8 @@ Value Range(Node& n) {
     if (list.size() != 1) return n.w.Refuse("each input must be one number");
     bounds.push_back(list[0]);
   }
-  const Scalar count = Compute(
-      SizeOperation::kMaximum,
-      Compute(SizeOperation::kCeil, (bounds[1] - bounds[0]) / bounds[2]), 0);
+  const Scalar count = AtLeastZero(
+      Compute(SizeOperation::kCeil, (bounds[1] - bounds[0]) / bounds[2]));
   const DataType type = n.In(0).type;
   if (!count.known()) return n.w.Range(type, bounds[0], bounds[2], count);
   return n.w.Make({type, n.w.Known({count})}, [&](int64_t index) {
@@ -191,20 +199,22 @@ Value Split(Node& n) {
   const Value x = n.In(0);
   const int axis = w.Axis(n.Int("axis", 0), x.rank);
   Scalars sizes = n.List("split", 1);
-  if (sizes.empty()) {
-    const auto parts = static_cast<double>(n.outputs.size());
-    sizes.assign(n.outputs.size(),
-                 Compute(SizeOperation::kCeil, w.SizeOf(x, axis) / parts));
+  const int64_t count = std::ssize(n.outputs);
+  if (n.Int("num_outputs", count) != count) {
+    return w.Refuse("num_outputs is ", n.Int("num_outputs", count),
+                    ", but it has ", count, " outputs");
   }
-  if (sizes.size() != n.outputs.size()) {
+  if (sizes.empty()) {
+    const Scalar whole = w.SizeOf(x, axis);
+    const auto parts = static_cast<double>(count);
+    sizes.assign(count, Compute(SizeOperation::kCeil, whole / parts));
+    // From opset 18, the last part may be smaller.
+    if (n.opset >= 18) sizes.back() = whole - sizes[0] * (parts - 1);
+  }
+  if (std::ssize(sizes) != count) {
     return w.Refuse("split needs a size for each output");
   }
-  Scalar start = 0;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const Scalar end = start + sizes[i];
-    n.outputs[i] = w.Slice(x, axis, start, end);
-    start = end;
-  }
+  std::ranges::copy(w.Split(x, axis, sizes), n.outputs.begin());
   return *n.outputs[0];
 }
 
@@ -226,23 +236,41 @@ Value Gather(Node& n) {
   return n.In(1).rank == 0 ? Without(w, y, {axis}) : y;
 }
 
+// Removes the cells that negative pads stand for.
+Value Crop(Writer& w, const Value& x, int axis, const Scalar& before,
+           const Scalar& after) {
+  const Scalar front = AtLeastZero(0 - before);
+  const Scalar back = AtLeastZero(0 - after);
+  if (front.Is(0) && back.Is(0)) return x;
+  return w.Slice(x, axis, front, AtLeastZero(w.SizeOf(x, axis) - back));
+}
+
 Value Pad(Node& n) {
   v1::Node node;
   v1::Pad& pad = *node.mutable_op()->mutable_pad();
   pad.set_mode(static_cast<v1::PadMode>(
       1 + n.Choice("mode", {"constant", "edge", "reflect", "wrap"})));
   pad.set_value(n.Real("value", 0, 2));
-  const Scalars pads = n.List(n.opset < 2 ? "paddings" : "pads", 1);
+  Scalars pads = n.List(n.opset < 2 ? "paddings" : "pads", 1);
   const Shape axes = AxesOr(n, 3, n.In(0).rank);
   if (pads.size() != 2 * axes.size()) {
     return n.w.Refuse("pads needs two values for each axis");
+  }
+  Value x = n.In(0);
+  if (pad.mode() == v1::PAD_MODE_REFLECT || pad.mode() == v1::PAD_MODE_WRAP) {
+    // ONNX crops first, so these modes repeat only the cells that are left.
+    for (size_t i = 0; i < axes.size(); ++i) {
+      x = Crop(n.w, x, n.w.Axis(axes[i], x.rank), pads[i],
+               pads[axes.size() + i]);
+    }
+    std::ranges::transform(pads, pads.begin(), AtLeastZero);
   }
   for (size_t i = 0; i < axes.size(); ++i) {
     pad.add_axes(axes[i]);
     n.w.SetSize(pads[i], *pad.add_before());
     n.w.SetSize(pads[axes.size() + i], *pad.add_after());
   }
-  return n.w.Emit(std::move(node), n.In(0));
+  return n.w.Emit(std::move(node), x);
 }
 
 void ReadResizeModes(const Node& n, v1::Resize& resize) {
@@ -250,7 +278,7 @@ void ReadResizeModes(const Node& n, v1::Resize& resize) {
       1 + n.Choice("mode", {"nearest", "linear", "cubic"})));
   if (n.opset < 11 || n.Is("Upsample")) {
     resize.set_coordinates(v1::COORDINATES_ASYMMETRIC);
-    resize.set_nearest_mode(v1::NEAREST_MODE_FLOOR);
+    resize.set_nearest_mode(v1::NEAREST_MODE_CEIL_IF_SHRINKING);
     return;
   }
   resize.set_coordinates(static_cast<v1::Coordinates>(
@@ -264,7 +292,10 @@ void ReadResizeModes(const Node& n, v1::Resize& resize) {
       static_cast<float>(n.Real("cubic_coeff_a", -0.75)));
   resize.set_exclude_outside(n.Int("exclude_outside", 0) != 0);
   resize.set_antialias(n.Int("antialias", 0) != 0);
-  if (resize.coordinates() != v1::COORDINATES_TF_CROP_AND_RESIZE) return;
+  if (resize.coordinates() != v1::COORDINATES_TF_CROP_AND_RESIZE) {
+    n.Ignore({"extrapolation_value"});  // No output lies outside the input.
+    return;
+  }
   resize.set_extrapolation_value(
       static_cast<float>(n.Real("extrapolation_value", 0)));
   const Scalars region = n.List("roi", 1);

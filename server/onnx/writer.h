@@ -102,6 +102,8 @@ class Writer {
   Value Transpose(const Value& x, const Shape& axes);
   Value Slice(const Value& x, int axis, const Scalar& start, const Scalar& end,
               int64_t step = 1);
+  // Parts that must cover the axis exactly.
+  std::vector<Value> Split(const Value& x, int axis, const Scalars& sizes);
   Value Concat(std::vector<Value> inputs, int64_t axis);
   Value Expand(const Value& x, const Scalars& shape);
   Value Range(DataType type, const Scalar& start, const Scalar& step,
@@ -116,6 +118,8 @@ class Writer {
   };
 
   int OnDevice(const Value& value);
+  Value EmitSlice(const Value& x, int axis, const Scalar& start,
+                  const Scalar& end, int64_t step, const Scalar* split_total);
   Value Strided(const Value& x, const Shape& shape, int64_t offset,
                 const Shape& strides);
   bool Spend(int64_t& left, int64_t amount, std::string_view message);

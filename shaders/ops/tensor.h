@@ -65,6 +65,20 @@ FUNCTION float ValueOf(uint word, uint next, int index, int type) {
     return x;                                                                 \
   }
 
+// Stores as many of the low bits as DST_TYPE has.
+FUNCTION void StoreBits(CONTEXT, int index, uint low, uint high) {
+  if (SizeShift(DST_TYPE) == 0) {
+    STORE_8(dst, index, low);
+  } else if (SizeShift(DST_TYPE) == 1) {
+    STORE_16(dst, index, low);
+  } else if (SizeShift(DST_TYPE) == 2) {
+    dst[index] = low;
+  } else {
+    dst[2 * index] = low;
+    dst[2 * index + 1] = high;
+  }
+}
+
 // For an integer type, `y` must be a whole number in its range.
 FUNCTION void StoreOne(CONTEXT, int index, float y) {
   if (DST_TYPE == FLOAT32) {
@@ -75,17 +89,8 @@ FUNCTION void StoreOne(CONTEXT, int index, float y) {
   uint size = TO_UINT(ABS(y) - high * TWO_TO_32);
   uint bits = y < 0.0f ? 0u - size : size;
   if (DST_TYPE == FLOAT16) bits = PackHalves(VEC2(y, 0.0f));
-  if (SizeShift(DST_TYPE) == 0) {
-    STORE_8(dst, index, bits);
-  } else if (SizeShift(DST_TYPE) == 1) {
-    STORE_16(dst, index, bits);
-  } else if (SizeShift(DST_TYPE) == 2) {
-    dst[index] = bits;
-  } else {
-    dst[2 * index] = bits;
-    dst[2 * index + 1] =
-        y < 0.0f ? ~TO_UINT(high) + (size == 0u ? 1u : 0u) : TO_UINT(high);
-  }
+  StoreBits(PASS, index, bits,
+            y < 0.0f ? ~TO_UINT(high) + (size == 0u ? 1u : 0u) : TO_UINT(high));
 }
 
 FUNCTION void Store(CONTEXT, int index, int stride, int count, int wide,
