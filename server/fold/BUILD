@@ -15,6 +15,7 @@ cc_library(
         "float16.cc",
         "float16.h",
         "fold.cc",
+        "weights.h",
     ],
     hdrs = ["fold.h"],
     # Its time goes to :numbers, and it is slow to optimise.

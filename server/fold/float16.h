@@ -9,7 +9,9 @@ namespace convd {
 
 // Rounds the float32 weights of a valid graph to float16, casts what those
 // layers read, casts back the outputs that come from them, and clears the flag.
-// Biases stay float32, as do the steps before the first layer.
+// Biases stay float32, as do the steps before the first layer. A layer stays
+// float32 if float16 cannot hold its weights, or if it feeds a division, a
+// logarithm, a root or an argmax with no other layer in between.
 absl::Status ComputeInFloat16(v1::Graph& graph);
 
 // Whether its result can pass float16's range for ordinary inputs. It then

@@ -12,6 +12,7 @@
 #include "common/wire/descriptors.h"
 #include "server/fold/float16.h"
 #include "server/fold/numbers.h"
+#include "server/fold/weights.h"
 
 namespace convd {
 namespace {
@@ -28,19 +29,11 @@ void ScaleWeights(const Problem& p, const Affine& affine, v1::Tensor& weights) {
   if (std::ranges::all_of(affine.scale, [](double x) { return x == 1; }))
     return;
   std::string data(weights.data());
-  const WeightStrides strides = p.weight_strides();
   for (int64_t channel = 0; channel < p.all_out_channels(); ++channel) {
-    const int64_t first = strides.offset +
-                          channel / p.out_channels * strides.group +
-                          channel % p.out_channels * strides.out;
-    for (int64_t in = 0; in < p.in_channels; ++in) {
-      for (int64_t tap = 0; tap < p.taps(); ++tap) {
-        const int64_t at =
-            first + in * strides.in_outer + tap * strides.taps[kWidth];
-        SetNumber(data, p.weight_type, at,
-                  NumberAt(data, p.weight_type, at) * affine.scale[channel]);
-      }
-    }
+    ForEachWeight(p, channel, [&](int64_t at) {
+      SetNumber(data, p.weight_type, at,
+                NumberAt(data, p.weight_type, at) * affine.scale[channel]);
+    });
   }
   weights.set_data(absl::Cord(std::move(data)));
 }
@@ -209,27 +202,6 @@ class Folder {
     return affine;
   }
 
-  // Whether node `at`'s weights, scaled, would lose digits once they are
-  // narrowed.
-  bool Underflows(int at, const Affine& next) {
-    constexpr double kLeastPeak = 0x1p-10;
-    if (!proto_.compute_float16()) return false;
-    double scale = 0;
-    for (size_t i = 0; i < next.scale.size(); ++i) {
-      const double before = affines_[at] ? affines_[at]->scale[i] : 1;
-      scale = std::max(scale, std::abs(before * next.scale[i]));
-    }
-    if (scale >= 1) return false;
-    const TensorDesc& desc =
-        *graph_.nodes[at].layer()->constants[Slot::kWeights];
-    const std::string data(Proto(at).layer().weights().data());
-    for (int64_t i = 0; i < desc.elements(); ++i) {
-      if (std::abs(NumberAt(data, desc.type, i)) * scale >= kLeastPeak)
-        return false;
-    }
-    return true;
-  }
-
   void Compose(int layer, const Affine& next) {
     if (!affines_[layer]) {
       affines_[layer] = next;
@@ -259,7 +231,7 @@ class Folder {
       Node& source = graph_.nodes[at];
       const bool plain = source.inputs.size() == 1;
       const auto affine = plain ? AffineOf(node, side, *layer) : std::nullopt;
-      if (affine && !Underflows(at, *affine)) {
+      if (affine) {
         Compose(at, *affine);
       } else if (activation != nullptr) {
         std::get<Layer>(source.operation).activation = *activation;
@@ -308,7 +280,10 @@ int64_t FoldingBytes(const Graph& graph) {
 absl::Status Fold(v1::Graph& graph) {
   ASSIGN_OR_RETURN(Graph descriptors, FromProto(graph));
   Folder(graph, std::move(descriptors)).Run();
-  return graph.compute_float16() ? ComputeInFloat16(graph) : absl::OkStatus();
+  if (!graph.compute_float16()) return absl::OkStatus();
+  RETURN_IF_ERROR(ComputeInFloat16(graph));
+  // A layer that stayed in float32 can now take what was kept apart from it.
+  return Fold(graph);
 }
 
 }  // namespace convd

@@ -65,6 +65,14 @@ def expected(model, x):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"input": x})
 
 
+def assert_agrees(client, model, x):
+    """All outputs equal ONNX Runtime's exactly. Returns them."""
+    outputs = list(client.load_onnx(model).run(x).values())
+    for y, wanted in zip(outputs, expected(model, x), strict=True):
+        np.testing.assert_array_equal(y, wanted, strict=True)
+    return outputs
+
+
 def classifier():
     """MobileNetV2's blocks, at opset 9."""
     n = Net(opset=9)
@@ -135,3 +143,41 @@ def detector():
     coarse = n.Concat(coarse, n.MaxPool(coarse, kernel_shape=[5, 5], pads=[2] * 4), axis=1)
     fine = n.Concat(n.Resize(coarse, "", [1.0, 1.0, 2.0, 2.0]), fine, axis=1)
     return n.model(n.Concat(head(fine, 32), head(coarse, 16), axis=1))
+
+
+def _attend(n, q, k, v, transposition):
+    return n.MatMul(n.Softmax(n.MatMul(q, n.Transpose(k, perm=transposition)), axis=-1), v)
+
+
+def vision_transformer():
+    """timm's attention, in which q, k and v are cut from an axis in front of the batch."""
+    n = Net(("n", 4, 12, 12))
+    patches = n.Conv("input", n.weights(8, 4, 4, 4), strides=[4, 4])
+    x = n.Transpose(n.Reshape(patches, [0, 8, 9]), perm=[0, 2, 1])
+    batch = n.size(x, 0)
+    x = n.Concat(n.Expand(n.weights(1, 1, 8), n.Concat(batch, [1, 8], axis=0)), x, axis=1)
+    qkv = n.Reshape(n.MatMul(x, n.weights(8, 24)), n.Concat(batch, [10, 3, 2, 4], axis=0))
+    parts = n.Split(n.Transpose(qkv, perm=[2, 0, 3, 1, 4]), [1, 1, 1], axis=0, outputs=3)
+    y = _attend(n, *(n.Squeeze(part, [0]) for part in parts), [0, 1, 3, 2])
+    y = n.Reshape(n.Transpose(y, perm=[0, 2, 1, 3]), n.Concat(batch, [10, 8], axis=0))
+    return n.model(n.Gather(n.LayerNormalization(n.Add(x, y), np.ones(8)), 0, axis=1))
+
+
+def window_attention():
+    """As in Swin and MobileViT, each image becomes several rows of the batch."""
+    n = Net(("n", 4, 12, 12))
+    cells = n.Transpose(n.Reshape("input", [-1, 4, 4, 3, 4, 3]), perm=[0, 2, 4, 3, 5, 1])
+    qkv = n.Reshape(n.MatMul(n.Reshape(cells, [-1, 9, 4]), n.weights(4, 12)), [-1, 9, 3, 2, 2])
+    qkv = n.Transpose(qkv, perm=[2, 0, 3, 1, 4])
+    y = _attend(n, *(n.Gather(qkv, index) for index in range(3)), [0, 1, 3, 2])
+    return n.model(n.ReduceMean(n.Reshape(y, [-1, 16, 36]), axes=[1], keepdims=0))
+
+
+def sequence_first_attention():
+    """PyTorch's MultiheadAttention, whose projections see the samples interleaved."""
+    n = Net(("n", 4, 12, 12))
+    x = n.Transpose(n.Reshape("input", [0, 48, 12]), perm=[1, 0, 2])
+    heads = n.Transpose(n.Reshape(n.Mul(x, 0.5), [48, -1, 4]), perm=[1, 0, 2])
+    y = n.Transpose(_attend(n, heads, heads, heads, [0, 2, 1]), perm=[1, 0, 2])
+    y = n.Reshape(n.Relu(n.Reshape(y, [-1, 12])), [48, -1, 12])
+    return n.model(n.Transpose(n.MatMul(y, n.weights(12, 3)), perm=[1, 0, 2]))

@@ -327,7 +327,7 @@ def test_declared_inputs_are_checked(client):
             model(x)
 
 
-def test_float16_weights_take_no_scale_that_would_underflow_them(client):
+def test_float16_loses_no_weight_to_a_small_scale(client):
     g, w, x = convd.Graph(), normal(4, 1, 3, 3) / 50, abs(normal(1, 1, 9, 9)) * 15000
     y = client.create_model(g, g.conv(g.input(), w) / 65535, float16=True)(x)
     assert np.linalg.norm(y - reference.conv(x, w) / 65535) < 2e-3 * np.linalg.norm(y)

@@ -10,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 import convd
-from harness import FULL, Code
+from harness import FULL, Code, refused
 
 FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
 
@@ -110,6 +110,21 @@ def test_exclusion_is_refused(client, name):
 def test_every_operator_has_cases():
     tested = {onnx.load(FOLDER / name / "model.onnx").graph.node[0].op_type for name in CASES}
     assert tested == LAYERS | OTHERS
+
+
+def test_every_operator_takes_its_default_attributes_and_no_unknown_one(client):
+    models = (_load(name)[0] for name in CASES if not _is_excluded(name))
+    for model in {model.graph.node[0].op_type: model for model in models}.values():
+        node = model.graph.node[0]
+        schema = onnx.defs.get_schema(node.op_type, model.opset_import[0].version)
+        plain = client.load_onnx(model).id
+        for name in schema.attributes.keys() - {given.name for given in node.attribute}:
+            if schema.attributes[name].default_value.type:
+                node.attribute.append(schema.attributes[name].default_value)
+        assert client.load_onnx(model).id == plain, node.op_type
+        node.attribute.append(onnx.helper.make_attribute("novel", 1))
+        with refused(Code.UNIMPLEMENTED, node.op_type, 'attribute "novel"'):
+            client.load_onnx(model)
 
 
 def _damage(model, rng):

@@ -3206,7 +3206,8 @@ type Graph struct {
 	// The same of outputs. These only inform clients.
 	OutputTypes []*Tensor `protobuf:"bytes,5,rep,name=output_types,json=outputTypes,proto3" json:"output_types,omitempty"`
 	// Has the layers with float32 weights, and what follows them, compute in
-	// float16. Their outputs leave the graph as float32.
+	// float16, but for the steps that docs/models.md lists. Their outputs leave
+	// the graph as float32.
 	ComputeFloat16 bool `protobuf:"varint,6,opt,name=compute_float16,json=computeFloat16,proto3" json:"compute_float16,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
