@@ -1,10 +1,11 @@
-// Whether requests for a graph may run as one.
+// Whether requests for a graph may run as one. An error's message says why not.
 #ifndef CONVD_COMMON_BATCHABLE_H_
 #define CONVD_COMMON_BATCHABLE_H_
 
 #include <cstdint>
 #include <span>
 
+#include "absl/status/status.h"
 #include "common/model.h"
 
 namespace convd {
@@ -12,12 +13,13 @@ namespace convd {
 // Whether inputs that InferValues accepts may be joined with others along axis
 // 0: any size is accepted there, it is that of every output too, and no sample
 // influences another.
-bool IsBatchable(const Graph& graph, std::span<const TensorDesc> inputs);
+absl::Status CheckBatchable(const Graph& graph,
+                            std::span<const TensorDesc> inputs);
 
 // Whether `count` such requests in one batch each get what they would alone. A
 // batchable graph may still single out some sizes, as x[:3] does.
-bool CanJoin(const Graph& graph, std::span<const TensorDesc> inputs,
-             int64_t count);
+absl::Status CheckJoinable(const Graph& graph,
+                           std::span<const TensorDesc> inputs, int64_t count);
 
 }  // namespace convd
 

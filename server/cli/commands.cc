@@ -144,6 +144,9 @@ void PrintNodes(const v1::Graph& names, const Graph& graph,
       "memory: %s prepared weights, %s scratch, %s input and output\n",
       total_us, plan.device(), Bytes(plan.prepared_bytes()),
       Bytes(plan.scratch_bytes()), Bytes(plan.io_bytes()));
+  if (!plan.not_batched_reason().empty()) {
+    absl::PrintF("not batched: %s\n", plan.not_batched_reason());
+  }
 }
 
 void PrintProfile(const v1::Profile& profile) {

@@ -9,7 +9,10 @@ cc_library(
     name = "model_types",
     srcs = ["model_types.cc"],
     hdrs = ["model_types.h"],
-    deps = ["//common:descriptors"],
+    deps = [
+        "//common:descriptors",
+        "//common/symbolic",
+    ],
 )
 
 cc_library(

@@ -1,11 +1,12 @@
 #include "server/inference/model_types.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "common/batchable.h"
 #include "common/problem.h"
-#include "common/values.h"
+#include "common/symbolic/shapes.h"
 
 namespace convd {
 namespace {
@@ -36,12 +37,8 @@ TensorDesc TypeOfInput(const Graph& graph, int input) {
   return {DataType::kFloat32, {-1}};
 }
 
-std::vector<TensorDesc> Trial(std::vector<TensorDesc> inputs, int64_t batch,
-                              int64_t size) {
-  for (TensorDesc& input : inputs) {
-    if (!input.shape.empty() && input.shape[0] == -1) input.shape[0] = batch;
-    std::ranges::replace(input.shape, -1, size);
-  }
+std::vector<TensorDesc> Trial(std::vector<TensorDesc> inputs, int64_t size) {
+  for (TensorDesc& input : inputs) std::ranges::replace(input.shape, -1, size);
   return inputs;
 }
 
@@ -52,21 +49,16 @@ ModelTypes TypesOf(const Graph& graph) {
   for (int input = 0; input < graph.input_count; ++input) {
     types.inputs.push_back(TypeOfInput(graph, input));
   }
-  // A size that is the same in two trials is taken to be fixed.
-  for (const int64_t size : {256, 64}) {
-    const std::vector<TensorDesc> inputs = Trial(types.inputs, 1, size);
-    const auto small = InferValues(graph, inputs);
-    const auto large = InferValues(graph, Trial(types.inputs, 2, 2 * size));
-    if (!small.ok() || !large.ok()) continue;
-    for (const int output : graph.outputs) {
-      Shape& shape = types.outputs.emplace_back((*small)[output]).shape;
-      for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != (*large)[output].shape[axis]) shape[axis] = -1;
-      }
-    }
-    types.batchable = IsBatchable(graph, inputs);
-    break;
+  const auto outputs =
+      InferPartialOutputs(graph, {types.inputs.begin(), types.inputs.end()});
+  if (!outputs.ok()) return types;
+  for (const auto& output : *outputs) {
+    if (!output) return {.inputs = types.inputs};
+    types.outputs.push_back(*output);
   }
+  types.batchable = std::ranges::any_of(std::array{256, 64}, [&](int size) {
+    return CheckBatchable(graph, Trial(types.inputs, size)).ok();
+  });
   return types;
 }
 

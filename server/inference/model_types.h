@@ -11,7 +11,7 @@ namespace convd {
 // A size of -1 is any.
 struct ModelTypes {
   std::vector<TensorDesc> inputs;
-  std::vector<TensorDesc> outputs;  // Empty if no trial shape fits the model.
+  std::vector<TensorDesc> outputs;  // Empty if `inputs` do not fit the model.
   bool batchable = false;
 };
 

@@ -21,6 +21,7 @@ cc_library(
     ],
     deps = [
         "//common:lru_map",
+        "//common/symbolic",
         "//proto:store",
         "//server/base",
         "//server/fold",

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "common/symbolic/shapes.h"
 #include "common/wire/descriptors.h"
 #include "server/memory/open_files.h"
 #include "spdlog/spdlog.h"
@@ -165,6 +166,8 @@ ModelPtr ModelStore::FindById(const std::string& id) {
 absl::StatusOr<ModelPtr> ModelStore::Finish(ModelDraft& draft,
                                             const AdmitMemory& admit) {
   ASSIGN_OR_RETURN(const std::string id, draft.Seal(admit));
+  // Not in Seal, which also opens stored models: those must always open.
+  RETURN_IF_ERROR(CheckDeclaredShapes(draft.graph()));
   if (ModelPtr model = FindById(id)) return model;
   return draft.Build(admit);
 }

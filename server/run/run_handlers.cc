@@ -92,7 +92,7 @@ absl::Status CheckDataLengths(std::span<const absl::Cord> inputs,
 
 absl::StatusOr<SignaturePtr> Infer(const Graph& graph, const v1::Graph& names,
                                    const Tensors& given,
-                                   int64_t max_batch_size = 1) {
+                                   int64_t max_batch_size) {
   ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(names, given));
   return InferSignature(graph, std::move(inputs.descs), max_batch_size);
 }
@@ -310,15 +310,18 @@ absl::Status RunHandlers::Explain(const v1::ExplainRequest& request,
     ASSIGN_OR_RETURN(const ModelDraft draft,
                      BeginModel(request.graph(), limits_));
     names = draft.graph_proto();
-    ASSIGN_OR_RETURN(signature, Infer(draft.graph(), names, request.inputs()));
+    ASSIGN_OR_RETURN(signature, Infer(draft.graph(), names, request.inputs(),
+                                      limits_.max_batch_size));
   } else {
     ASSIGN_OR_RETURN(const ModelPtr model, store_.Find(request.model()));
     names = model->graph_proto();
     ASSIGN_OR_RETURN(signature,
-                     Infer(model->model->graph, names, request.inputs()));
+                     Infer(model->model->graph, names, request.inputs(),
+                           limits_.max_batch_size));
     response.set_model_id(model->id());
   }
   *response.mutable_outputs() = NamedOutputs(*signature, names);
+  response.set_not_batched_reason(signature->not_batched_reason);
   for (const TensorDesc& input : signature->inputs) {
     *explain.request.mutable_explain()->add_inputs() = ToProto(input);
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/batchable.h"
+#include "common/invalid.h"
 #include "common/status_macros.h"
 #include "common/values.h"
 
@@ -22,14 +23,26 @@ std::vector<TensorDesc> OutputsOf(const Graph& graph,
   return outputs;
 }
 
-int64_t CapacityOf(const Graph& graph, const Signature& one,
-                   int64_t max_batch_size) {
-  if (!IsBatchable(graph, one.inputs)) return 1;
-  const int64_t most =
-      std::min(max_batch_size / one.inputs[0].shape[0],
-               kBatchBytes / (BytesOf(one.inputs) + BytesOf(one.outputs)));
-  int64_t count = 1;
-  while (2 * count <= most && CanJoin(graph, one.inputs, 2 * count)) count *= 2;
+// At least 2, or else an error that says why such requests run alone.
+absl::StatusOr<int64_t> CapacityOf(const Graph& graph, const Signature& one,
+                                   int64_t max_batch_size) {
+  RETURN_IF_ERROR(CheckBatchable(graph, one.inputs));
+  const int64_t by_samples = max_batch_size / one.inputs[0].shape[0];
+  const int64_t by_bytes =
+      kBatchBytes / (BytesOf(one.inputs) + BytesOf(one.outputs));
+  if (by_samples < 2) {
+    return Invalid("two such requests would pass --max-batch-size, which is ",
+                   max_batch_size);
+  }
+  if (by_bytes < 2) {
+    return Invalid("two such requests would pass ", kBatchBytes >> 20, " MiB");
+  }
+  RETURN_IF_ERROR(CheckJoinable(graph, one.inputs, 2));
+  int64_t count = 2;
+  while (2 * count <= std::min(by_samples, by_bytes) &&
+         CheckJoinable(graph, one.inputs, 2 * count).ok()) {
+    count *= 2;
+  }
   return count;
 }
 
@@ -57,7 +70,9 @@ absl::StatusOr<SignaturePtr> InferSignature(const Graph& graph,
                       .inputs = std::move(inputs),
                       .outputs = OutputsOf(graph, values),
                       .operations = OperationsOf(graph, values)};
-  signature.capacity = CapacityOf(graph, signature, max_batch_size);
+  const auto capacity = CapacityOf(graph, signature, max_batch_size);
+  signature.capacity = capacity.value_or(1);
+  signature.not_batched_reason = capacity.status().message();
   return std::make_shared<const Signature>(std::move(signature));
 }
 

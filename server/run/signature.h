@@ -23,6 +23,7 @@ struct Signature {
   double operations = 0;
   // How many such requests may be joined along axis 0: a power of two.
   int64_t capacity = 1;
+  std::string not_batched_reason;  // Why `capacity` is 1, if it is.
 };
 
 using SignaturePtr = std::shared_ptr<const Signature>;

@@ -8,6 +8,7 @@ from tritonclient.utils import InferenceServerException
 
 import convd
 from harness import PIXELS, Code, gain, refused
+from onnx_files import Net
 from reference import normal
 
 X = normal(2, 3, 4)
@@ -110,3 +111,27 @@ def test_keeps_statistics(inference):
 def test_refusals(inference, options, message):
     with pytest.raises(InferenceServerException, match=message):
         inference.infer(**{"model_name": "pair", "inputs": given(X), **options})
+
+
+@pytest.mark.parametrize(
+    ("build", "shape"),
+    [
+        (lambda n: n.Slice("input", [0], [100], [2]), [-1, 4, -1]),
+        (lambda n: n.Slice("input", [-2], [2**62], [2]), [-1, 4, -1]),
+        (lambda n: n.Slice("input", [0], [2**62], [2], [5000]), [-1, 4, -1]),
+        (lambda n: n.MaxPool("input", kernel_shape=[1], strides=[5000]), [-1, 4, -1]),
+        (lambda n: n.Slice("input", [0], [100], [1]), [-1, 4, -1]),
+        (lambda n: n.Gather("input", -1, axis=2), [-1, 4]),
+        (lambda n: n.Flatten(n.GlobalMaxPool("input")), [-1, 4]),
+        (
+            lambda n: n.Resize("input", "", "", n.Concat(n.size("input", 0), [4, 9], axis=0)),
+            [-1, 4, 9],
+        ),
+    ],
+)
+def test_metadata_gives_only_sizes_that_every_request_gets(inference, client, build, shape):
+    n = Net(("n", 4, "length"))
+    client.load_onnx(n.model(build(n)), name="free")
+    (output,) = inference.get_model_metadata("free").outputs
+    client.delete_model("free")
+    assert output.shape == shape

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from convd.v1 import service_pb2 as api
+from convd.v1.model_pb2 import Graph
 from harness import PIXELS, Code, gain, refused
 from reference import normal
 
@@ -92,6 +93,18 @@ def test_a_partial_file_goes_unless_another_server_is_writing(start, state_dir):
 def test_format_1_loads(start, state_dir):
     file_of(state_dir, "kept").write_bytes(FORMAT_1)
     np.testing.assert_array_equal(start().client.model("kept")(PIXELS), 3 * PIXELS + 0.5)
+
+
+def test_a_stored_model_opens_even_if_its_declared_shapes_cannot_run(start, state_dir):
+    # A second `graph` field merges into the first. It declares 4 channels, where the layer takes 1.
+    declared = Graph(
+        input_types=[{"name": "x", "dtype": "DATA_TYPE_FLOAT32", "shape": [1, 4, 2, 2]}]
+    )
+    header = FORMAT_1_HEADER + bytes([0x12, declared.ByteSize()]) + declared.SerializeToString()
+    body = b"CONVDMDL" + struct.pack("<II", 1, len(header)) + header + struct.pack("<2f", 3, 0.5)
+    file_of(state_dir, "kept").write_bytes(body + hashlib.sha256(body).digest())
+    with refused(Code.INVALID_ARGUMENT, "channels"):
+        start().client.model("kept")(normal(1, 4, 2, 2))
 
 
 def test_damaged_files_are_set_aside_and_the_rest_load(start, state_dir):

@@ -58,6 +58,7 @@ class Explanation:
     scratch_bytes: int
     io_bytes: int
     plan: str  # Buffers and steps.
+    not_batched_reason: str = ""  # Empty if such requests can share a batch.
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -85,6 +86,8 @@ class Explanation:
             f"memory: {_size(self.prepared_bytes)} prepared weights, "
             f"{_size(self.scratch_bytes)} scratch, {_size(self.io_bytes)} input and output"
         )
+        if self.not_batched_reason:
+            lines.append(f"not batched: {self.not_batched_reason}")
         return "\n".join(lines)
 
 
