@@ -17,6 +17,7 @@ cc_library(
         "layer_rules.h",
         "operators.cc",
         "problem.cc",
+        "shape_arithmetic.cc",
         "size.cc",
         "tensor.cc",
         "validate.cc",

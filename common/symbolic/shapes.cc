@@ -82,9 +82,9 @@ class NodeInference {
     // A residual is judged as an addition, after the layer.
     probe_.inputs = {0};
     const auto* conv = std::get_if<Convolution>(&layer.operation);
-    ASSIGN_OR_RETURN(const Extents shape, conv != nullptr
-                                              ? Convolved(layer, *conv)
-                                              : FullyConnectedOutput(layer));
+    ASSIGN_OR_RETURN(Extents shape, conv != nullptr
+                                        ? Convolved(layer, *conv)
+                                        : FullyConnectedOutput(layer));
     if (examples_.size() == 1) return shape;
     examples_[0] = out_;
     Example(0) = ShapeOf(shape, 1);
@@ -472,7 +472,7 @@ absl::Status CheckDeclaredShapes(const Graph& graph) {
         has_free_size || std::ranges::count(type.desc.shape, -1) > 0;
   }
   const absl::Status status = InferPartialOutputs(graph, inputs).status();
-  if (status.ok()) return status;
+  if (status.ok()) return absl::OkStatus();
   return {status.code(),
           absl::StrCat("the model cannot run on the inputs that it declares",
                        has_free_size ? " (with examples for free sizes)" : "",

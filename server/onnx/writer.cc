@@ -139,7 +139,7 @@ int Writer::OnDevice(const Value& value) {
   }
   std::vector<Value> elements;
   for (int64_t i = 0; i < host.desc.elements() && status_.ok(); ++i) {
-    const Scalar element = host.At(i);
+    Scalar element = host.At(i);
     elements.push_back(element.known() ? Make({value.type, {1}},
                                               [&](int64_t) { return element; })
                                        : Range(value.type, element, 0, 1));

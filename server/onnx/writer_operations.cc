@@ -248,6 +248,7 @@ std::vector<Value> Writer::Split(const Value& x, int axis,
            axis, " has ", SizeOf(x, axis).number, " cells");
   }
   std::vector<Value> parts;
+  parts.reserve(sizes.size());
   for (size_t i = 0; i < sizes.size(); ++i) {
     parts.push_back(
         folds ? Slice(x, axis, bounds[i], bounds[i + 1])

@@ -40,6 +40,13 @@ def test_a_graphs_casts_between_integers_are_exact_and_saturate(each_backend, dt
         assert outputs[to.dtype.name].tolist() == [min(max(i, to.min), to.max) for i in x.tolist()]
 
 
+def test_tuned_casts_stay_exact(each_backend):
+    g, x = convd.Graph(), _awkward(np.int64)
+    model = each_backend.create_model(g, g.cast(g.input(), np.int32))
+    model.tune(x)
+    np.testing.assert_array_equal(model(x), x.clip(-(2**31), 2**31 - 1))
+
+
 def test_sizes_and_ranges_are_exact(each_backend):
     n = Net(("h", "w"), input_type=onnx.TensorProto.UINT8)
     size = n.Size(n.Expand("input", [4097, 1, 1]))
