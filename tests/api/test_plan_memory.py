@@ -42,11 +42,10 @@ def test_a_long_chain_takes_tens_of_mebibytes(start):
 
 def test_a_deleted_model_returns_the_memory_of_its_plans(start):
     server = start()
-    pid, before = warmed_engine(server)
     model = chain(server.client, 151, name="deep")
-    for width in range(1, 61):
+    for width in range(1, 61):  # Each plan takes most of a MiB.
         run(model, width)
-    held = resident_bytes(pid) - before
-    assert held > 20 * MIB
+    pid = server.device().engine_pid
+    held = resident_bytes(pid)
     server.client.delete_model("deep")
-    wait_until(lambda: resident_bytes(pid) - before < held / 3)
+    wait_until(lambda: resident_bytes(pid) < held - 40 * MIB)
