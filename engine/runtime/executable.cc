@@ -31,9 +31,9 @@ size_t BytesOf(const std::vector<T>& items) {
 size_t HostBytesOf(const CompiledProgram& compiled) {
   const Program& program = compiled.program;
   size_t bytes = sizeof(compiled) + BytesOf(program.buffers) +
-                 BytesOf(program.steps) + BytesOf(compiled.kernels);
-  for (const auto& arguments : compiled.arguments)
-    bytes += sizeof(arguments) + BytesOf(arguments);
+                 BytesOf(program.steps) + BytesOf(compiled.kernels) +
+                 BytesOf(compiled.arguments);
+  for (const auto& arguments : compiled.arguments) bytes += BytesOf(arguments);
   for (const Step& step : program.steps) {
     if (const auto* dispatch = std::get_if<Dispatch>(&step)) {
       bytes += BytesOf(dispatch->files) + BytesOf(dispatch->parameters) +

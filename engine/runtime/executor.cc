@@ -99,7 +99,8 @@ void Executor::Serve() {
   memory_.FreeIdle();
 }
 
-void Executor::AwaitWork(MutexLock& lock) {
+// Clang cannot follow a lock that is passed by reference.
+void Executor::AwaitWork(MutexLock& lock) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   last_progress_.reset();
   fresh_ = false;
   while (!stopped_ && waiting_.empty()) {

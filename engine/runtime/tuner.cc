@@ -72,8 +72,7 @@ absl::StatusOr<const Plan*> Tuner::ReferenceFor(
     if (plan.algorithm == candidate.algorithm ||
         !std::ranges::all_of(plan.steps, IsPlain))
       continue;
-    const absl::Status status =
-        checker_.CheckLayer(subject_.problem, plan, false);
+    absl::Status status = checker_.CheckLayer(subject_.problem, plan, false);
     if (status.ok()) return &plan;
     if (!absl::IsAborted(status)) return status;
   }

@@ -78,7 +78,8 @@ absl::Status ModelStore::Load() {
   RETURN_IF_ERROR(
       CheckOpenFiles(std::ssize(paths), ShareOpenFiles().most_models_at_start));
   for (const fs::path& path : paths) LoadFile(path);
-  spdlog::info("{} named models in {}", named_.size(), Quote(folder_.string()));
+  spdlog::info("{} named models in {}", counts().named,
+               Quote(folder_.string()));
   return absl::OkStatus();
 }
 
@@ -89,6 +90,7 @@ absl::Status ModelStore::Provide(const NamedModel& named) {
     return absl::AlreadyExistsError(
         absl::StrCat("another file has the name ", Quote(named.name)));
   }
+  const MutexLock lock(mutex_);
   if (!named_.insert_or_assign(named.name, named.model).second) {
     spdlog::warn("--models hides the stored model {}", Quote(named.name));
   }

@@ -109,7 +109,7 @@ class DriverFaults : public ::testing::Test {
                                 const InputTensor& input,
                                 std::span<std::byte> output,
                                 bool tune = false) {
-    return Await<absl::StatusOr<RunResult>>([&](auto done) {
+    return Await<absl::StatusOr<RunResult>>([&](const auto& done) {
       engine_->Run({.model = std::move(model),
                     .inputs = {input},
                     .outputs = {output},
@@ -132,11 +132,11 @@ class DriverFaults : public ::testing::Test {
 
   absl::Status Warm(const Example& example) {
     return Await<absl::Status>(
-        [&](auto done) { engine_->Warm(example.model(), done); });
+        [&](const auto& done) { engine_->Warm(example.model(), done); });
   }
 
   std::vector<CandidateReport> Candidates(const Example& example) {
-    return Await<absl::StatusOr<Explanation>>([&](auto done) {
+    return Await<absl::StatusOr<Explanation>>([&](const auto& done) {
              engine_->Explain(example.model()->graph, {example.input_desc()},
                               done);
            })

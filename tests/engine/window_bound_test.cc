@@ -14,8 +14,11 @@
 namespace convd::testing {
 namespace {
 
-enum class Frame : uint8_t { kOutliers, kFill, kStep, kDecay, kMask, kCount };
-enum class Filter : uint8_t { kRandom, kBox, kGaussian, kEdge, kPoint, kCount };
+enum class Frame : uint8_t { kOutliers, kFill, kStep, kDecay, kMask };
+enum class Filter : uint8_t { kRandom, kBox, kGaussian, kEdge, kPoint };
+
+constexpr uint64_t kFrameKinds = 5;
+constexpr int kFilterKinds = 5;
 
 Dims Coordinates(int64_t index, const Dims& size) {
   return {index / size[2] / size[1] % size[0], index / size[2] % size[1],
@@ -28,7 +31,7 @@ void RoundToType(std::vector<double>& values, DataType type) {
 
 void DrawFilter(Dice& dice, Example& example) {
   const Spec& spec = example.spec();
-  const auto kind = static_cast<Filter>(dice.In(0, int(Filter::kCount) - 1));
+  const auto kind = static_cast<Filter>(dice.In(0, kFilterKinds - 1));
   if (kind == Filter::kRandom) return;
   const double sharpness = dice.Between(4, 60);
   const int64_t edge_axis = dice.In(3 - spec.rank, 2);
@@ -37,10 +40,10 @@ void DrawFilter(Dice& dice, Example& example) {
     const Dims tap = Coordinates(index++, spec.filter);
     double distance = 0;  // Squared, in filter sizes.
     for (int axis = 0; axis < 3; ++axis) {
-      distance +=
-          std::pow(static_cast<double>(tap[axis] - spec.filter[axis] / 2) /
-                       static_cast<double>(spec.filter[axis]),
-                   2);
+      const int64_t offset = tap[axis] - spec.filter[axis] / 2;
+      distance += std::pow(
+          static_cast<double>(offset) / static_cast<double>(spec.filter[axis]),
+          2);
     }
     w = 1 / terms;
     if (kind == Filter::kGaussian) w *= std::exp(-sharpness * distance);
@@ -146,11 +149,11 @@ TEST_P(WindowBound, HoldsOnEveryKindOfFrame) {
     Dice dice(seed);
     Example example(Varied(layers.spec, dice, seed));
     DrawFilter(dice, example);
-    DrawFrame(dice, static_cast<Frame>(seed % int(Frame::kCount)), example);
+    DrawFrame(dice, static_cast<Frame>(seed % kFrameKinds), example);
     std::vector<Plan> plans = {Variant(rig, example, layers.variant)};
     if (!rig.Passes(example, WithoutRepairs(plans[0]))) ++repaired;
     // A GPU takes every plan, and one as the tuner would compile it.
-    if (rig.info().is_gpu && seed < 2 * int(Frame::kCount)) {
+    if (rig.info().is_gpu && seed < 2 * kFrameKinds) {
       plans = rig.Plans(example);
       if (seed == 0) plans.emplace_back(Plan(plans[0])).Specialize();
     }

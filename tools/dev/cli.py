@@ -74,7 +74,7 @@ def _test_cxx(args: list[str]) -> None:
     if not args:
         (conformance,) = env.build("//tests/engine:conformance_test")
         only_opencl = ["--gtest_filter=*KeepsTheContract*opencl*", "--gtest_brief"]
-        env.run([conformance, *only_opencl], **drivers.intel_runtime())
+        env.run([conformance, *only_opencl], env.ROOT, **drivers.intel_runtime())
 
 
 def _test_python(args: list[str], package: Path, **extra: str) -> None:
