@@ -283,10 +283,15 @@ Problem WithPlainParameters(Problem problem) {
   activation.alpha = activation.kind == ActivationKind::kClamp ? -0.5F : 0.75F;
   activation.beta = 0.5F;
   if (problem.quantization) {
+    // Specialized kernels depend on it, so it changes only where it does not
+    // fit the type. That happens where the type is a guess, as in warming a
+    // model.
+    const auto lowest = static_cast<int>(LowestOf(problem.type));
+    int32_t& zero_point = problem.quantization->input_zero_point;
+    zero_point = std::clamp(zero_point, lowest, lowest + 255);
     problem.quantization->input_scale = kInputScale;
     problem.quantization->output_scale = kOutputScale;
-    problem.quantization->output_zero_point =
-        static_cast<int>(LowestOf(problem.type)) + 120;
+    problem.quantization->output_zero_point = lowest + 120;
   }
   return problem;
 }

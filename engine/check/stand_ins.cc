@@ -18,6 +18,8 @@ constexpr int64_t kSmallInput = 4 << 20;
 struct Caps {
   int64_t channels;  // A multiple of 16.
   int64_t step;      // Of strides and dilations.
+  int64_t batch = kBatch;
+  Dims output = kOutput;
 };
 
 // Kernels depend on the alignment of a count, so that is kept.
@@ -27,7 +29,7 @@ int64_t Capped(int64_t count, int64_t cap, int64_t alignment) {
 
 Problem Shrunk(Problem p, const Caps& caps) {
   const bool flat = p.input[kDepth] == 1 && p.output[kDepth] == 1;
-  p.batch = kBatch;
+  p.batch = caps.batch;
   p.groups = Capped(p.groups, 16, 8);
   p.in_channels = Capped(p.in_channels, caps.channels, 16);
   p.out_channels = Capped(p.out_channels, caps.channels, 16);
@@ -38,7 +40,7 @@ Problem Shrunk(Problem p, const Caps& caps) {
     p.stride[axis] = std::min(p.stride[axis], caps.step);
     p.dilation[axis] = std::min(p.dilation[axis], caps.step);
     p.pad[axis] = p.filter[axis] > 1 ? 1 : 0;
-    p.output[axis] = kOutput[axis];
+    p.output[axis] = caps.output[axis];
     const int64_t cells = (p.output[axis] - 1) * p.stride[axis] +
                           p.window(axis) - 2 * p.pad[axis];
     p.input[axis] = CeilDiv(std::max<int64_t>(cells, 1), p.upsample[axis]);
@@ -51,11 +53,13 @@ Problem Shrunk(Problem p, const Caps& caps) {
 std::vector<Problem> StandInsFor(const Problem& problem) {
   constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
   std::vector<Problem> stand_ins;
-  // The widest tiles and the longest sums need the second.
-  for (const Caps& caps : {Caps{48, 3}, Caps{272, 3}, Caps{kNone, kNone}}) {
+  // The widest tiles and the longest sums need the second, and the longest
+  // filters the last.
+  for (const Caps& caps : {Caps{48, 3}, Caps{272, 3}, Caps{kNone, kNone},
+                           Caps{kNone, kNone, 1, {2, 1, 3}}}) {
     const Problem small = Shrunk(problem, caps);
     // In floating point, since dilations can make it overflow.
-    auto elements = static_cast<double>(kBatch * small.all_in_channels());
+    auto elements = static_cast<double>(small.batch * small.all_in_channels());
     for (const int64_t size : small.input)
       elements *= static_cast<double>(size);
     if (elements <=

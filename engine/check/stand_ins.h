@@ -10,7 +10,7 @@
 
 namespace convd {
 
-// From the cheapest to the most alike. Their sizes are awkward on purpose: they
+// In the order in which to try them. Their sizes are awkward on purpose: they
 // leave tiles partly filled, even where those of `problem` do not.
 std::vector<Problem> StandInsFor(const Problem& problem);
 

@@ -91,10 +91,23 @@ absl::Status Checker::CheckLayer(const Problem& problem, const Plan& plan,
 
   RETURN_IF_ERROR(Build(plan));
   for (const Problem& stand_in : StandInsFor(WithPlainParameters(problem))) {
-    if (!IsChecked(plan)) RETURN_IF_ERROR(CheckOnStandIn(stand_in, plan));
+    if (IsChecked(plan)) break;
+    absl::Status status = CheckOnStandIn(stand_in, plan);
+    // The next one, or the problem itself, may need less memory.
+    if (!status.ok() && !absl::IsResourceExhausted(status)) return status;
   }
   if (!IsChecked(plan)) RETURN_IF_ERROR(CheckAtFullSize(problem, plan, false));
-  return specialized ? CheckAtFullSize(problem, plan, true) : absl::OkStatus();
+  if (!specialized) return absl::OkStatus();
+  return DropIfExhausted(CheckAtFullSize(problem, plan, true), wanted);
+}
+
+absl::Status Checker::DropIfExhausted(const absl::Status& status,
+                                      const Plan& specialized) {
+  if (!absl::IsResourceExhausted(status)) return status;
+  return Drop(KernelsOf(specialized), Failure::kBuildOrLaunch,
+              absl::StrCat(NameOf(specialized),
+                           " cannot be checked in its specialized form: ",
+                           status.message()));
 }
 
 absl::Status Checker::CheckOnStandIn(const Problem& stand_in,
@@ -189,7 +202,7 @@ absl::Status Checker::CheckSpecialized(const Plan& operators,
   Random random = FreshRandom();
   KnownProblem known = KnownSpecialization(operators, step, random);
   SliceGrids(known.plan, device_);
-  return RunWithCrashNote({&known, 1}, subject);
+  return DropIfExhausted(RunWithCrashNote({&known, 1}, subject), subject);
 }
 
 absl::Status Checker::Build(const Plan& plan) {

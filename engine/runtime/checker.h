@@ -58,6 +58,9 @@ class Checker {
  private:
   absl::Status Build(const Plan& plan);
   absl::Status CheckOnStandIn(const Problem& stand_in, const Plan& plan);
+  // A check may need more memory than a run, and the generic form can serve.
+  absl::Status DropIfExhausted(const absl::Status& status,
+                               const Plan& specialized);
   absl::Status RunLayer(const Problem& problem, const Plan& plan);
   // Runs them, and records the verdict for the kernels of `subject`.
   absl::Status Run(std::span<const KnownProblem> problems, const Plan& subject);

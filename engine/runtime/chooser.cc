@@ -253,8 +253,11 @@ absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner,
     }
   }
   StartCompiling(all, kernels);
-  for (const auto& [problem, plan] : layers)
-    RETURN_IF_ERROR(checker.CheckLayer(problem, plan, false));
+  for (const auto& [problem, plan] : layers) {
+    const absl::Status status = checker.CheckLayer(problem, plan, false);
+    // The first request then checks it, at a shape that may need less memory.
+    if (!absl::IsResourceExhausted(status)) RETURN_IF_ERROR(status);
+  }
   RETURN_IF_ERROR(checker.CheckOperators(operators));
   return all;
 }

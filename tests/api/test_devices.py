@@ -2,6 +2,9 @@
 
 import os
 
+import numpy as np
+
+from convd import Graph
 from harness import DEVICE, PIXELS, gain
 
 # PoCL builds every kernel with these flags, and with them fails to.
@@ -34,3 +37,23 @@ def test_the_memory_flag_is_obeyed_where_the_size_is_a_guess(convd, start):
 
 def test_a_memory_flag_past_the_real_size_is_named(start):
     assert "has only" in start("--device-memory-bytes=100TiB", devices=["opencl"]).log
+
+
+def test_a_check_that_lacks_memory_fails_no_model(start):
+    client = start("--device-memory-bytes=16MiB", devices=["gles"]).client
+    taps = np.ones((1, 1, 200_000), np.float32)
+    assert client.conv(taps, algorithm="depthwise")(taps).item() == taps.size
+
+
+def test_a_tuned_shape_runs_though_its_operators_cannot_be_checked(start):
+    graph = Graph()
+    weights = np.ones((4, 1, 1, 1), np.float32)
+    y = graph.softmax(graph.conv(graph.input(), weights, groups=4, algorithm="depthwise"), 1)
+    x = np.ones((1, 4, 512, 512), np.float32)
+    for _ in range(2):
+        server = start("--device-memory-bytes=16MiB", devices=["gles"])
+        model = server.client.create_model(graph, y)
+        np.testing.assert_allclose(model(x), 0.25, rtol=1e-5)
+        model.tune(x)
+        assert "cannot be checked in its specialized form" in server.log
+        server.stop()

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "engine/check/known_layer.h"
 #include "tests/engine/support/random_spec.h"
 #include "tests/engine/support/rig.h"
 
@@ -100,6 +101,16 @@ INSTANTIATE_TEST_SUITE_P(
                           "_", Name(family.type),
                           family.layout == Layout::kNchw ? "_nchw" : "_nhwc");
     });
+
+// Tensor cores pad with the zero point's low byte, which is wrong for any
+// other.
+TEST(KnownProblems, HaveAZeroPointThatTheirTypeHolds) {
+  Problem problem{.type = DataType::kInt8,
+                  .quantization = Quantization{.input_zero_point = 128}};
+  EXPECT_EQ(WithPlainParameters(problem).quantization->input_zero_point, 127);
+  problem.type = DataType::kUint8;
+  EXPECT_EQ(WithPlainParameters(problem).quantization->input_zero_point, 128);
+}
 
 TEST(Support, CoversEveryAlgorithm) {
   std::set<std::string_view> listed;
