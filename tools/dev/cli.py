@@ -22,6 +22,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn
 
@@ -72,9 +73,20 @@ def _test_cxx(args: list[str]) -> None:
     env.ensure("clang")
     env.run(env.bazel("test", *(args or ["//..."])))
     if not args:
-        (conformance,) = env.build("//tests/engine:conformance_test")
-        only_opencl = ["--gtest_filter=*KeepsTheContract*opencl*", "--gtest_brief"]
-        env.run([conformance, *only_opencl], env.ROOT, **drivers.intel_runtime())
+        _test_on_intel_runtime()
+
+
+def _test_on_intel_runtime() -> None:
+    """Runs the conformance suite in two shards, since each keeps only one core busy."""
+    (conformance,) = env.build("//tests/engine:conformance_test")
+    command = [str(conformance), "--gtest_filter=*KeepsTheContract*opencl*", "--gtest_brief"]
+    variables = {**drivers.intel_runtime(), "GTEST_TOTAL_SHARDS": "2"}
+
+    def run_shard(index: str) -> None:
+        env.run(command, env.ROOT, GTEST_SHARD_INDEX=index, **variables)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run_shard, ["0", "1"]))
 
 
 def _test_python(args: list[str], package: Path, **extra: str) -> None:
