@@ -4,6 +4,7 @@ package(default_visibility = [
     "//bench:__pkg__",
     "//engine:__subpackages__",
     "//tests/engine:__subpackages__",
+    "//tests/fuzz:__pkg__",
 ])
 
 cc_library(

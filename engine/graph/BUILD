@@ -12,6 +12,7 @@ cc_library(
     visibility = [
         "//engine/runtime:__pkg__",
         "//tests/engine:__subpackages__",
+        "//tests/fuzz:__pkg__",
     ],
     deps = [
         "//common:descriptors",

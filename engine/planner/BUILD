@@ -15,6 +15,7 @@ cc_library(
         "//engine/runtime:__pkg__",
         "//engine/tuning:__pkg__",
         "//tests/engine:__subpackages__",
+        "//tests/fuzz:__pkg__",
     ],
     deps = [
         "//common:descriptors",

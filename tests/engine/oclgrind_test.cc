@@ -5,6 +5,7 @@
 #include <limits>
 #include <string>
 
+#include "engine/check/known_operators.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/random_spec.h"
 #include "tests/engine/support/rig.h"
@@ -98,6 +99,19 @@ TEST_F(Oclgrind, FftProductsAndRepairs) {
   for (Example* example : {&product, &large}) {
     example->x()[1] = std::numeric_limits<double>::quiet_NaN();
     ExpectClean(*example, rig_.Plans(*example)[0]);
+  }
+}
+
+TEST_F(Oclgrind, EveryOperatorKernel) {
+  Checker checker = rig_.NewChecker();
+  Random random;
+  for (const std::string_view name : OperatorKernelNames()) {
+    const Plan plan = KnownOperator(name, rig_.info(), random).value().plan;
+    ::testing::internal::CaptureStderr();
+    const absl::Status status = checker.CheckOperators(plan);
+    EXPECT_EQ(::testing::internal::GetCapturedStderr().substr(0, 2000), "")
+        << name;
+    EXPECT_EQ(status, absl::OkStatus());
   }
 }
 

@@ -13,6 +13,9 @@ cc_library(
     ],
     copts = ["-O1"],
     deps = [
+        "//engine/algorithms:list",
+        "//engine/graph",
+        "//engine/planner",
         "//proto:api",
         "//server/base",
         "//server/models",

@@ -4,11 +4,41 @@
 #include <string>
 
 #include "absl/log/check.h"
+#include "common/status_macros.h"
 #include "common/wire/descriptors.h"
+#include "engine/graph/lower.h"
+#include "engine/planner/planner.h"
 #include "server/models/model_draft.h"
 #include "server/run/signature.h"
 
 namespace convd {
+namespace {
+
+// Planning is slow under the sanitizers.
+constexpr size_t kMostPlannedLayers = 3;
+
+// The planner and Link both call the plan verifier. It may refuse a size, but
+// INTERNAL says that a plan is malformed.
+absl::Status PlanAndVerify(const Graph& graph,
+                           std::span<const TensorDesc> inputs) {
+  const DeviceInfo device = {.limits = {.group_size = 256,
+                                        .group_count = 1 << 30,
+                                        .local_bytes = 32 << 10,
+                                        .binding_bytes = 1 << 30}};
+  ASSIGN_OR_RETURN(const Lowered lowered, Lower(graph, inputs, device));
+  if (lowered.layers.size() > kMostPlannedLayers) return absl::OkStatus();
+  const Planner planner(AllAlgorithms(), device);
+  std::vector<Plan> plans;
+  for (const LayerCall& call : lowered.layers) {
+    ASSIGN_OR_RETURN(
+        Ranking ranking,
+        planner.Rank(call.problem, graph.nodes[call.node].layer()->algorithm));
+    plans.push_back(std::move(ranking.plans[0]));
+  }
+  return Link(lowered, std::move(plans), device).status();
+}
+
+}  // namespace
 
 void Exercise(const v1::Graph& graph, std::vector<TensorDesc> inputs) {
   absl::StatusOr<ModelDraft> draft = ModelDraft::Begin(graph);
@@ -32,6 +62,9 @@ void Exercise(const v1::Graph& graph, std::vector<TensorDesc> inputs) {
   if (!signature.ok()) return;
   for (const TensorDesc& output : (*signature)->outputs)
     CHECK_OK(ValidateTensor(output, "output"));
+
+  const absl::Status planned = PlanAndVerify(folded, inputs);
+  CHECK(!absl::IsInternal(planned)) << planned;
 
   // The batcher cuts a batch's outputs by this rule.
   for (int64_t count = 2; count <= (*signature)->capacity; count *= 2) {
