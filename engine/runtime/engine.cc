@@ -16,6 +16,8 @@
 namespace convd {
 namespace {
 
+using SharedRequest = std::shared_ptr<const RunRequest>;
+
 constexpr int kProfileSamples = 7;
 constexpr double kProfileBatchUs = 2000;
 
@@ -118,11 +120,13 @@ class EngineImpl final : public Engine {
 
   void Run(RunRequest request,
            Callback<absl::StatusOr<RunResult>> done) override {
-    RunFrom(plans_, request,
-            [this, request,
+    // Each of its callbacks may have to run it again.
+    const auto shared = std::make_shared<const RunRequest>(std::move(request));
+    RunFrom(plans_, shared,
+            [this, shared,
              done = std::move(done)](absl::StatusOr<RunResult> result) {
-              absl::IsResourceExhausted(result.status()) && !request.tune
-                  ? RunFrom(LeanPlans(), request, done)
+              absl::IsResourceExhausted(result.status()) && !shared->tune
+                  ? RunFrom(LeanPlans(), shared, done)
                   : done(std::move(result));
             });
   }
@@ -173,22 +177,21 @@ class EngineImpl final : public Engine {
     return *lean_plans_;
   }
 
-  void RunFrom(PlanCache& plans, RunRequest request,
+  void RunFrom(PlanCache& plans, const SharedRequest& request,
                Callback<absl::StatusOr<RunResult>> done) {
-    PlanCache::Query query{.model = request.model,
-                           .no_interim = request.profile,
-                           .tune = request.tune,
-                           .cancelled = request.cancelled};
-    for (const InputTensor& input : request.inputs) {
+    PlanCache::Query query{.model = request->model,
+                           .no_interim = request->profile,
+                           .tune = request->tune,
+                           .cancelled = request->cancelled};
+    for (const InputTensor& input : request->inputs) {
       query.inputs.push_back(input.desc);
     }
-    plans.Find(
-        std::move(query),
-        [this, &plans, request = std::move(request), done = std::move(done)](
-            const absl::StatusOr<PlanCache::Entry>& entry) {
-          entry.ok() ? Submit(plans, request, *entry, done)
-                     : done(entry.status());
-        });
+    plans.Find(std::move(query),
+               [this, &plans, request, done = std::move(done)](
+                   const absl::StatusOr<PlanCache::Entry>& entry) {
+                 entry.ok() ? Submit(plans, request, *entry, done)
+                            : done(entry.status());
+               });
   }
 
   absl::Status CompileAndRun(const Plan& plan, Job job) {
@@ -196,18 +199,18 @@ class EngineImpl final : public Engine {
     return executor_.SubmitAndWait(std::move(job)).status();
   }
 
-  void Submit(PlanCache& plans, const RunRequest& request,
+  void Submit(PlanCache& plans, const SharedRequest& request,
               const PlanCache::Entry& entry,
               const Callback<absl::StatusOr<RunResult>>& done) {
     const Program& program = entry->executable->program;
     Job job{.executable = entry->executable,
-            .model = request.model,
-            .outputs = request.outputs,
-            .schedule = request.profile ? ProfileOf(program).schedule()
-                                        : OnePass(program),
-            .cancelled = request.cancelled,
+            .model = request->model,
+            .outputs = request->outputs,
+            .schedule = request->profile ? ProfileOf(program).schedule()
+                                         : OnePass(program),
+            .cancelled = request->cancelled,
             .times = std::make_shared<JobTimes>()};
-    for (const InputTensor& input : request.inputs) {
+    for (const InputTensor& input : request->inputs) {
       job.inputs.push_back(input.pieces);
     }
     job.done = [this, &plans, request, entry, done,

@@ -18,10 +18,6 @@ constexpr size_t kMaxKernels = 4096;
 constexpr char kChecked = '+';
 constexpr char kUnchecked = '?';
 
-bool IsDone(const std::shared_future<KernelCache::Result>& kernel) {
-  return kernel.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-}
-
 }  // namespace
 
 std::string KernelSetupDigest(const DeviceInfo& device) {
@@ -75,7 +71,8 @@ bool KernelCache::IsReady(const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
   const MutexLock lock(mutex_);
   const auto* known = kernels_.Find(key);
-  return known != nullptr && IsDone(known->kernel);
+  return known != nullptr && known->kernel.wait_for(std::chrono::seconds(0)) ==
+                                 std::future_status::ready;
 }
 
 bool KernelCache::IsChecked(const Dispatch& dispatch) {
