@@ -8,7 +8,6 @@ import argparse
 import os
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +22,7 @@ from numpy.typing import NDArray  # noqa: E402
 from scipy import fft, ndimage, signal  # noqa: E402
 
 import convd  # noqa: E402
+from bench.server import fresh_server  # noqa: E402
 from tools.local_server import LocalServer, resident_bytes  # noqa: E402
 
 Array = NDArray[Any]
@@ -135,14 +135,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--device", default="opencl", help="as for convd serve")
     args = parser.parse_args()
-    flags = ["--device", args.device, "--no-idle-tuning"]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LocalServer(args.package / "bin/convd", Path(folder), flags) as server,
-        convd.Client(server.address) as client,
-    ):
-        (device,) = client.devices()
-        print(f"convd: {device.id}, {device.name}, driver {device.driver}")
+    with fresh_server(args.package, args.device) as (server, client):
         if "table" in args.rows:
             table(client, args)
         if "large" in args.rows:

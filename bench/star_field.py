@@ -7,7 +7,6 @@ docs/performance.md has the method.
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from numpy.typing import NDArray  # noqa: E402
 from scipy import ndimage  # noqa: E402
 
 import convd  # noqa: E402
-from tools.local_server import LocalServer  # noqa: E402
+from bench.server import fresh_server  # noqa: E402
 
 Array = NDArray[Any]
 RNG = np.random.default_rng(0)
@@ -71,14 +70,7 @@ def main() -> None:
     parser.add_argument("--sigma", type=float, nargs="+", default=[2, 5, 16, 32])
     parser.add_argument("--device", default="opencl", help="as for convd serve")
     args = parser.parse_args()
-    flags = ["--device", args.device, "--no-idle-tuning"]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LocalServer(args.package / "bin/convd", Path(folder), flags) as server,
-        convd.Client(server.address) as client,
-    ):
-        (device,) = client.devices()
-        print(f"convd: {device.id}, {device.name}, driver {device.driver}")
+    with fresh_server(args.package, args.device) as (_, client):
         for sigma in args.sigma:
             measure(client, sigma, args)
 

@@ -20,11 +20,6 @@ enum class Filter : uint8_t { kRandom, kBox, kGaussian, kEdge, kPoint };
 constexpr uint64_t kFrameKinds = 5;
 constexpr int kFilterKinds = 5;
 
-Dims Coordinates(int64_t index, const Dims& size) {
-  return {index / size[2] / size[1] % size[0], index / size[2] % size[1],
-          index % size[2]};
-}
-
 void RoundToType(std::vector<double>& values, DataType type) {
   values = Decode(Encode(values, type), type);
 }
@@ -37,7 +32,7 @@ void DrawFilter(Dice& dice, Example& example) {
   const int64_t edge_axis = dice.In(3 - spec.rank, 2);
   const auto terms = static_cast<double>(example.problem().terms());
   for (int64_t index = 0; double& w : example.w()) {
-    const Dims tap = Coordinates(index++, spec.filter);
+    const Dims tap = Unflatten(index++, spec.filter);
     double distance = 0;  // Squared, in filter sizes.
     for (int axis = 0; axis < 3; ++axis) {
       const int64_t offset = tap[axis] - spec.filter[axis] / 2;
@@ -68,7 +63,7 @@ void DrawFrame(Dice& dice, Frame kind, Example& example) {
   const double rate = dice.Between(0.05, 1.5);
   std::vector<double>& x = example.x();
   for (int64_t index = 0; double& value : x) {
-    const int64_t past = Coordinates(index++, spec.input)[axis] - edge;
+    const int64_t past = Unflatten(index++, spec.input)[axis] - edge;
     const double wobble = 1 + noise * dice.Between(-1, 1);
     value = kind == Frame::kMask ? 0 : background * wobble;
     if (kind == Frame::kStep && past >= 0) value = bright * wobble;
@@ -181,7 +176,7 @@ class LargeFilter : public ::testing::TestWithParam<const char*> {
     spec.bias = false;
     Example example(spec);
     for (int64_t index = 0; double& w : example.w()) {
-      const Dims tap = Coordinates(index++, spec.filter);
+      const Dims tap = Unflatten(index++, spec.filter);
       w = std::exp(-(std::pow(tap[1] - 18, 2) + std::pow(tap[2] - 18, 2)) / 72);
     }
     RoundToType(example.w(), spec.type);

@@ -45,12 +45,12 @@ int64_t OutputSize(Spec& s, int axis) {
   return 1 + static_cast<int64_t>(s.ceil ? std::ceil(steps) : steps);
 }
 
+}  // namespace
+
 Dims Unflatten(int64_t index, const Dims& size) {
   return {index / size[2] / size[1] % size[0], index / size[2] % size[1],
           index % size[2]};
 }
-
-}  // namespace
 
 Example::Example(Spec spec) : spec_(std::move(spec)) {
   const Spec& s = spec_;

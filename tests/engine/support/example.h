@@ -62,6 +62,9 @@ struct Spec {
 
 std::ostream& operator<<(std::ostream& stream, const Spec& spec);
 
+// The cell of a grid of `size` that a row-major index names, in any plane.
+Dims Unflatten(int64_t index, const Dims& size);
+
 class Example {
  public:
   explicit Example(Spec spec);
