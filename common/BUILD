@@ -53,6 +53,17 @@ cc_library(
 )
 
 cc_library(
+    name = "read_file",
+    srcs = ["read_file.cc"],
+    hdrs = ["read_file.h"],
+    deps = [
+        ":status_macros",
+        "//common/wire:file_descriptor",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
     name = "scheduling",
     hdrs = ["scheduling.h"],
 )

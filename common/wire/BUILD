@@ -45,5 +45,8 @@ cc_library(
 cc_library(
     name = "file_descriptor",
     hdrs = ["file_descriptor.h"],
-    visibility = ["//bench/serving:__pkg__"],
+    visibility = [
+        "//bench/serving:__pkg__",
+        "//common:__pkg__",
+    ],
 )

@@ -36,6 +36,7 @@ cc_library(
         "//common:descriptors",
         "//common:lru_map",
         "//common:mutex",
+        "//common:read_file",
         "//common:scheduling",
         "//common:sha256",
         "//common:status_macros",

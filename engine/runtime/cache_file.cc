@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <fstream>
-#include <iterator>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/read_file.h"
 #include "common/sha256.h"
 #include "spdlog/spdlog.h"
 
@@ -40,8 +40,7 @@ void Prune(const fs::path& folder, uintmax_t budget) {
 
 // A file is the digest of its content, then the content.
 std::optional<std::string> ReadCacheFile(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  const std::string text(std::istreambuf_iterator<char>(file), {});
+  const std::string text = ReadFile(path).value_or("");
   std::string content = text.substr(std::min(text.size(), kDigestLength));
   if (!text.starts_with(Sha256Hex(content))) return std::nullopt;
   std::error_code ignored;

@@ -1,5 +1,5 @@
-// Files that only save time: one that is missing or damaged reads as absent,
-// and one that cannot be written is left out.
+// The files of the on-disk caches, each with a checksum. A missing or damaged
+// file reads as absent, and a failed write is only logged.
 #ifndef CONVD_ENGINE_RUNTIME_CACHE_FILE_H_
 #define CONVD_ENGINE_RUNTIME_CACHE_FILE_H_
 

@@ -20,20 +20,21 @@ cc_library(
     name = "base",
     srcs = [
         "address.cc",
-        "read_file.cc",
+        "text_file.cc",
         "token_file.cc",
     ],
     hdrs = [
         "address.h",
         "event.h",
-        "read_file.h",
         "seconds.h",
+        "text_file.h",
         "token_file.h",
     ],
     deps = [
         ":options",
         "//common:descriptors",
         "//common:mutex",
+        "//common:read_file",
         "//common:scheduling",
         "//common:sha256",
         "//common:status_macros",

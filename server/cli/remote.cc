@@ -11,7 +11,7 @@
 #include "common/invalid.h"
 #include "common/status_macros.h"
 #include "grpcpp/create_channel.h"
-#include "server/base/read_file.h"
+#include "server/base/text_file.h"
 #include "server/base/token_file.h"
 
 namespace convd {

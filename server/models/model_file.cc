@@ -14,6 +14,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "common/read_file.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
@@ -99,22 +100,6 @@ bool WriteAll(const FileDescriptor& file, const absl::Cord& data) {
   return true;
 }
 
-absl::StatusOr<std::string> ReadAll(const fs::path& path) {
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat info{};
-  if (!file.valid() || fstat(file.get(), &info) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot open it");
-  }
-  std::string bytes(info.st_size, '\0');
-  for (size_t done = 0; done < bytes.size();) {
-    const ssize_t count = read(file.get(), &bytes[done], bytes.size() - done);
-    if (count <= 0)
-      return absl::ErrnoToStatus(count < 0 ? errno : EIO, "cannot read it");
-    done += count;
-  }
-  return bytes;
-}
-
 // NOT_FOUND and the like would speak of the model, where the disk is at fault.
 absl::Status DiskError(std::string_view what) {
   const int error = errno;
@@ -178,7 +163,7 @@ absl::Status RemoveModelFile(const fs::path& folder, std::string_view name) {
 }
 
 absl::StatusOr<NamedModel> ReadModelFile(const fs::path& path) {
-  ASSIGN_OR_RETURN(std::string bytes, ReadAll(path));
+  ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
   ASSIGN_OR_RETURN(NamedModel named, Decode(std::move(bytes)));
   // A copy under another file name would come back after a deletion.
   if (const fs::path own = ModelPath(path.parent_path(), named.name);

@@ -33,6 +33,7 @@ cc_library(
     ],
     deps = [
         "//common:descriptors",
+        "//common:read_file",
         "//common:status_macros",
         "//common/wire:descriptors",
         "//proto:api",

@@ -1,9 +1,8 @@
-#include <algorithm>
-#include <fstream>
 #include <system_error>
 #include <utility>
 
 #include "common/invalid.h"
+#include "common/read_file.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
 #include "server/onnx/import.h"
@@ -24,18 +23,7 @@ absl::StatusOr<absl::Cord> Read(const fs::path& path, int64_t& budget) {
   if (budget < 0) {
     return absl::ResourceExhaustedError("the files pass --max-model-bytes");
   }
-  // In pieces, so that the importer can free those that it has read.
-  constexpr int64_t kPieceBytes = 1 << 20;
-  std::ifstream file(path, std::ios::binary);
-  absl::Cord bytes;
-  for (int64_t left = size; left > 0; left -= kPieceBytes) {
-    std::string piece(std::min(left, kPieceBytes), '\0');
-    if (!file.read(piece.data(), std::ssize(piece))) {
-      return Invalid("cannot read ", Quote(path.string()));
-    }
-    bytes.Append(std::move(piece));
-  }
-  return bytes;
+  return ReadFileAsCord(path);
 }
 
 bool IsUnder(const fs::path& path, const fs::path& folder) {

@@ -11,9 +11,10 @@
 
 #include "absl/strings/str_split.h"
 #include "common/invalid.h"
+#include "common/read_file.h"
 #include "common/status_macros.h"
 #include "grpc/credentials.h"
-#include "server/base/read_file.h"
+#include "server/base/text_file.h"
 #include "server/telemetry/metrics.h"
 
 namespace convd {

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
-#include "server/base/read_file.h"
+#include "server/base/text_file.h"
 #include "server/base/token_file.h"
 #include "spdlog/spdlog.h"
 

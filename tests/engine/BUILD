@@ -5,6 +5,7 @@
         srcs = [source],
         data = ["//bench:layers.csv"],
         deps = [
+            "//common:read_file",
             "//engine/runtime:engine",
             "//engine/runtime:tuner",
             "//engine/source",

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "common/read_file.h"
 #include "engine/source/source.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/hopper.h"
@@ -39,18 +40,14 @@ typedef half half2 __attribute__((ext_vector_type(2)));
 #define vstore_half2_rte(x, i, p) *(half2*)(p) = __builtin_convertvector(x, half2)
 )";
 
-std::string Read(const std::string& path) {
-  std::ifstream file(path);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
 // Returns the assembler's report, for the GPUs of compute capability `gpu`.
 std::string Assemble(const Dispatch& dispatch, int gpu,
                      const std::string& name) {
   const std::string stem = ::testing::TempDir() + name;
   const auto run = [&](const std::string& command) {
     const std::string line = absl::StrCat(command, " >", stem, ".log 2>&1");
-    EXPECT_EQ(std::system(line.c_str()), 0) << Read(stem + ".log");  // NOLINT
+    EXPECT_EQ(std::system(line.c_str()), 0)
+        << ReadFile(stem + ".log").value();  // NOLINT
   };
   std::ofstream(stem + ".cl")
       << kBuiltins << KernelSource(dispatch, Backend::kOpenCl);
@@ -59,12 +56,12 @@ std::string Assemble(const Dispatch& dispatch, int gpu,
                    "-mllvm -force-attribute=alwaysinline ",
                    "-Xclang -target-feature -Xclang +ptx83 -march=sm_",
                    dispatch.ptx_target, " ", stem, ".cl -o ", stem, ".ptx"));
-  const std::string ptx = EnableHopper(Read(stem + ".ptx"));
+  const std::string ptx = EnableHopper(ReadFile(stem + ".ptx").value());
   std::ofstream(stem + ".ptx") << ptx;
   run(absl::StrCat("ptxas -v -arch sm_", gpu,
                    dispatch.ptx_target == 90 ? "a " : " ", stem, ".ptx -o ",
                    stem, ".cubin"));
-  return Read(stem + ".log");
+  return ReadFile(stem + ".log").value();
 }
 
 // The distinct PTX kernels that a Hopper GPU would be offered. The persistent
@@ -143,7 +140,7 @@ INSTANTIATE_TEST_SUITE_P(
 // The rows of bench/layers.csv, in NHWC.
 std::vector<Problem> BenchmarkLayers(DataType type, int64_t batch) {
   std::vector<Problem> problems;
-  const std::string table = Read("bench/layers.csv");
+  const std::string table = ReadFile("bench/layers.csv").value();
   for (const std::string_view line :
        absl::StrSplit(table, '\n', absl::SkipEmpty())) {
     const std::vector<std::string> fields = absl::StrSplit(line, ',');
