@@ -1,7 +1,5 @@
 #include "engine/runtime/executable.h"
 
-#include <algorithm>
-
 #include "common/sha256.h"
 #include "common/status_macros.h"
 
@@ -54,12 +52,6 @@ int64_t Executable::HostBytes() const {
 
 void StartCompiling(const Plan& plan, KernelCache& kernels) {
   for (const Dispatch* dispatch : DispatchesOf(plan)) kernels.Get(*dispatch);
-}
-
-bool IsCompiled(const Plan& plan, KernelCache& kernels) {
-  return std::ranges::all_of(DispatchesOf(plan), [&](const Dispatch* dispatch) {
-    return kernels.IsReady(*dispatch);
-  });
 }
 
 absl::StatusOr<std::shared_ptr<const Executable>> Compile(

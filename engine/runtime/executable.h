@@ -34,7 +34,6 @@ struct Executable : CompiledProgram {
 };
 
 void StartCompiling(const Plan& plan, KernelCache& kernels);
-bool IsCompiled(const Plan& plan, KernelCache& kernels);
 
 // Waits for the compiler. `model` may be null if nothing is prepared.
 absl::StatusOr<std::shared_ptr<const Executable>> Compile(const Plan& plan,

@@ -67,14 +67,6 @@ std::shared_future<KernelCache::Result> KernelCache::Get(
   return future;
 }
 
-bool KernelCache::IsReady(const Dispatch& dispatch) {
-  const std::string key = KernelKey(dispatch);
-  const MutexLock lock(mutex_);
-  const auto* known = kernels_.Find(key);
-  return known != nullptr && known->kernel.wait_for(std::chrono::seconds(0)) ==
-                                 std::future_status::ready;
-}
-
 bool KernelCache::IsChecked(const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
   const MutexLock lock(mutex_);

@@ -1,5 +1,5 @@
 // Compiled kernels, in memory and on disk, each with whether it has given the
-// right answer to a known problem: see checker.h. Thread-safe.
+// right answer to a known problem: see checker.h.
 #ifndef CONVD_ENGINE_RUNTIME_KERNEL_CACHE_H_
 #define CONVD_ENGINE_RUNTIME_KERNEL_CACHE_H_
 
@@ -22,6 +22,10 @@ namespace convd {
 // Changes with the device, its driver or any kernel's source.
 std::string KernelSetupDigest(const DeviceInfo& device);
 
+// Thread-safe. Get returns a future at once, and a pool of threads fills it,
+// from the kernel's file if there is one and otherwise from the compiler.
+// Callers that ask for the same kernel share one future. No lock is held during
+// a compile.
 class KernelCache {
  public:
   using Result = absl::StatusOr<std::shared_ptr<DeviceKernel>>;
@@ -30,11 +34,11 @@ class KernelCache {
   KernelCache(Device& device, std::filesystem::path folder,
               int64_t folder_bytes = kCacheFolderBytes);
 
-  // Starts to compile, unless that was done. A failure is not remembered.
+  // Starts to compile the kernel, unless it is cached. A failure is not cached.
   std::shared_future<Result> Get(const Dispatch& dispatch);
-  bool IsReady(const Dispatch& dispatch);
 
-  // Whether it is compiled and has passed its check, now or in an earlier run.
+  // Whether the kernel is compiled and has passed its check, in this engine or
+  // an earlier one.
   bool IsChecked(const Dispatch& dispatch);
   void MarkChecked(const Dispatch& dispatch);
 

@@ -20,9 +20,8 @@ class Cases : public ::testing::TestWithParam<const char*> {
   void ExpectRight(const Example& example) {
     std::vector<Plan> plans = rig_.Plans(example);
     if (!rig_.info().is_gpu) {
-      std::ranges::stable_partition(plans, [&](const Plan& plan) {
-        return IsCompiled(plan, rig_.kernels());
-      });
+      std::ranges::stable_partition(
+          plans, [&](const Plan& plan) { return rig_.HasRunKernelsOf(plan); });
       std::map<std::string, int> seen;
       std::erase_if(plans,
                     [&](const Plan& plan) { return seen[plan.algorithm]++; });

@@ -67,7 +67,7 @@ void CheckFamily(Rig& rig, const Family& family) {
       // Preparations have few forms, so they may compile.
       std::erase_if(plans, [&](Plan plan) {
         plan.preparations.clear();
-        return !IsCompiled(plan, rig.kernels());
+        return !rig.HasRunKernelsOf(plan);
       });
     }
     for (const Plan& plan : plans) ASSERT_TRUE(rig.Passes(example, plan));

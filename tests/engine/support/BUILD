@@ -6,6 +6,7 @@ cc_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//common:descriptors",
+        "//common:mutex",
         "//common:sha256",
         "//common:status_macros",
         "//engine/algorithms:list",
@@ -14,6 +15,7 @@ cc_library(
         "//engine/planner",
         "//engine/runtime:checker",
         "//engine/runtime:executor",
+        "//engine/source",
         "@deps//:absl",
         "@deps//:gtest_main",
     ],

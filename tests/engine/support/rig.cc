@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "common/status_macros.h"
 #include "engine/device/discovery.h"
+#include "engine/source/source.h"
 
 namespace convd::testing {
 namespace {
@@ -73,8 +74,19 @@ absl::StatusOr<std::vector<std::byte>> Rig::Run(const Example& example,
   const std::vector<std::byte> residual = example.residual_bytes();
   if (example.spec().residual) job.inputs.push_back({residual});
   ASSIGN_OR_RETURN(job.executable, Compile(plan, job.model.get(), kernels_));
+  for (const Dispatch* dispatch : DispatchesOf(plan)) {
+    const MutexLock lock(mutex_);
+    kernels_run_.insert(KernelKey(*dispatch));
+  }
   RETURN_IF_ERROR(executor_.SubmitAndWait(std::move(job)).status());
   return output;
+}
+
+bool Rig::HasRunKernelsOf(const Plan& plan) const {
+  return std::ranges::all_of(DispatchesOf(plan), [&](const Dispatch* dispatch) {
+    const MutexLock lock(mutex_);
+    return kernels_run_.contains(KernelKey(*dispatch));
+  });
 }
 
 ::testing::AssertionResult Rig::Passes(const Example& example,

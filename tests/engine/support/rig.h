@@ -3,9 +3,11 @@
 #define CONVD_TESTS_ENGINE_SUPPORT_RIG_H_
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "common/mutex.h"
 #include "engine/planner/planner.h"
 #include "engine/runtime/checker.h"
 #include "tests/engine/support/example.h"
@@ -82,6 +84,8 @@ class Rig {
   ::testing::AssertionResult Passes(const Example& example, const Plan& plan);
   // The first plan, or on a GPU every one.
   ::testing::AssertionResult Passes(const Example& example);
+  // If so, running the plan waits for no compiler.
+  bool HasRunKernelsOf(const Plan& plan) const;
 
  private:
   explicit Rig(const std::string& backend);
@@ -89,6 +93,8 @@ class Rig {
   std::shared_ptr<Device> device_;
   KernelCache kernels_;
   Executor executor_;
+  mutable Mutex mutex_;  // Some tests run plans from several threads.
+  std::set<std::string> kernels_run_ ABSL_GUARDED_BY(mutex_);  // By KernelKey.
 };
 
 }  // namespace convd::testing
