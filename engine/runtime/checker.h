@@ -76,8 +76,8 @@ class Checker {
   Executor& executor_;
   Blocklist blocklist_;
   std::filesystem::path file_;  // Has a DropRecord for each lasting failure.
-  Mutex file_mutex_;
-  Mutex run_mutex_;  // Held while there is a crash note.
+  Mutex file_mutex_;            // Held while `file_` is read and rewritten.
+  Mutex run_mutex_;             // Held while there is a crash note.
 };
 
 }  // namespace convd

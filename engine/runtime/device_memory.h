@@ -1,5 +1,5 @@
-// Counts device memory, and pools the buffers that requests borrow. For the
-// device thread, but for the counters.
+// Counts device memory, and pools the buffers that requests borrow. Only the
+// device thread may use it, but any thread may read the counters.
 #ifndef CONVD_ENGINE_RUNTIME_DEVICE_MEMORY_H_
 #define CONVD_ENGINE_RUNTIME_DEVICE_MEMORY_H_
 

@@ -53,6 +53,11 @@ struct ExecutorOptions {
   int64_t limit_bytes = std::numeric_limits<int64_t>::max();  // For all.
 };
 
+// Callers submit jobs from any thread, into a queue that `mutex_` guards. The
+// executor's own thread is the only one that touches the device. In a loop, it
+// admits waiting jobs while their memory fits, queues the next slice of each
+// active job, waits for the oldest slice, and calls `done` for the jobs that
+// have finished.
 class Executor {
  public:
   Executor(Device& device, const ExecutorOptions& options);
@@ -125,7 +130,7 @@ class Executor {
   DeviceMemory memory_;
   WeightCache weights_;
 
-  // The device thread's.
+  // Only the device thread uses these.
   absl::Status attached_;
   std::array<BufferHandle, kLanes> counters_;
   std::list<Active> active_;  // The next to take a turn comes first.

@@ -1,5 +1,4 @@
 // What tuning found, for one device, driver and version of the kernels.
-// Thread-safe.
 #ifndef CONVD_ENGINE_RUNTIME_TUNING_TABLE_H_
 #define CONVD_ENGINE_RUNTIME_TUNING_TABLE_H_
 
@@ -20,6 +19,8 @@ struct Winner {
   double device_us = 0;
 };
 
+// Thread-safe, with one lock that is held while the file is read or written.
+// Engines may share the file, so Put merges it into the table before it writes.
 class TuningTable {
  public:
   // An empty `folder` keeps nothing on disk.

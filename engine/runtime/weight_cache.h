@@ -1,5 +1,5 @@
-// Prepared weights on the device, within a byte budget. For the device thread,
-// but for the counters.
+// Prepared weights on the device, within a byte budget. Only the device thread
+// may use it, but any thread may read the counters.
 #ifndef CONVD_ENGINE_RUNTIME_WEIGHT_CACHE_H_
 #define CONVD_ENGINE_RUNTIME_WEIGHT_CACHE_H_
 

@@ -1,4 +1,4 @@
-// Threads that run closures, oldest first.
+// A pool of threads that run closures.
 #ifndef CONVD_ENGINE_RUNTIME_WORKER_POOL_H_
 #define CONVD_ENGINE_RUNTIME_WORKER_POOL_H_
 
@@ -12,10 +12,13 @@
 
 namespace convd {
 
+// A fixed number of threads take closures from one unbounded queue, oldest
+// first, and run them with no lock held. Thread-safe: Post never waits for a
+// closure to run.
 class WorkerPool {
  public:
   explicit WorkerPool(unsigned threads);
-  // Runs all that was posted first.
+  // Waits until every closure that was posted has run.
   ~WorkerPool();
 
   void Post(std::function<void()> work);
