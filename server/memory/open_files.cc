@@ -7,7 +7,7 @@
 namespace convd {
 
 OpenFileShares ShareOpenFiles() {
-  // Up to 64 connections of probes, and the server's own files and sockets.
+  // For HTTP connections, and the server's own files and sockets.
   constexpr int64_t kReserved = 96;
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);

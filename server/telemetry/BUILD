@@ -25,17 +25,23 @@ cc_library(
 )
 
 cc_library(
-    name = "monitor",
-    srcs = [
-        "http_server.cc",
-        "monitor.cc",
-    ],
-    hdrs = [
-        "http_server.h",
-        "monitor.h",
-    ],
+    name = "http_server",
+    srcs = ["http_server.cc"],
+    hdrs = ["http_server.h"],
     copts = ["-O1"],
     deps = [
+        "//server/base",
+        "@deps//:httplib",
+    ],
+)
+
+cc_library(
+    name = "monitor",
+    srcs = ["monitor.cc"],
+    hdrs = ["monitor.h"],
+    copts = ["-O1"],
+    deps = [
+        ":http_server",
         ":telemetry",
         "//server/base",
         "//server/run",

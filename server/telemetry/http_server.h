@@ -1,50 +1,59 @@
-// Answers probes and scrapes. (prometheus-cpp's own server can serve no other
-// path.)
+// cpp-httplib's server, made to stay reachable when connections or file
+// descriptors run out.
 #ifndef CONVD_SERVER_TELEMETRY_HTTP_SERVER_H_
 #define CONVD_SERVER_TELEMETRY_HTTP_SERVER_H_
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <string_view>
+#include <condition_variable>
+#include <list>
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "common/wire/file_descriptor.h"
+#include "httplib.h"
 #include "server/base/address.h"
 
 namespace convd {
 
-// GET alone, plain text, one request for each connection, on one thread. A slow
-// client holds up no other.
-class HttpServer {
+// The library parses, routes and answers requests, with one thread of its pool
+// for each connection. Its own accept loop would queue a probe behind idle
+// clients, and spin when the process has no descriptor left. So this class has
+// a thread that accepts connections instead. When every thread of the pool has
+// a connection, it drops the oldest for a new one. It also keeps a spare
+// descriptor, to give up when there is no other. A connection carries one
+// request, since one that stayed open could keep that descriptor from a probe.
+//
+// Set routes as the library documents, then call Start, and none of
+// the library's `listen` or `stop`. Handlers run on the pool's threads.
+class HttpServer : public httplib::Server {
  public:
-  struct Page {
-    std::string_view status = "200 OK";
-    std::string body;
-  };
-  // It must not block.
-  using Handler = std::function<Page(std::string_view path)>;
+  explicit HttpServer(size_t max_connections)
+      : max_connections_(max_connections), pool_(max_connections) {}
+  // Drops every connection, and waits for the handlers that are running.
+  ~HttpServer() override;
 
-  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
-      const HostPort& address, Handler handler);
-  ~HttpServer();
-
-  int port() const;
+  // Returns the port that it listens on. Call it once.
+  absl::StatusOr<int> Start(const HostPort& address);
 
  private:
-  struct Connection;
+  using Connections = std::list<FileDescriptor>;
 
-  HttpServer(FileDescriptor listener, Handler handler);
+  absl::StatusOr<int> Bind(const HostPort& address);
+  void AcceptConnections();
+  // Returns no descriptor if the connection cannot be accepted now.
+  FileDescriptor Accept() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Serve(Connections::iterator connection);
 
-  void Serve();
-  // False once the connection is done with.
-  bool Advance(Connection& connection) const;
+  const size_t max_connections_;
+  FileDescriptor listener_;
 
-  const FileDescriptor listener_;
-  const FileDescriptor stop_;
-  const Handler handler_;
-  std::jthread thread_;
+  Mutex mutex_;
+  std::condition_variable connection_ended_;
+  Connections connections_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
+  FileDescriptor spare_ ABSL_GUARDED_BY(mutex_);
+
+  httplib::ThreadPool pool_;
+  std::thread acceptor_;
 };
 
 }  // namespace convd

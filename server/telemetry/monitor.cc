@@ -1,23 +1,35 @@
 #include "server/telemetry/monitor.h"
 
-#include <functional>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "common/wire/descriptors.h"
+#include "server/telemetry/http_server.h"
 #include "server/telemetry/metrics.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
 namespace {
 
+using httplib::Request;
+using httplib::Response;
+
+// Each holds one of the descriptors that ShareOpenFiles reserves.
+constexpr size_t kMostConnections = 32;
+constexpr const char* kText = "text/plain; charset=utf-8";
+constexpr const char* kPrometheusText =
+    "text/plain; version=0.0.4; charset=utf-8";
+
 std::vector<metrics::Reading> Read(const Handlers::Snapshot& now) {
   std::vector<metrics::Reading> readings = {
       {"convd_queue_requests", "Requests that wait or run", now.queue.requests},
-      {"convd_queue_bytes", "Their inputs and outputs", now.queue.bytes},
-      {"convd_queue_operations", "Their estimated work", now.queue.operations},
+      {"convd_queue_bytes",
+       "Bytes of the inputs and outputs of requests that wait or run",
+       now.queue.bytes},
+      {"convd_queue_operations", "Estimated work of requests that wait or run",
+       now.queue.operations},
       {"convd_queued_runs_total", "Runs that were admitted, copied and queued",
        now.queued_runs},
       {"convd_reply_unread_bytes", "Replies that wait to be read",
@@ -62,21 +74,23 @@ std::vector<metrics::Reading> Read(const Handlers::Snapshot& now) {
 
 }  // namespace
 
+Monitor::Monitor() = default;
+Monitor::~Monitor() = default;
+
 absl::Status Monitor::Start(const std::string& address) {
   if (address == "off") return absl::OkStatus();
   ASSIGN_OR_RETURN(const HostPort where,
                    ParseHostPort("--http-listen", address));
-  auto server =
-      HttpServer::Start(where, std::bind_front(&Monitor::Answer, this));
-  if (server.ok()) {
-    server_ = *std::move(server);
-    spdlog::info("probes and metrics on http://{}:{}", where.host,
-                 server_->port());
+  std::unique_ptr<HttpServer> server = MakeServer();
+  const absl::StatusOr<int> port = server->Start(where);
+  if (port.ok()) {
+    server_ = std::move(server);
+    spdlog::info("probes and metrics on http://{}:{}", where.host, *port);
     return absl::OkStatus();
   }
-  const std::string problem = absl::StrCat(
-      "no probes or metrics on ", Quote(address), " (",
-      server.status().message(), "); choose another --http-listen");
+  const std::string problem =
+      absl::StrCat("no probes or metrics on ", Quote(address), " (",
+                   port.status().message(), "); choose another --http-listen");
   // A second server on one machine should start without further flags.
   if (address != kDefaultHttpAddress) return absl::UnavailableError(problem);
   spdlog::warn("{}", problem);
@@ -92,19 +106,43 @@ std::shared_ptr<void> Monitor::Watch(const Handlers& handlers) {
           }};
 }
 
-HttpServer::Page Monitor::Answer(std::string_view path) {
-  if (path == "/livez") return {.body = "alive\n"};
+std::unique_ptr<HttpServer> Monitor::MakeServer() {
+  auto server = std::make_unique<HttpServer>(kMostConnections);
+  server->set_payload_max_length(1);  // No page takes a body.
+  server->Get("/livez", [](const Request&, Response& response) {
+    response.set_content("alive\n", kText);
+  });
+  server->Get("/readyz", [this](const Request&, Response& response) {
+    const bool ready = IsReady();
+    if (!ready) response.status = httplib::ServiceUnavailable_503;
+    response.set_content(ready ? "ready\n" : "not ready\n", kText);
+  });
+  server->Get("/metrics", [this](const Request&, Response& response) {
+    response.set_content(RenderMetrics(), kPrometheusText);
+  });
+  server->set_error_handler([](const Request& request, Response& response) {
+    if (request.method != "GET" && request.method != "HEAD") {
+      response.status = httplib::NotImplemented_501;
+      response.set_content("only GET and HEAD are served\n", kText);
+    } else if (response.status == httplib::NotFound_404) {
+      response.set_content("the paths are /livez, /readyz and /metrics\n",
+                           kText);
+    }
+  });
+  return server;
+}
+
+bool Monitor::IsReady() {
   const MutexLock lock(mutex_);
-  if (path == "/readyz") {
-    if (handlers_ != nullptr && handlers_->ready()) return {.body = "ready\n"};
-    return {"503 Service Unavailable", "not ready\n"};
-  }
-  if (path == "/metrics") {
-    return {.body = metrics::Render(handlers_ == nullptr
-                                        ? std::vector<metrics::Reading>()
-                                        : Read(handlers_->snapshot()))};
-  }
-  return {"404 Not Found", "the paths are /livez, /readyz and /metrics\n"};
+  return handlers_ != nullptr && handlers_->ready();
+}
+
+std::string Monitor::RenderMetrics() {
+  std::vector<metrics::Reading> readings;
+  MutexLock lock(mutex_);
+  if (handlers_ != nullptr) readings = Read(handlers_->snapshot());
+  lock.unlock();
+  return metrics::Render(readings);
 }
 
 }  // namespace convd

@@ -8,14 +8,20 @@
 #include "absl/status/status.h"
 #include "common/mutex.h"
 #include "server/run/handlers.h"
-#include "server/telemetry/http_server.h"
 
 namespace convd {
 
-// Thread-safe. It starts before all else, so that a slow start is no dead
-// server.
+class HttpServer;  // Its header is slow to compile.
+
+// The monitor starts before the models load, so that a liveness probe does not
+// take a slow start for a dead server. Until Watch is called, it reports "not
+// ready". Requests are answered on the HTTP server's threads, and `mutex_`
+// keeps the handlers from going away while one of those reads them.
 class Monitor {
  public:
+  Monitor();
+  ~Monitor();
+
   // An `address` of "off" serves nothing.
   absl::Status Start(const std::string& address);
 
@@ -24,7 +30,9 @@ class Monitor {
   [[nodiscard]] std::shared_ptr<void> Watch(const Handlers& handlers);
 
  private:
-  HttpServer::Page Answer(std::string_view path);
+  std::unique_ptr<HttpServer> MakeServer();
+  bool IsReady();
+  std::string RenderMetrics();
 
   Mutex mutex_;
   const Handlers* handlers_ ABSL_GUARDED_BY(mutex_) = nullptr;

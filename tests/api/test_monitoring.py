@@ -1,6 +1,7 @@
 """Probes, metrics and logs."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -9,7 +10,7 @@ import socket
 
 import numpy as np
 
-from harness import PIXELS, Code, gain, refused, wait_until
+from harness import PATIENCE, PIXELS, Code, gain, refused, wait_until
 
 ODD = '"} 1\\ {0} %s é'
 
@@ -57,12 +58,27 @@ def test_probes_answer_past_idle_and_broken_clients(server):
         connection.close()
 
 
+def test_the_oldest_connections_are_dropped_and_none_delays_the_stop(start):
+    server = start()
+    address = ("127.0.0.1", int(server.http_url.rpartition(":")[2]))
+    with contextlib.ExitStack() as sockets:
+        slow = []
+        for _ in range(100):
+            slow.append(sockets.enter_context(socket.create_connection(address, PATIENCE)))
+            slow[-1].sendall(b"GET /liv")
+        assert server.http("/livez") == (200, "alive\n")
+        with contextlib.suppress(ConnectionResetError):
+            assert slow[0].recv(100) == b""
+        assert server.stop() == 0
+
+
 def test_a_port_that_was_asked_for_must_be_free(convd, server, state_dir):
     taken = server.http_url.removeprefix("http://")
     result = convd(
         "serve", "--listen=127.0.0.1:0", "--state-dir", state_dir, "--http-listen", taken
     )
     assert result.returncode == 1 and "--http-listen" in result.stderr
+    assert "already in use" in result.stderr
 
 
 def test_json_logs_hold_text_as_text_and_no_tensor(start):

@@ -1,4 +1,4 @@
-# A template: see deps.bzl. Headers other than GLES's are on the toolchain's path.
+# A template: see deps.bzl. Headers other than GLES's and httplib's are on the toolchain's path.
 
 package(default_visibility = ["//visibility:public"])
 
@@ -50,6 +50,14 @@ cc_library(
     testonly = True,
     linkopts = ["-lgmock_main -lgmock -lgtest"],
     deps = [":prefix"],
+)
+
+cc_library(
+    name = "httplib",
+    hdrs = ["httplib/httplib.h"],
+    # The default of 5 would make a burst of connections delay a probe by seconds.
+    defines = ["CPPHTTPLIB_LISTEN_BACKLOG=SOMAXCONN"],
+    includes = ["httplib"],
 )
 
 cc_library(name = "json")

@@ -6,6 +6,7 @@ def _conda_deps(ctx):
         fail("Run Bazel as `./dev bazel`, or under `./dev run`.")
     for folder in ["EGL", "GLES3", "KHR"]:
         ctx.symlink(ctx.getenv("CONVD_GLES_PREFIX") + "/include/" + folder, "gles/" + folder)
+    ctx.symlink(ctx.getenv("CONVD_HTTPLIB_PREFIX") + "/include/httplib.h", "httplib/httplib.h")
     for tool in ["protoc", "grpc_cpp_plugin"]:
         ctx.symlink(cxx + "/bin/" + tool, tool)
     absl = sorted([

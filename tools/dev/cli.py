@@ -186,7 +186,7 @@ def bazel(args: list[str]) -> None:
 def run(args: list[str]) -> None:
     if not args:
         _usage()
-    env.ensure("bazel", "cxx", "clang", "go", "python")
+    env.ensure(*env.FOR_BAZEL, "clang", "go", "python")
     _become(args)
 
 

@@ -19,6 +19,7 @@ CACHE = Path.home() / ".cache" / "convd"
 RATTLER = "py-rattler>=0.25,<0.31"  # 0.25 is the last for Python 3.9.
 QUIET = ("--noshow_progress", "--ui_event_filters=-info")
 COMPILER = "x86_64-conda-linux-gnu"
+FOR_BAZEL = ("bazel", "cxx", "httplib")  # The environments that any build needs.
 
 
 def say(message: str) -> None:
@@ -103,6 +104,7 @@ def variables() -> dict[str, str]:
         "BAZEL_CXXOPTS": f"-std=c++20:-isystem:{cxx}/include",
         "CONVD_CXX_PREFIX": str(cxx),
         "CONVD_GLES_PREFIX": str(bazel),
+        "CONVD_HTTPLIB_PREFIX": str(prefix("httplib")),
         "CGO_ENABLED": "0",
         "GOROOT": str(prefix("go") / "go"),
         "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", str(CACHE / "pocl-cache")),
@@ -135,7 +137,7 @@ def go_tool(package: str) -> Path:
 
 def bazel(*args: str) -> list[str]:
     """The command line for Bazel. CONVD_BAZEL_OUTPUT_BASE allows builds side by side."""
-    ensure("bazel", "cxx")
+    ensure(*FOR_BAZEL)
     base = os.environ.get("CONVD_BAZEL_OUTPUT_BASE")
     if not base:
         return ["bazel", *args]

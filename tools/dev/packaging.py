@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import re
 import shutil
@@ -17,6 +18,7 @@ ENGINE = "//server:convd-engine"
 DIST = env.ROOT / "dist"
 VERSION = (env.ROOT / "VERSION").read_text().strip()
 NAME = f"convd-{VERSION}-linux-x86_64"
+HEADER_ONLY = ("cli11", "cpp-httplib", "nlohmann_json")
 
 
 def _copy_stripped(source: Path, target: Path) -> None:
@@ -43,12 +45,14 @@ def bundle(programs: list[Path], folder: Path) -> set[Path]:
 
 
 def _copy_licenses(libraries: set[Path], folder: Path) -> None:
-    cxx = env.prefix("cxx")
     files = {f"lib/{library.name}" for library in libraries}
-    for path in (cxx / "conda-meta").glob("*.json"):
+    records = [env.prefix(name).glob("conda-meta/*.json") for name in ("cxx", "httplib")]
+    for path in itertools.chain(*records):
         record = json.loads(path.read_text())
-        if record["name"] in ("cli11", "nlohmann_json") or files.intersection(record["files"]):
+        if record["name"] in HEADER_ONLY or files.intersection(record["files"]):
             target = folder / record["name"]
+            if target.exists():  # Both environments have the C++ runtime.
+                continue
             texts = Path(record["extracted_package_dir"]) / "info/licenses"
             if texts.exists():
                 shutil.copytree(texts, target)

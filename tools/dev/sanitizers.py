@@ -35,7 +35,7 @@ def _build(*targets: str) -> list[Path]:
     """In an output base of its own, so that it discards no ordinary build."""
     base = env.keyed("sanitized", str(env.ROOT))
     bazel = ["bazel", f"--output_base={base}", "--max_idle_secs=600"]
-    env.ensure("bazel", "cxx")
+    env.ensure(*env.FOR_BAZEL)
     env.run([*bazel, "build", "--config=sanitize", *targets], CC=str(_clang()))
     (folder,) = base.glob("execroot/*/bazel-out/k8-opt/bin")
     return [folder / target.removeprefix("//").replace(":", "/") for target in targets]
