@@ -23,7 +23,8 @@ struct ListenAddress {
   std::string host;  // Empty for a Unix socket.
 };
 
-// Refuses what would let strangers in, or take another server's socket.
+// Refuses an address beyond loopback without TLS and authentication, and a Unix
+// socket that another server listens on.
 absl::StatusOr<ListenAddress> CheckListen(const std::string& listen,
                                           const Security& security);
 

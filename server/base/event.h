@@ -10,7 +10,9 @@
 
 namespace convd {
 
-// Thread-safe. Listeners run with no lock held.
+// Thread-safe. Each listener runs once, with no lock held, on the thread that
+// fires the event or, after that, on the one that subscribes. There is no way
+// to unsubscribe, so what a listener uses must last while the event can fire.
 class Event {
  public:
   // Calls `listener` when the event fires: at once, if it already has.

@@ -13,7 +13,7 @@ inline constexpr const char* kDefaultAddress = "127.0.0.1:50051";
 inline constexpr const char* kDefaultHttpAddress = "127.0.0.1:9464";
 inline constexpr int64_t kGiB = int64_t{1} << 30;
 
-// Each has the flag of its name, which a refusal mentions.
+// Each field is set by the flag of the same name, which its refusals mention.
 struct Limits {
   int64_t max_message_bytes = kGiB;
   int64_t max_request_operations = 1'000'000'000'000'000;
@@ -61,8 +61,8 @@ struct ServeOptions {
   std::vector<std::string> devices = {"auto"};
   bool require_gpu = false;
   int64_t device_memory_bytes = 0;  // 0 leaves it to the engine.
-  int64_t weight_cache_bytes = 0;   // The same.
-  int64_t host_memory_bytes = 0;    // What the server found free. No flag.
+  int64_t weight_cache_bytes = 0;   // 0 leaves it to the engine.
+  int64_t host_memory_bytes = 0;    // Measured at start; it has no flag.
   bool idle_tuning = true;
   bool spin = false;
 

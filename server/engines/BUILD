@@ -20,26 +20,47 @@ cc_library(
 )
 
 cc_library(
-    name = "engines",
+    name = "call",
+    hdrs = [
+        "call_router.h",
+        "engine_call.h",
+    ],
+    deps = [
+        "//server/base",
+        "//server/models:stored_model",
+    ],
+)
+
+cc_library(
+    name = "supervisor",
     srcs = [
         "engine_process.cc",
-        "engines.cc",
         "stuck_engines.cc",
         "supervisor.cc",
         "watchdog.cc",
     ],
     hdrs = [
-        "engine_call.h",
         "engine_process.h",
-        "engines.h",
         "stuck_engines.h",
         "supervisor.h",
         "watchdog.h",
     ],
     deps = [
+        ":call",
         ":suspects",
         "//server/base",
         "//server/memory:regions",
+    ],
+)
+
+cc_library(
+    name = "engines",
+    srcs = ["engines.cc"],
+    hdrs = ["engines.h"],
+    deps = [
+        ":call",
+        ":supervisor",
+        "//server/base",
         "//server/models",
     ],
 )

@@ -23,13 +23,13 @@ struct EngineCall {
   // The next three may be empty. They are held until no engine can touch them.
   ModelPtr model;
   std::shared_ptr<const SharedRegion> region;
-  std::vector<std::shared_ptr<const SharedRegion>>
-      sources;  // Of a run's inputs.
+  std::vector<std::shared_ptr<const SharedRegion>> sources;  // Hold inputs.
   std::shared_ptr<Event> cancelled;
   Done<ipc::v1::Reply> done;
-  // Equal for calls that would kill an engine alike. Empty if it does no work.
+  // Equal for calls with one model and shape: see Suspects. Empty for a call
+  // that does no work.
   std::string fingerprint;
-  double operations = 0;  // Its estimated work, for balancing the engines.
+  double operations = 0;  // Estimated work, for balancing the engines.
 };
 
 }  // namespace convd

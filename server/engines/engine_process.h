@@ -22,6 +22,10 @@ namespace convd {
 // convd-engine lies beside the running program.
 std::filesystem::path EngineProgram();
 
+// Owns the channel to one engine, and knows which regions that engine has
+// mapped. Any thread may send on the channel or call Lend. A region's
+// destruction, on any thread, tells the engine to unmap it. Only the
+// supervisor's thread receives, and calls KillAndReap.
 class EngineProcess : public std::enable_shared_from_this<EngineProcess> {
  public:
   // The kernel kills the engine when the calling thread ends.
@@ -30,7 +34,8 @@ class EngineProcess : public std::enable_shared_from_this<EngineProcess> {
   pid_t pid() const { return pid_; }
   Channel& channel() { return channel_; }
 
-  // Thread-safe. After it, requests may name the region's handle.
+  // Sends `region` to the engine, unless it has it already. Requests may then
+  // name the region's handle.
   void Lend(const SharedRegion& region);
 
   struct End {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -22,7 +23,8 @@ void SubmitWarm(Supervisor& engine, const ModelPtr& model, Done<Reply> done) {
   engine.Submit(std::move(call));
 }
 
-// Adds the device of each engine in turn, the last first.
+// Asks each engine for its counters in turn, from the back of `engines`, and
+// adds its device to `response`.
 void Describe(std::vector<Supervisor*> engines,
               v1::ListDevicesResponse response,
               Done<v1::ListDevicesResponse> done) {
@@ -69,12 +71,11 @@ absl::StatusOr<std::vector<std::string>> Engines::Add(
   open.set_host_memory_bytes(options_.host_memory_bytes / 2);
   open.set_disk_cache_bytes(options_.limits.disk_cache_bytes);
   const std::vector<v1::Device> earlier = LastSeen();
-  Entry& entry = engines_.emplace_back();
-  entry.supervisor.emplace(std::move(open),
-                           Supervisor::Seconds(options_.engine_timeout_seconds),
-                           [this, &entry] { OnChange(entry); });
-  ASSIGN_OR_RETURN(auto other_gpus, entry.supervisor->Start());
-  const v1::Device found = entry.supervisor->device();
+  Supervisor& engine = engines_.emplace_back(
+      std::move(open), Supervisor::Seconds(options_.engine_timeout_seconds),
+      [this](Supervisor& changed) { OnChange(changed); });
+  ASSIGN_OR_RETURN(auto other_gpus, engine.Start());
+  const v1::Device found = engine.device();
   if (std::ranges::count(earlier, found.id(), &v1::Device::id) > 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("--device names ", found.id(), " twice"));
@@ -93,53 +94,58 @@ absl::StatusOr<std::vector<std::string>> Engines::Add(
 }
 
 void Engines::Stop() {
-  for (Entry& entry : engines_) entry.supervisor->Stop();
+  for (Supervisor& engine : engines_) engine.Stop();
 }
 
 bool Engines::ready() const {
   const MutexLock lock(health_mutex_);
-  return ready_count_ > 0;
+  return AnyReady();
 }
 
 void Engines::WatchHealth(std::function<void(bool)> watcher) {
   const MutexLock lock(health_mutex_);
   health_watcher_ = std::move(watcher);
-  if (health_watcher_) health_watcher_(ready_count_ > 0);
+  if (health_watcher_) health_watcher_(AnyReady());
 }
 
 absl::StatusOr<Supervisor*> Engines::Pick(std::string_view device) {
   if (device.empty()) {
-    return &*std::ranges::min_element(engines_, {}, [](const Entry& entry) {
-               return std::pair(!entry.supervisor->ready(),
-                                entry.supervisor->open_operations());
-             })->supervisor;
+    return &*std::ranges::min_element(
+        engines_, {}, [](const Supervisor& engine) {
+          return std::pair(!engine.ready(), engine.open_operations());
+        });
   }
-  for (Entry& entry : engines_) {
-    if (entry.supervisor->device().id() == device) return &*entry.supervisor;
+  for (Supervisor& engine : engines_) {
+    if (engine.device().id() == device) return &engine;
   }
   return absl::InvalidArgumentError(
       absl::StrCat("device is ", Quote(device),
                    ", which is not among those of ListDevices"));
 }
 
+void Engines::Submit(std::string_view device, EngineCall call) {
+  const absl::StatusOr<Supervisor*> engine = Pick(device);
+  if (!engine.ok()) return call.done(engine.status());
+  (*engine)->Submit(std::move(call));
+}
+
 void Engines::Lend(const std::shared_ptr<const SharedRegion>& region) {
-  for (Entry& entry : engines_) {
+  for (Supervisor& engine : engines_) {
     EngineCall call{.region = region,
                     .done = [](const absl::StatusOr<Reply>& /*reply*/) {}};
     call.request.mutable_describe();
-    entry.supervisor->Submit(std::move(call));
+    engine.Submit(std::move(call));
   }
 }
 
 absl::Status Engines::Warm(const ModelPtr& model) {
   std::vector<std::future<absl::Status>> results;
-  for (Entry& entry : engines_) {
+  for (Supervisor& engine : engines_) {
     const auto result = std::make_shared<std::promise<absl::Status>>();
     results.push_back(result->get_future());
-    SubmitWarm(*entry.supervisor, model,
-               [result](const absl::StatusOr<Reply>& reply) {
-                 result->set_value(reply.status());
-               });
+    SubmitWarm(engine, model, [result](const absl::StatusOr<Reply>& reply) {
+      result->set_value(reply.status());
+    });
   }
   absl::Status failure;
   bool any = false;
@@ -153,21 +159,19 @@ absl::Status Engines::Warm(const ModelPtr& model) {
 
 void Engines::List(Done<v1::ListDevicesResponse> done) {
   std::vector<Supervisor*> engines;
-  for (Entry& entry : engines_)
-    engines.insert(engines.begin(), &*entry.supervisor);
+  for (Supervisor& engine : engines_) engines.insert(engines.begin(), &engine);
   Describe(std::move(engines), {}, std::move(done));
 }
 
 std::vector<v1::Device> Engines::LastSeen() const {
   std::vector<v1::Device> devices;
-  for (const Entry& entry : engines_)
-    devices.push_back(entry.supervisor->device());
+  for (const Supervisor& engine : engines_) devices.push_back(engine.device());
   return devices;
 }
 
-void Engines::OnChange(Entry& entry) {
-  if (!entry.supervisor->ready()) {
-    UpdateHealth(entry, [&] { entry.up = false; });
+void Engines::OnChange(Supervisor& engine) {
+  if (!engine.ready()) {
+    UpdateHealth(engine, [&](Health& health) { health.up = false; });
     return;
   }
   std::vector<NamedModel> models =
@@ -175,36 +179,41 @@ void Engines::OnChange(Entry& entry) {
   const auto optional = std::ranges::stable_partition(
       models,
       [&](const NamedModel& named) { return store_.IsProvided(named.name); });
-  UpdateHealth(entry, [&] {
-    entry.up = true;
-    entry.failed = false;
-    entry.warming += std::ssize(models) - std::ssize(optional);
+  UpdateHealth(engine, [&](Health& health) {
+    health.up = true;
+    health.failed = false;
+    health.warming += std::ssize(models) - std::ssize(optional);
   });
   for (const NamedModel& named : models) {
     SubmitWarm(
-        *entry.supervisor, named.model,
-        [this, &entry, name = named.name](const absl::StatusOr<Reply>& reply) {
+        engine, named.model,
+        [this, &engine, name = named.name](const absl::StatusOr<Reply>& reply) {
           if (!reply.ok()) {
             spdlog::warn("model {} is not warm: {}", Quote(name),
                          reply.status().message());
           }
           if (!store_.IsProvided(name)) return;
-          UpdateHealth(entry, [&] {
-            --entry.warming;
-            // It stops a rollout, but takes no working server out of service.
-            entry.failed = entry.failed || (!reply.ok() && !entry.was_ready);
+          UpdateHealth(engine, [&](Health& health) {
+            --health.warming;
+            // A failure keeps a new server unready, which stops a rollout. It
+            // does not take a server that has been ready out of service.
+            health.failed = health.failed || (!reply.ok() && !health.was_ready);
           });
         });
   }
 }
 
-void Engines::UpdateHealth(Entry& entry, const std::function<void()>& change) {
+void Engines::UpdateHealth(const Supervisor& engine,
+                           const std::function<void(Health&)>& change) {
   const MutexLock lock(health_mutex_);
-  ready_count_ -= entry.ready() ? 1 : 0;
-  change();
-  ready_count_ += entry.ready() ? 1 : 0;
-  entry.was_ready = entry.was_ready || entry.ready();
-  if (health_watcher_) health_watcher_(ready_count_ > 0);
+  Health& health = health_[&engine];
+  change(health);
+  health.was_ready = health.was_ready || health.ready();
+  if (health_watcher_) health_watcher_(AnyReady());
+}
+
+bool Engines::AnyReady() const {
+  return std::ranges::any_of(std::views::values(health_), &Health::ready);
 }
 
 }  // namespace convd

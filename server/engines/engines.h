@@ -4,7 +4,7 @@
 
 #include <functional>
 #include <list>
-#include <optional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +13,7 @@
 #include "common/mutex.h"
 #include "convd/v1/service.pb.h"
 #include "server/base/options.h"
+#include "server/engines/call_router.h"
 #include "server/engines/supervisor.h"
 #include "server/models/model_store.h"
 
@@ -22,30 +23,34 @@ namespace convd {
 // the server is ready. The list of engines is fixed by Start, and from then on
 // all methods are thread-safe. Only the engines' health changes, on their
 // supervisors' threads.
-class Engines {
+class Engines final : public CallRouter {
  public:
   // Each new engine is warmed with the named models of `store`.
   Engines(const ServeOptions& options, const ModelStore& store)
       : options_(options), store_(store) {}
-  ~Engines() { Stop(); }
+  ~Engines() override { Stop(); }
 
   absl::Status Start();
   void Stop();
 
   // Whether any engine runs, with the models of --models warm.
   bool ready() const;
-  // Tells `watcher` that, now and at each change. Null ends it.
+  // Calls `watcher` with ready(), now and at each change, until another watcher
+  // or null replaces it. It must not call back into this class.
   void WatchHealth(std::function<void(bool)> watcher);
 
   bool spin() const { return options_.spin; }
-  int count() const { return static_cast<int>(engines_.size()); }
+  int engine_count() const override {
+    return static_cast<int>(engines_.size());
+  }
   // The engine of `device`, or the least loaded one if that is empty.
   absl::StatusOr<Supervisor*> Pick(std::string_view device);
+  void Submit(std::string_view device, EngineCall call) override;
 
   // Has every engine map and pin `region` now, and not when a request needs it.
   void Lend(const std::shared_ptr<const SharedRegion>& region);
 
-  // Waits for every engine. It is enough that one can run the model.
+  // Has every engine warm `model`, and waits for them. OK if any succeeds.
   absl::Status Warm(const ModelPtr& model);
 
   // List asks the engines for their counters; LastSeen does not.
@@ -53,29 +58,30 @@ class Engines {
   std::vector<v1::Device> LastSeen() const;
 
  private:
-  struct Entry {
-    std::optional<Supervisor> supervisor;
-    // The rest is guarded by `health_mutex_`.
+  struct Health {
     bool up = false;
     int64_t warming = 0;  // How many models of --models are not yet warm.
-    bool failed =
-        false;  // One of those failed before the engine was ever ready.
+    // One of those models failed before the engine was ever ready.
+    bool failed = false;
     bool was_ready = false;
 
     bool ready() const { return up && warming == 0 && !failed; }
   };
 
-  // Returns the GPUs that "auto" left to others.
+  // Starts an engine. If `device` is "auto", returns the machine's other GPUs.
   absl::StatusOr<std::vector<std::string>> Add(const std::string& device);
-  void OnChange(Entry& entry);
-  void UpdateHealth(Entry& entry, const std::function<void()>& change);
+  // Runs on the supervisor's thread when its engine has started or ended.
+  void OnChange(Supervisor& engine);
+  void UpdateHealth(const Supervisor& engine,
+                    const std::function<void(Health&)>& change);
+  bool AnyReady() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(health_mutex_);
 
   const ServeOptions options_;
   const ModelStore& store_;
   mutable Mutex health_mutex_;
   std::function<void(bool)> health_watcher_ ABSL_GUARDED_BY(health_mutex_);
-  int ready_count_ ABSL_GUARDED_BY(health_mutex_) = 0;
-  std::list<Entry> engines_;
+  std::map<const Supervisor*, Health> health_ ABSL_GUARDED_BY(health_mutex_);
+  std::list<Supervisor> engines_;
 };
 
 }  // namespace convd

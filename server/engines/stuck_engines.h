@@ -16,7 +16,7 @@ class StuckEngines {
  public:
   void Add(std::shared_ptr<EngineProcess> process,
            std::vector<std::shared_ptr<const SharedRegion>> regions);
-  // Lets go of those that have ended at last.
+  // Forgets the engines that have ended since, and releases their regions.
   void Reap();
   // UNAVAILABLE if so many are stuck that no other engine should be started.
   absl::Status CheckRoomForAnother();

@@ -36,7 +36,7 @@ absl::Status CheckNotCancelled(const EngineCall& call) {
 }  // namespace
 
 Supervisor::Supervisor(ipc::v1::Open open, Seconds timeout,
-                       std::function<void()> on_change)
+                       std::function<void(Supervisor&)> on_change)
     : timeout_(timeout),
       on_change_(std::move(on_change)),
       open_(std::move(open)) {}
@@ -187,7 +187,7 @@ absl::Status Supervisor::RunEngine() {
   // A later engine must not take another device, as "auto" would let it.
   open_.set_device(device->id());
   BecomeReady(*device);
-  on_change_();
+  on_change_(*this);
 
   const std::string fault = Listen(
       process->channel(),
@@ -204,7 +204,7 @@ absl::Status Supervisor::RunEngine() {
   process_.reset();
   const bool expected = stopping_;
   lock.unlock();
-  on_change_();
+  on_change_(*this);
   const auto end = Kill(process);
   if (expected) return absl::OkStatus();
   if (!end) {
@@ -246,7 +246,7 @@ absl::StatusOr<v1::Device> Supervisor::OpenDevice(
   *device.mutable_counters() = reply.counters();
   device.set_engine_pid(process->pid());
   lock.lock();
-  // When a GPU is lost, its number passes to the next driver: perhaps a CPU's.
+  // When a GPU is lost, its id passes to the next device, which may be a CPU.
   if (!device_.id().empty() && device.name() != device_.name()) {
     return absl::NotFoundError(absl::StrCat("it was ", device_.name(),
                                             ", but is now ", device.name()));
@@ -281,7 +281,7 @@ std::optional<std::string> Supervisor::Deliver(Reply reply) {
   const auto entry = calls_.find(reply.id());
   if (entry == calls_.end()) return "sent a stray reply";
   const absl::Status status = StatusOf(reply);
-  // The context may be dead, or still writing to the region.
+  // After a fault, the driver may be broken, or still be writing to the region.
   if (absl::IsInternal(status) && entry->second.call.region) {
     return absl::StrCat("met a fault (", status.message(), ")");
   }
@@ -323,7 +323,7 @@ void Supervisor::OnEngineDeath(const Suspects::Death& death) {
 void Supervisor::SendWaiting() {
   if (!device_.ready()) return;
   bool busy = false;
-  bool reserved = false;  // For a suspect, which runs or is next.
+  bool reserved = false;  // A suspect is running, or is next to run.
   // An engine plans one Explain at a time and cannot cancel any, so the others
   // wait here, where they can be cancelled.
   bool explaining = false;
@@ -383,7 +383,8 @@ void Supervisor::FailCalls(
 }
 
 void Supervisor::Complete(EngineCall call, absl::StatusOr<Reply> result) {
-  // Let go first, so that the caller's next request finds the region free.
+  // Release the memory first, so that the caller's next request finds the
+  // region free.
   call.region.reset();
   call.sources.clear();
   call.model.reset();

@@ -16,7 +16,7 @@ void Suspects::Blame(const std::set<std::string>& in_flight, const Death& death,
                 [&](const auto& entry) { return entry.second.until <= now; });
   for (const std::string& fingerprint : in_flight) {
     Record& record = records_[fingerprint];
-    record.until = now + kMemory;
+    record.until = now + kSuspicion;
     record.cause = death.cause;
     if (in_flight.size() == 1) {
       record.strikes += death.from_outside ? 1 : kStrikesForAFault;
@@ -35,7 +35,7 @@ absl::Status Suspects::Verdict(const std::string& fingerprint, Time now) const {
   if (record.strikes < kMostStrikes) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       "this model with these shapes keeps killing engines, and is refused for ",
-      kMemory.count(), " minutes; the last one ", record.cause));
+      kSuspicion.count(), " minutes; the last one ", record.cause));
 }
 
 }  // namespace convd

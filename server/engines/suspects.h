@@ -12,7 +12,7 @@
 namespace convd {
 
 // A fingerprint stands for all requests with one model and one shape. Those in
-// flight when an engine dies become suspects, which are to run alone, so that
+// flight when an engine dies become suspects, which must run alone, so that
 // the next death has one cause. Not thread-safe.
 class Suspects {
  public:
@@ -20,19 +20,20 @@ class Suspects {
 
   struct Death {
     std::string cause;
-    // By SIGKILL from elsewhere: an operator, or the kernel for want of memory.
+    // Killed by an operator's SIGKILL, or by the kernel's out-of-memory killer.
     bool from_outside = false;
   };
 
-  static constexpr std::chrono::minutes kMemory{5};
+  // How long a fingerprint stays a suspect after a death.
+  static constexpr std::chrono::minutes kSuspicion{5};
 
   void Blame(const std::set<std::string>& in_flight, const Death& death,
              Time now);
   void Clear(const std::string& fingerprint) { records_.erase(fingerprint); }
 
   bool Contains(const std::string& fingerprint, Time now) const;
-  // FAILED_PRECONDITION once three engines in a row have died of it, or nine
-  // were killed from outside.
+  // FAILED_PRECONDITION once three engines in a row have died with only this
+  // fingerprint in flight, or nine if they were killed from outside.
   absl::Status Verdict(const std::string& fingerprint, Time now) const;
 
  private:

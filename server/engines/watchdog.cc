@@ -16,7 +16,8 @@ using Clock = std::chrono::steady_clock;
 
 // Silence is counted in ticks, so that a pause of the whole machine is no hang.
 constexpr int kTicksInTimeout = 4;
-// For compilers and for opening a device. A CPU driver compiles as it launches.
+// Compiling and opening a device get this many timeouts. So does work on a CPU
+// driver, which compiles as it launches.
 constexpr int kSlowFactor = 10;
 
 void WriteLog(const ipc::v1::Log& log) {

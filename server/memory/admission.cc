@@ -76,9 +76,14 @@ struct Admission::State {
     if (own == Load()) by_owner.erase(owner);
   }
 
+  absl::Status CheckRoom(const Limits& limits, const std::string& owner,
+                         const Load& load) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+
   Mutex mutex;
   Load all ABSL_GUARDED_BY(mutex);
   absl::flat_hash_map<std::string, Load> by_owner ABSL_GUARDED_BY(mutex);
+  // A moving average of how long a request holds its ticket.
   Clock::duration typical_stay ABSL_GUARDED_BY(mutex){};
 };
 
@@ -97,7 +102,7 @@ struct Admission::Share {
 
   const std::shared_ptr<State> state;
   const std::string owner;
-  Load load;  // Guarded by the state's mutex.
+  Load load ABSL_GUARDED_BY(state->mutex);
   const Clock::time_point start = Clock::now();
 };
 
@@ -113,7 +118,8 @@ absl::StatusOr<Admission::Ticket> Admission::Admit(const std::string& owner,
   RETURN_IF_ERROR(CheckLimit("the request's count of operations", work,
                              "--max-request-operations",
                              limits_.max_request_operations));
-  // So that the largest request both fits and leaves room for others.
+  // A request counts for at most half of the queue's work, so that the largest
+  // both fits and leaves room for others.
   return Take(owner,
               {1, bytes, std::min(work, limits_.max_queue_operations / 2)});
 }
@@ -128,40 +134,42 @@ absl::Status Admission::Grow(const Ticket& ticket, int64_t bytes) {
   RETURN_IF_ERROR(
       CheckLimit("the byte count of the request and its working copies", bytes,
                  "--max-queue-bytes", limits_.max_queue_bytes));
-  const MutexLock lock(state_->mutex);
-  if (bytes <= ticket->load.bytes) return absl::OkStatus();
-  // It is judged as a new request of that size, so that one alone always fits.
-  state_->Add(ticket->owner, ticket->load, -1);
-  absl::Status status = CheckRoom(ticket->owner, {.bytes = bytes});
-  if (status.ok()) ticket->load.bytes = bytes;
-  state_->Add(ticket->owner, ticket->load, 1);
+  Share& share = *ticket;
+  const MutexLock lock(share.state->mutex);
+  if (bytes <= share.load.bytes) return absl::OkStatus();
+  // It is judged as a new request of that size, so a lone request always fits.
+  share.state->Add(share.owner, share.load, -1);
+  absl::Status status =
+      share.state->CheckRoom(limits_, share.owner, {.bytes = bytes});
+  if (status.ok()) share.load.bytes = bytes;
+  share.state->Add(share.owner, share.load, 1);
   return status;
 }
 
 absl::StatusOr<Admission::Ticket> Admission::Take(const std::string& owner,
                                                   const Load& load) {
   MutexLock lock(state_->mutex);
-  RETURN_IF_ERROR(CheckRoom(owner, load));
+  RETURN_IF_ERROR(state_->CheckRoom(limits_, owner, load));
   state_->Add(owner, load, 1);
   lock.unlock();
   return std::make_shared<Share>(state_, owner, load);
 }
 
-absl::Status Admission::CheckRoom(const std::string& owner,
-                                  const Load& load) const
-    ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_->mutex) {
-  const auto known = state_->by_owner.find(owner);
-  const Load own = known == state_->by_owner.end() ? Load() : known->second;
+absl::Status Admission::State::CheckRoom(const Limits& limits,
+                                         const std::string& owner,
+                                         const Load& load) const {
+  const auto known = by_owner.find(owner);
+  const Load own = known == by_owner.end() ? Load() : known->second;
   for (const auto& [flag, limit, measure, kind, place] : kBounds) {
-    const int64_t free = limits_.*limit - state_->all.*measure;
+    const int64_t free = limits.*limit - all.*measure;
     const bool fits = load.*measure <= free;
     if (load.*measure == 0 || (fits && own.*measure / kMostShareRatio < free))
       continue;
     return TryAgainLater(
         absl::StrCat(fits ? absl::StrCat("this ", kind, "'s share of ") : "",
-                     place, " is full (", flag, " is ", limits_.*limit, ")"),
-        std::clamp(std::chrono::ceil<milliseconds>(state_->typical_stay),
-                   kShortestHint, kLongestHint));
+                     place, " is full (", flag, " is ", limits.*limit, ")"),
+        std::clamp(std::chrono::ceil<milliseconds>(typical_stay), kShortestHint,
+                   kLongestHint));
   }
   return absl::OkStatus();
 }

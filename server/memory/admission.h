@@ -1,5 +1,5 @@
-// Bounds the requests that wait or run: in count, in bytes and in work. And the
-// replies that wait to be read.
+// Bounds the count, bytes and work of the requests that wait or run, and the
+// bytes of the replies that wait to be read.
 #ifndef CONVD_SERVER_MEMORY_ADMISSION_H_
 #define CONVD_SERVER_MEMORY_ADMISSION_H_
 
@@ -19,12 +19,12 @@ namespace convd {
 absl::Status CheckLimit(std::string_view what, int64_t value,
                         std::string_view flag, int64_t limit);
 
-// RESOURCE_EXHAUSTED, for a shortage that passes by itself.
+// RESOURCE_EXHAUSTED, for a temporary shortage.
 absl::Status TryAgainLater(
     std::string_view cause,
     std::chrono::milliseconds delay = std::chrono::milliseconds(100));
 
-// When to try again, if `status` is a refusal that passes by itself.
+// When to try again, if `status` came from TryAgainLater.
 std::optional<std::chrono::milliseconds> RetryHint(const absl::Status& status);
 
 struct Load {
@@ -36,8 +36,13 @@ struct Load {
   bool operator==(const Load&) const = default;
 };
 
-// Thread-safe. No owner gets more than seven eighths of what the others leave,
+// Counts what requests hold, and refuses those that would pass a limit. Nothing
+// waits here. Each request has an owner: its model, or for a reply its
+// connection. No owner gets more than seven eighths of what the others leave,
 // so that a flood of requests for one model does not shut out the rest.
+//
+// Thread-safe. The counts live in a State that the tickets share, so any thread
+// may release a ticket, at any time.
 class Admission {
  public:
   struct Share;
@@ -49,7 +54,7 @@ class Admission {
   // RESOURCE_EXHAUSTED: with a RetryHint, unless it could never be admitted.
   absl::StatusOr<Ticket> Admit(const std::string& owner, int64_t bytes,
                                double operations = 0);
-  // The same for a reply, until it has been sent. One alone always fits.
+  // Like Admit, for a reply until it has been sent. A lone reply always fits.
   absl::StatusOr<Ticket> AdmitReply(const std::string& connection,
                                     int64_t bytes);
   // Raises a request's bytes to `bytes`, unless it holds as many already. The
@@ -61,8 +66,6 @@ class Admission {
   struct State;
 
   absl::StatusOr<Ticket> Take(const std::string& owner, const Load& load);
-  // Call it with the state's mutex held.
-  absl::Status CheckRoom(const std::string& owner, const Load& load) const;
 
   const Limits limits_;
   const std::shared_ptr<State> state_;

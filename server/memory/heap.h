@@ -1,5 +1,6 @@
-// The server's heap is tcmalloc's. gRPC frees its buffers on other threads than
-// made them, and under a flood glibc's arenas then grow, shrink and fault.
+// The server's heap is tcmalloc's. gRPC allocates a buffer on one thread and
+// frees it on another. Under load, that makes glibc's arenas grow and shrink
+// all the time, at the cost of page faults.
 #ifndef CONVD_SERVER_MEMORY_HEAP_H_
 #define CONVD_SERVER_MEMORY_HEAP_H_
 

@@ -51,8 +51,8 @@ std::unique_ptr<const SharedRegion> RegionPool::State::Take(int64_t bytes) {
 
 void RegionPool::State::Put(std::unique_ptr<const SharedRegion> region) {
   if (region->bytes() > budget) return;
-  std::list<std::unique_ptr<const SharedRegion>>
-      dropped;  // Unmapped after the unlock.
+  // Declared before the lock, so that they are unmapped after its release.
+  std::list<std::unique_ptr<const SharedRegion>> dropped;
   const MutexLock lock(mutex);
   idle_bytes += region->bytes();
   idle.push_front(std::move(region));

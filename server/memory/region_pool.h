@@ -15,8 +15,12 @@
 
 namespace convd {
 
-// Thread-safe. A region still holds the bytes of its last use: read only the
-// extents that an engine has reported as written.
+// Keeps released regions, up to a budget, and drops the least recently used
+// first. A region still holds the bytes of its last use: read only the extents
+// that an engine has reported as written.
+//
+// Thread-safe. The regions share the pool's State, so any thread may release
+// one, even after the pool is destroyed.
 class RegionPool {
  public:
   using Region = std::shared_ptr<const SharedRegion>;
@@ -24,8 +28,9 @@ class RegionPool {
   // Keeps up to `budget` bytes for reuse, and lends as many to replies.
   explicit RegionPool(int64_t budget);
 
-  // Makes the two regions that a request needs, to serve any that is smaller.
-  // No other serves one of less than half its size.
+  // Makes two regions in advance, for a first request's inputs and outputs. The
+  // pool never drops these spares, and uses them for any size that fits. Other
+  // regions are reused only for at least half their size.
   std::vector<Region> MakeSpares();
 
   // The region returns to the pool when the last pointer to it goes.
@@ -44,10 +49,11 @@ class RegionPool {
     void Put(std::unique_ptr<const SharedRegion> region);
 
     const int64_t budget;
-    const int64_t most_regions;  // Of idle ones, and of those lent to replies.
+    // Bounds the idle regions, and separately those lent to replies.
+    const int64_t most_regions;
     Mutex mutex;
-    std::list<std::unique_ptr<const SharedRegion>> idle
-        ABSL_GUARDED_BY(mutex);  // The latest first.
+    // The most recently used first.
+    std::list<std::unique_ptr<const SharedRegion>> idle ABSL_GUARDED_BY(mutex);
     int64_t idle_bytes ABSL_GUARDED_BY(mutex) = 0;
     std::vector<uint64_t> spares ABSL_GUARDED_BY(mutex);  // Their handles.
     int64_t lent_count ABSL_GUARDED_BY(mutex) = 0;

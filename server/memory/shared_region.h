@@ -16,8 +16,11 @@
 
 namespace convd {
 
-// An engine maps it when a request first needs it, and keeps it until the
-// SharedRegion is destroyed. A new engine is refilled the same way.
+// An engine maps the region when a request first needs it, and keeps it until
+// the SharedRegion is destroyed. A new engine is refilled the same way.
+//
+// Thread-safe, but for the bytes themselves: each request touches only its own
+// extents, and BeginWriting keeps writes apart from a driver's pinning.
 class SharedRegion {
  public:
   // `terms` go to each engine with the memory. They have the manifest of a

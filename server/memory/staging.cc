@@ -26,7 +26,8 @@ absl::StatusOr<Staged> Staging::Put(const absl::Cord& data) {
 }
 
 absl::StatusOr<Staging::Place> Staging::FindPlace(int64_t bytes) {
-  RegionPool::Region open;  // It may be the last, so it goes after the unlock.
+  // It may be the region's last pointer, so it must outlive the lock.
+  RegionPool::Region open;
   MutexLock lock(mutex_);
   open = open_.lock();
   // A step that divides the size leaves no gap between tensors of that size.
@@ -45,8 +46,8 @@ absl::StatusOr<Staging::Place> Staging::FindPlace(int64_t bytes) {
     ASSIGN_OR_RETURN(const RegionPool::Region own, regions_.Acquire(bytes));
     return Place{At(own, 0, bytes)};
   }
-  // Under the lock, or all who came meanwhile would open one each, to leave it
-  // nearly empty.
+  // The lock stays held. Otherwise each caller that came meanwhile would open a
+  // region too, and leave it nearly empty.
   ASSIGN_OR_RETURN(const RegionPool::Region region,
                    regions_.Acquire(shared_bytes_));
   open_ = region;

@@ -20,12 +20,16 @@ struct Staged {
   ipc::v1::Extent extent;
 };
 
-// Thread-safe. Tensors of one size that arrive in a row lie end to end, so that
-// a batch of them reaches the device in few transfers.
+// Copies inputs into regions. Small tensors share a region, in order of
+// arrival. Those of one size then lie end to end, so that a batch of them
+// reaches the device in few transfers.
+//
+// Thread-safe. `mutex_` is held to reserve a tensor's place, but not to copy
+// it.
 class Staging {
  public:
-  // Smaller tensors share regions of `shared_bytes`, which one of them may keep
-  // from reuse.
+  // Tensors of less than `shared_bytes` share regions of that size. A region
+  // returns to the pool only when all of its tensors are released.
   Staging(RegionPool& regions, int64_t shared_bytes)
       : regions_(regions), shared_bytes_(shared_bytes) {}
 

@@ -7,6 +7,12 @@ package(default_visibility = [
 ])
 
 cc_library(
+    name = "stored_model",
+    hdrs = ["stored_model.h"],
+    deps = ["//server/memory:regions"],
+)
+
+cc_library(
     name = "models",
     srcs = [
         "model_draft.cc",
@@ -17,9 +23,9 @@ cc_library(
         "model_draft.h",
         "model_file.h",
         "model_store.h",
-        "stored_model.h",
     ],
     deps = [
+        ":stored_model",
         "//common:lru_map",
         "//common/symbolic",
         "//proto:store",

@@ -48,7 +48,8 @@ void CheckToken(void* tokens, grpc_auth_context* /*context*/,
        absl::StatusMessageAsCStr(status));
 }
 
-// Through gRPC's C interface, because its C++ one checks nothing without TLS.
+// Tokens are checked through gRPC's C interface, because its C++ one checks
+// nothing without TLS.
 class Credentials final : public grpc::ServerCredentials {
  public:
   Credentials(grpc_server_credentials* transport, TokensPtr tokens)

@@ -14,7 +14,7 @@ absl::Status AdmitReply(Handlers& handlers,
                         const grpc::ServerContextBase& context,
                         const google::protobuf::MessageLite& reply,
                         Admission::Ticket& ticket) {
-  // About what an open call costs anyway.
+  // A smaller reply takes no more memory than its open call does anyway.
   constexpr int64_t kUncountedBytes = 16 << 10;
   const auto bytes = static_cast<int64_t>(reply.ByteSizeLong());
   if (bytes > kUncountedBytes) {
@@ -24,7 +24,7 @@ absl::Status AdmitReply(Handlers& handlers,
 }
 
 grpc::Status CallRecord::End(const absl::Status& status) const {
-  // gRPC tells of a deadline that has passed as of a cancellation.
+  // gRPC reports an expired deadline as a cancellation.
   const bool expired = absl::IsCancelled(status) &&
                        context_->deadline() <= std::chrono::system_clock::now();
   const absl::StatusCode code =

@@ -14,7 +14,8 @@
 
 namespace convd {
 
-// A call from its start. `method` is a literal: it becomes a metric's label.
+// Times a call, for the metrics and the log. `method` must be a literal, since
+// it becomes a metric's label.
 class CallRecord {
  public:
   CallRecord(grpc::ServerContextBase* context, std::string_view method)
@@ -36,7 +37,8 @@ absl::Status AdmitReply(Handlers& handlers,
                         const google::protobuf::MessageLite& reply,
                         Admission::Ticket& ticket);
 
-// It deletes itself.
+// Turns gRPC's cancellation into an Event. Deletes itself when the call is
+// done.
 class UnaryReactor final : public grpc::ServerUnaryReactor {
  public:
   const std::shared_ptr<Event>& cancelled() const { return cancelled_; }

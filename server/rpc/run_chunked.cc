@@ -14,7 +14,7 @@ namespace {
 // Small enough for a caller's cache, and for it to reuse one chunk's memory.
 constexpr int64_t kChunkBytes = 1 << 20;
 
-// The messages share the bytes of `response`.
+// Cuts `response` into messages, which share its bytes.
 std::deque<v1::RunChunkedResponse> Cut(v1::RunResponse response) {
   std::deque<v1::RunChunkedResponse> messages(1);
   for (int index = 0; index < response.outputs_size(); ++index) {
@@ -51,7 +51,7 @@ class Reactor final : public UploadReactor<RunChunkedReactor,
 
   absl::Status Process(RunUpload upload) override {
     ASSIGN_OR_RETURN(QueuedRun run, std::move(upload).Finish());
-    // As for Run, the time counts neither transfer.
+    // As for Run, the recorded time leaves out the upload and the download.
     const auto done =
         [this, record = Record()](absl::StatusOr<v1::RunResponse> result) {
           absl::Status status = CheckNotAborted();

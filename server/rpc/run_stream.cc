@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <deque>
-#include <mutex>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "common/mutex.h"
+#include "common/status_macros.h"
 #include "server/rpc/grpc_call.h"
 #include "server/rpc/stream_reactor.h"
 
@@ -18,12 +21,21 @@ constexpr size_t kWindow = 64;
 constexpr size_t kWindowBytes = 16 << 20;
 constexpr size_t kSmallestWindow = 2;
 
+// Reads requests ahead of their replies, up to a window, so that they can be
+// batched. Results may arrive in any order, and are written in the order of
+// their requests. The first failure cancels the other requests, and ends the
+// stream.
+//
+// gRPC's threads report reads and writes, any thread may deliver a result, and
+// the token file's thread may abort the stream. Each of those events goes
+// through Advance, the only function that takes `mutex_`.
 class Reactor final : public StreamReactor<RunStreamReactor> {
  public:
   using StreamReactor::StreamReactor;
 
  private:
-  struct Slot {
+  // A request, from its start until its reply has been written.
+  struct OpenRun {
     size_t bytes = 0;  // Of the request, and of the reply once it is there.
     std::shared_ptr<Event> cancelled = std::make_shared<Event>();
     std::optional<absl::StatusOr<v1::RunResponse>> result;
@@ -33,19 +45,30 @@ class Reactor final : public StreamReactor<RunStreamReactor> {
   void StartFirstRead() override { StartRead(&request_); }
 
   void OnReadDone(bool ok) override {
-    std::unique_lock lock(mutex_);
-    reading_ = false;
-    more_to_read_ = ok;
-    if (ok) unstarted_ = true;
-    Advance(lock);
+    Advance([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      reading_ = false;
+      more_to_read_ = ok;
+      if (ok) unstarted_ = true;
+    });
   }
 
   void OnWriteDone(bool ok) override {
-    std::unique_lock lock(mutex_);
-    writing_ = false;
-    slots_.pop_front();
-    if (!ok) status_.Update(absl::CancelledError("the stream broke"));
-    Advance(lock);
+    Advance([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      writing_ = false;
+      runs_.pop_front();
+      if (!ok) status_.Update(absl::CancelledError("the stream broke"));
+    });
+  }
+
+  void OnResult(OpenRun& run, absl::StatusOr<v1::RunResponse> result) {
+    const absl::Status room =
+        result.ok() ? AdmitReply(handlers(), context(), *result, run.unread)
+                    : absl::OkStatus();
+    if (!room.ok()) result = room;
+    Advance([&] {
+      if (result.ok()) run.bytes += result->ByteSizeLong();
+      run.result = std::move(result);
+    });
   }
 
   void OnCancel() override {
@@ -53,103 +76,105 @@ class Reactor final : public StreamReactor<RunStreamReactor> {
   }
 
   void Abort(const absl::Status& status) override {
-    std::unique_lock lock(mutex_);
-    status_.Update(status);
-    Advance(lock);
+    Advance([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      status_.Update(status);
+    });
   }
 
-  bool HasRoom() const {
+  bool HasRoom() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     size_t bytes = 0;
-    for (const Slot& slot : slots_) bytes += slot.bytes;
-    return slots_.size() < window_ &&
-           (slots_.size() < kSmallestWindow || bytes < kWindowBytes);
+    for (const OpenRun& run : runs_) bytes += run.bytes;
+    return runs_.size() < window_ &&
+           (runs_.size() < kSmallestWindow || bytes < kWindowBytes);
   }
 
-  // Hands `request_` to the handlers, without the lock.
-  void Start(std::unique_lock<std::mutex>& lock) {
-    unstarted_ = false;
-    starting_ = true;
-    Slot& slot = slots_.emplace_back(request_.ByteSizeLong());
-    const auto done = [this, &slot](absl::StatusOr<v1::RunResponse> result) {
-      const absl::Status room =
-          result.ok() ? AdmitReply(handlers(), context(), *result, slot.unread)
-                      : absl::OkStatus();
-      if (!room.ok()) result = room;
-      std::unique_lock done_lock(mutex_);
-      if (result.ok()) slot.bytes += result->ByteSizeLong();
-      slot.result = std::move(result);
-      Advance(done_lock);
-    };
-    Call<v1::RunResponse> call{.cancelled = slot.cancelled, .done = done};
-    const bool alone = slots_.size() == 1;
-    lock.unlock();
-    absl::Status status = token().Authorize(request_);
-    if (status.ok()) status = handlers().runs().Run(request_, std::move(call));
-    const bool again = !alone && RetryHint(status);
-    if (!again) request_.Clear();  // An idle stream would hold its tensors.
-    lock.lock();
-    starting_ = false;
-    if (again) {
-      // The stream's own requests may be what fills the queue, so it slows
-      // down.
-      slots_.pop_back();
-      unstarted_ = true;
-      window_ = std::max<size_t>(slots_.size(), 1);
-    } else if (!status.ok()) {
-      slot.result = status;
-    } else {
-      window_ = std::min(window_ + 1, kWindow);
-    }
+  // Hands `request_` to the handlers, which may call OnResult at once.
+  absl::Status Submit(OpenRun& run) ABSL_LOCKS_EXCLUDED(mutex_) {
+    RETURN_IF_ERROR(token().Authorize(request_));
+    return handlers().runs().Run(
+        request_,
+        {.cancelled = run.cancelled,
+         .done = std::bind_front(&Reactor::OnResult, this, std::ref(run))});
   }
 
-  // Starts whatever can start. It finishes only when every handler has called
-  // back, because that lets gRPC delete the reactor.
-  void Advance(std::unique_lock<std::mutex>& lock) {
-    while (status_.ok() && unstarted_ && HasRoom()) Start(lock);
-    while (!writing_ && !slots_.empty()) {
-      const auto& result = slots_.front().result;
+  // Once the stream has failed, results are dropped instead of written.
+  void WriteNextReply() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    while (!writing_ && !runs_.empty()) {
+      const auto& result = runs_.front().result;
       if (!result.has_value()) break;
       status_.Update(result->status());
       if (status_.ok()) {
         writing_ = true;
         StartWrite(&**result);
       } else {
-        slots_.pop_front();
+        runs_.pop_front();
       }
     }
+  }
+
+  // Runs `record_event` under the lock, and then starts each run, write and
+  // read that can start. The stream is finished only when every run has called
+  // back, because gRPC may then delete the reactor.
+  void Advance(absl::FunctionRef<void()> record_event)
+      ABSL_LOCKS_EXCLUDED(mutex_) {
+    MutexLock lock(mutex_);
+    record_event();
+    while (status_.ok() && unstarted_ && HasRoom()) {
+      unstarted_ = false;
+      starting_ = true;
+      OpenRun& run = runs_.emplace_back(request_.ByteSizeLong());
+      const bool alone = runs_.size() == 1;
+      lock.unlock();
+      const absl::Status status = Submit(run);
+      const bool again = !alone && RetryHint(status);
+      if (!again) request_.Clear();  // An idle stream would hold its tensors.
+      lock.lock();
+      starting_ = false;
+      if (again) {
+        // The stream's own requests may be what fills the queue, so it slows
+        // down.
+        runs_.pop_back();
+        unstarted_ = true;
+        window_ = std::max<size_t>(runs_.size(), 1);
+      } else if (!status.ok()) {
+        run.result = status;
+      } else {
+        window_ = std::min(window_ + 1, kWindow);
+      }
+    }
+    WriteNextReply();
     if (status_.ok() && more_to_read_) {
       if (!reading_ && !unstarted_ && !starting_) {
         reading_ = true;
         StartRead(&request_);
       }
-    } else if (slots_.empty()) {
-      if (starting_ || std::exchange(finished_, true)) return;
+    } else if (runs_.empty() && !starting_ && !std::exchange(finished_, true)) {
       const grpc::Status status = record_.End(status_);
       lock.unlock();
-      Finish(status);
-    } else if (!status_.ok()) {
-      // A cancelled request may call back at once.
-      std::vector<std::shared_ptr<Event>> events;
-      events.reserve(slots_.size());
-      for (const Slot& slot : slots_) events.push_back(slot.cancelled);
-      lock.unlock();
-      for (const auto& event : events) event->Fire();
+      return Finish(status);
     }
+    std::vector<std::shared_ptr<Event>> to_cancel;
+    if (!status_.ok()) {
+      for (const OpenRun& run : runs_) to_cancel.push_back(run.cancelled);
+    }
+    lock.unlock();  // A cancelled request may call back at once.
+    for (const auto& event : to_cancel) event->Fire();
   }
 
   const CallRecord record_{&context(), "RunStream"};
+  // gRPC owns it while `reading_`, and Advance while `starting_`.
   v1::RunRequest request_;
-  std::mutex mutex_;
-  std::deque<Slot> slots_;
-  size_t window_ = kWindow;
-  absl::Status status_;
+  Mutex mutex_;
+  std::deque<OpenRun> runs_ ABSL_GUARDED_BY(mutex_);
+  size_t window_ ABSL_GUARDED_BY(mutex_) = kWindow;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
   // `request_` is being read, then waits for room, then is being started.
-  bool reading_ = true;
-  bool unstarted_ = false;
-  bool starting_ = false;
-  bool more_to_read_ = true;
-  bool writing_ = false;
-  bool finished_ = false;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = true;
+  bool unstarted_ ABSL_GUARDED_BY(mutex_) = false;
+  bool starting_ ABSL_GUARDED_BY(mutex_) = false;
+  bool more_to_read_ ABSL_GUARDED_BY(mutex_) = true;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace

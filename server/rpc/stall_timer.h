@@ -13,7 +13,9 @@
 
 namespace convd {
 
-// Thread-safe. It runs until it is released.
+// Counts the bytes that an upload receives, and checks the count at the end of
+// each span of time, on one of gRPC's threads. AddReceived may be called from
+// any thread. The timer stops when the last pointer to it is released.
 class StallTimer : public std::enable_shared_from_this<StallTimer> {
  public:
   using OnStall = std::function<void(const absl::Status&)>;
@@ -34,7 +36,7 @@ class StallTimer : public std::enable_shared_from_this<StallTimer> {
   const double seconds_;
   const OnStall on_stall_;
   std::atomic<size_t> bytes_in_span_ = 0;
-  std::unique_ptr<grpc::Alarm> alarm_;
+  std::unique_ptr<grpc::Alarm> alarm_;  // Each alarm sets the next.
 };
 
 }  // namespace convd

@@ -50,7 +50,7 @@ absl::StatusOr<std::shared_ptr<Tokens>> Tokens::Load(
   if (!tokens->required()) return tokens;
   ASSIGN_OR_RETURN(const std::string text, ReadTextFile(tokens->file_));
   RETURN_IF_ERROR(tokens->Apply(text));
-  if (tokens->roles_.empty()) {
+  if (const MutexLock lock(tokens->mutex_); tokens->roles_.empty()) {
     return absl::InvalidArgumentError("--token-file has no token");
   }
   tokens->poller_ =
@@ -78,7 +78,7 @@ absl::Status Tokens::Apply(std::string_view text) {
     }
   }
   spdlog::info("{} tokens are valid", roles.size());
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   roles_ = std::move(roles);
   return status;
 }
@@ -108,7 +108,7 @@ void Tokens::Poll(const std::stop_token& stop,
 }
 
 void Tokens::NotifyRevoked() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::erase_if(watchers_, [](const auto& weak) { return weak.expired(); });
   const std::vector<std::weak_ptr<Watcher>> watchers = watchers_;
   lock.unlock();
@@ -126,7 +126,7 @@ std::shared_ptr<void> Tokens::Watch(std::string method,
   if (!required()) return nullptr;
   auto watcher = std::make_shared<Watcher>(Watcher{
       std::move(method), std::move(authorization), std::move(on_revoked)});
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   watchers_.push_back(watcher);
   return watcher;
 }
@@ -141,7 +141,7 @@ absl::StatusOr<Tokens::Role> Tokens::RoleOf(
   }
   const std::string digest =
       Sha256(absl::Cord(authorization.substr(kScheme.size())));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = roles_.find(digest);
   if (found != roles_.end()) return found->second;
   return absl::UnauthenticatedError("the token is not valid");

@@ -6,7 +6,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -15,13 +14,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 
 namespace convd {
 
-// Thread-safe. The file has a token on each line, followed by "run" if it may
-// only run and inspect stored models. A thread rereads the file, so a change
-// takes effect within a second, for open streams too. A file that is missing or
-// unreadable has no valid token. No message or log quotes the file.
+// Holds the tokens of --token-file. The file has a token on each line, followed
+// by "run" if it may only run and inspect stored models. A file that is missing
+// or unreadable has no valid token. No message or log quotes the file.
+//
+// Thread-safe. A poller thread rereads the file and checks the open streams
+// again, so a change takes effect within a second, for those streams too.
 //
 // In the methods, `method` is a gRPC path, and `authorization` is the value of
 // the header of that name.
@@ -52,7 +54,7 @@ class Tokens {
   struct Watcher {
     std::string method;
     std::string authorization;
-    OnRevoked on_revoked;  // Null once it has been called.
+    OnRevoked on_revoked;  // The poller clears it as it calls it.
   };
 
   explicit Tokens(std::filesystem::path file) : file_(std::move(file)) {}
@@ -60,15 +62,15 @@ class Tokens {
   absl::StatusOr<Role> RoleOf(std::string_view authorization) const;
   // Replaces the tokens with the good lines, and reports the first bad one.
   absl::Status Apply(std::string_view text);
-  // The thread's loop. `applied` is the text that is in force.
+  // The poller's loop. `applied` is the text that is in force.
   void Poll(const std::stop_token& stop, absl::StatusOr<std::string> applied);
   void NotifyRevoked();
 
   const std::filesystem::path file_;
-  mutable std::mutex mutex_;
-  // By digest, so that the time of a lookup tells nothing of any token.
-  std::map<std::string, Role> roles_;
-  std::vector<std::weak_ptr<Watcher>> watchers_;
+  mutable Mutex mutex_;
+  // Keyed by the token's digest, so that a lookup's time reveals no token.
+  std::map<std::string, Role> roles_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<Watcher>> watchers_ ABSL_GUARDED_BY(mutex_);
   std::jthread poller_;
 };
 

@@ -3,11 +3,11 @@
 #define CONVD_SERVER_RPC_UPLOAD_REACTOR_H_
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "common/status_macros.h"
 #include "server/base/event.h"
 #include "server/rpc/stall_timer.h"
@@ -22,6 +22,11 @@ namespace convd {
 // A cancellation or a revoked token ends the call at once while it is being
 // read. After that the subclass finishes the call, and learns of those events
 // from `aborted` and CheckNotAborted.
+//
+// Reads end on gRPC's threads, while the stall timer and the token file's
+// thread may end the call at any moment. Whichever clears `reading_` first is
+// the one to finish the call. Begin and Append run under `mutex_`; Process and
+// Fail do not.
 template <typename Base, typename Message, typename Upload>
 class UploadReactor : public StreamReactor<Base> {
  public:
@@ -31,7 +36,7 @@ class UploadReactor : public StreamReactor<Base> {
   const std::shared_ptr<Event>& aborted() const { return aborted_; }
 
   absl::Status CheckNotAborted() const {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     RETURN_IF_ERROR(abort_status_);
     return this->context().IsCancelled() ? Cancelled() : absl::OkStatus();
   }
@@ -40,7 +45,7 @@ class UploadReactor : public StreamReactor<Base> {
   // A stream with no message is treated as one with an empty message.
   virtual absl::StatusOr<Upload> Begin(Message first) = 0;
   virtual absl::Status Append(const Message& message, Upload& upload) = 0;
-  // It must not block. After OK, the subclass is to finish the call.
+  // Must not block. If it returns OK, the subclass must finish the call.
   virtual absl::Status Process(Upload upload) = 0;
   // Finishes the call with an error.
   virtual void Fail(const absl::Status& status) = 0;
@@ -52,7 +57,7 @@ class UploadReactor : public StreamReactor<Base> {
   void StartFirstRead() final { this->StartRead(&message_); }
 
   void OnReadDone(bool ok) final {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!reading_) return;
     absl::Status status;
     // The message is freed before the next is read: it holds gRPC's buffers.
@@ -69,7 +74,7 @@ class UploadReactor : public StreamReactor<Base> {
     if (!status.ok()) Fail(status);
   }
 
-  absl::Status Take(Message message) {
+  absl::Status Take(Message message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (upload_) {
       stall_timer_->AddReceived(message.ByteSizeLong());
       return Append(message, *upload_);
@@ -81,15 +86,14 @@ class UploadReactor : public StreamReactor<Base> {
     return absl::OkStatus();
   }
 
-  // Call it with `mutex_` held.
-  std::optional<Upload> StopReading() {
+  std::optional<Upload> StopReading() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     reading_ = false;
     stall_timer_.reset();
     return std::exchange(upload_, std::nullopt);
   }
 
   void FailIfReading(const absl::Status& status) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!reading_) return;
     StopReading();
     lock.unlock();
@@ -100,7 +104,7 @@ class UploadReactor : public StreamReactor<Base> {
 
   void Abort(const absl::Status& status) final {
     {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       abort_status_.Update(status);
     }
     FailIfReading(status);
@@ -108,13 +112,13 @@ class UploadReactor : public StreamReactor<Base> {
   }
 
   const std::shared_ptr<Event> aborted_ = std::make_shared<Event>();
-  Message message_;
+  Message message_;  // gRPC owns it while a read is pending.
 
-  mutable std::mutex mutex_;
-  bool reading_ = true;
-  absl::Status abort_status_;
-  std::optional<Upload> upload_;
-  std::shared_ptr<StallTimer> stall_timer_;
+  mutable Mutex mutex_;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = true;
+  absl::Status abort_status_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Upload> upload_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<StallTimer> stall_timer_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace convd

@@ -7,24 +7,42 @@ package(default_visibility = [
 ])
 
 cc_library(
+    name = "signature",
+    srcs = ["signature.cc"],
+    hdrs = ["signature.h"],
+    deps = ["//server/base"],
+)
+
+cc_library(
+    name = "batcher",
+    srcs = ["batcher.cc"],
+    hdrs = ["batcher.h"],
+    deps = [
+        ":signature",
+        "//server/engines:call",
+        "//server/memory:limits",
+        "//server/memory:regions",
+        "//server/telemetry",
+    ],
+)
+
+cc_library(
     name = "run",
     srcs = [
-        "batcher.cc",
         "model_handlers.cc",
         "run_handlers.cc",
         "run_upload.cc",
-        "signature.cc",
     ],
     hdrs = [
-        "batcher.h",
         "call.h",
         "handlers.h",
         "model_handlers.h",
         "run_handlers.h",
         "run_upload.h",
-        "signature.h",
     ],
     deps = [
+        ":batcher",
+        ":signature",
         "//server/base",
         "//server/engines",
         "//server/memory:limits",

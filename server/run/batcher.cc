@@ -18,15 +18,17 @@ namespace {
 using ipc::v1::Reply;
 using Clock = std::chrono::steady_clock;
 
-// For each engine. One batch runs while the next is uploaded; a third would
-// only take requests that could join a larger one, unless it is full.
+// Limits on the batches in flight, for each engine. One batch of a shape runs
+// while the next is uploaded. A third is sent only if it is full, since its
+// requests could otherwise join a larger batch.
 constexpr int kOpenBatchesOfAShape = 2;
 constexpr int kBatchesOfAModel = 6;
-// gRPC writes a reply on the thread that gives it.
+// gRPC writes a reply on the thread that finishes the call, so the replies of a
+// large batch are spread over several threads.
 constexpr size_t kRepliesForAThread = 4;
 
 void Respond(QueuedRun& run, absl::StatusOr<v1::RunResponse> result) {
-  // Let go first: the client's next request needs the room.
+  // Free the request first: the client's next one needs its place in the queue.
   const Done<v1::RunResponse> done = std::exchange(run, {}).done;
   done(std::move(result));
 }
@@ -52,12 +54,13 @@ void Append(const Staged& staged, ipc::v1::Input& input, EngineCall& call) {
 struct Batcher::Member {
   QueuedRun run;
   std::string queue_key;
-  std::string kind;  // Equal for those of a queue that may share a batch.
-  size_t capacity = 1;
+  std::string kind;  // Equal for requests that may share a batch.
   Clock::time_point arrived = Clock::now();
-  // These two are guarded by the batcher's `mutex_`.
+  // The rest is guarded by the batcher's `mutex_`, which an annotation here
+  // cannot name.
+  size_t capacity = 1;  // The largest batch that the request may join.
   bool cancelled = false;
-  Batch* batch = nullptr;
+  Batch* batch = nullptr;  // Null unless the request is in flight.
 };
 
 struct Batcher::Batch {
@@ -68,7 +71,7 @@ struct Batcher::Batch {
   std::vector<ipc::v1::Extent> outputs;
 };
 
-Batcher::Batcher(Engines& engines, RegionPool& regions, Post post)
+Batcher::Batcher(CallRouter& engines, RegionPool& regions, Post post)
     : engines_(engines), regions_(regions), post_(std::move(post)) {}
 
 void Batcher::Submit(QueuedRun run) {
@@ -107,7 +110,7 @@ void Batcher::Cancel(const MemberPtr& member) {
     lock.unlock();
     return cancelled->Fire();
   }
-  // What it waited behind is still running, so the queue stays.
+  // A request waits only behind a batch in flight, so the queue cannot empty.
   const auto queue = queues_.find(member->queue_key);
   if (queue == queues_.end() || queue->second.waiting.remove(member) == 0)
     return;
@@ -125,7 +128,7 @@ std::vector<Batcher::BatchPtr> Batcher::TakeBatches(
 }
 
 Batcher::BatchPtr Batcher::TakeBatch(ModelQueue& queue) const {
-  if (std::ssize(queue.running) >= kBatchesOfAModel * engines_.count())
+  if (std::ssize(queue.running) >= kBatchesOfAModel * engines_.engine_count())
     return nullptr;
   std::vector<const Member*> passed;
   for (const MemberPtr& oldest : queue.waiting) {
@@ -143,11 +146,12 @@ Batcher::BatchPtr Batcher::TakeBatch(ModelQueue& queue) const {
       latest = batch->members.size();
     }
     const bool is_full = count == oldest->capacity;
-    const bool engine_is_free = running < engines_.count();
-    // It may queue behind a batch in flight, unless that one is larger: then it
-    // has the time to grow as large.
+    const bool engine_is_free = running < engines_.engine_count();
+    // A batch may be sent behind one in flight, unless that one is larger: the
+    // new batch then has time to grow as large.
     const bool may_follow =
-        running < kOpenBatchesOfAShape * engines_.count() && count >= latest;
+        running < kOpenBatchesOfAShape * engines_.engine_count() &&
+        count >= latest;
     if (!is_full && !engine_is_free && !may_follow) {
       passed.push_back(oldest.get());
       continue;
@@ -207,14 +211,15 @@ absl::Status Batcher::Send(const BatchPtr& batch) {
     *run.add_outputs() =
         batch->outputs.emplace_back(extents.Add(count * desc.bytes()));
   }
-  ASSIGN_OR_RETURN(Supervisor * engine, engines_.Pick(first.options.device()));
   ASSIGN_OR_RETURN(call.region, regions_.Acquire(extents.total_bytes()));
   batch->region = call.region;
 
   for (const MemberPtr& member : batch->members) {
     metrics::ObserveQueueTime(SecondsSince(member->arrived));
   }
-  engine->Submit(std::move(call));
+  // A copy, since the reply may free `first` before Submit returns.
+  const std::string device = first.options.device();
+  engines_.Submit(device, std::move(call));
   return absl::OkStatus();
 }
 
@@ -231,7 +236,8 @@ void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
     if (batch->members.size() == 1 || member->cancelled) {
       failed.push_back(member);
     } else {
-      // The fault may be another's, or the batch's size: each goes again alone.
+      // The cause may be another request or the batch's size, so each request
+      // is retried alone.
       member->capacity = 1;
       queue.waiting.insert(head, member);
     }
@@ -239,7 +245,8 @@ void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
   const std::vector<BatchPtr> next = TakeBatches(queue_key);
   lock.unlock();
   if (reply.ok()) {
-    // This is an engine's thread, which no flood of calls keeps waiting.
+    // Launch on the supervisor's thread: under a flood of calls, posted work
+    // waits.
     for (const BatchPtr& waiting : next) Launch(waiting);
     return Answer(*batch, *std::move(reply), !next.empty());
   }
@@ -253,7 +260,8 @@ void Batcher::Answer(Batch& batch, Reply reply, bool engine_is_waiting) {
   double copy_seconds = 0;
   for (const MemberPtr& member : batch.members) {
     copy_seconds += member->run.copy_seconds;
-    // Replies wait for threads that a flood keeps busy, but need no place.
+    // Free the request's place in the queue now: under a flood of calls, its
+    // reply may wait for a thread.
     member->run.inputs.clear();
     member->run.ticket.reset();
   }

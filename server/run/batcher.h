@@ -1,4 +1,4 @@
-// Runs together the requests that wait together.
+// Joins waiting requests of one model and shape into batches.
 #ifndef CONVD_SERVER_RUN_BATCHER_H_
 #define CONVD_SERVER_RUN_BATCHER_H_
 
@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/mutex.h"
-#include "server/engines/engines.h"
+#include "server/engines/call_router.h"
 #include "server/memory/admission.h"
 #include "server/memory/region_pool.h"
 #include "server/memory/staging.h"
@@ -26,7 +26,7 @@ struct QueuedRun {
   ModelPtr model;
   SignaturePtr signature;
   std::vector<Staged> inputs;
-  double copy_seconds = 0;  // To stage them.
+  double copy_seconds = 0;  // The time that staging the inputs took.
   v1::RunOptions options;
   Admission::Ticket ticket;
   v1::RunResponse response;  // With all but the outputs' data and the report.
@@ -43,10 +43,12 @@ struct QueuedRun {
 // retried alone.
 //
 // Thread-safe, with no thread of its own. Batches are formed on the thread that
-// submits a request, or on the supervisor's when a reply arrives.
+// submits a request, or on the supervisor's when a reply arrives. `mutex_`
+// guards the queues, and is never held while an engine or a callback is called.
+// The batcher must outlive the `done` of every request.
 class Batcher {
  public:
-  Batcher(Engines& engines, RegionPool& regions, Post post);
+  Batcher(CallRouter& engines, RegionPool& regions, Post post);
 
   void Submit(QueuedRun run);
 
@@ -74,7 +76,7 @@ class Batcher {
   void Finish(const BatchPtr& batch, absl::StatusOr<ipc::v1::Reply> reply);
   void Answer(Batch& batch, ipc::v1::Reply reply, bool engine_is_waiting);
 
-  Engines& engines_;
+  CallRouter& engines_;
   RegionPool& regions_;
   const Post post_;
   Mutex mutex_;

@@ -107,7 +107,7 @@ TEST(Suspects, OnlyOneThatDiesAloneIsRefusedAndNotForEver) {
   }
   EXPECT_TRUE(absl::IsFailedPrecondition(suspects.Verdict("a", now)));
   EXPECT_TRUE(suspects.Verdict("b", now).ok());
-  EXPECT_TRUE(suspects.Verdict("a", now + Suspects::kMemory).ok());
+  EXPECT_TRUE(suspects.Verdict("a", now + Suspects::kSuspicion).ok());
   suspects.Clear("b");
   EXPECT_FALSE(suspects.Contains("b", now));
 }
