@@ -6,6 +6,7 @@
                                all tests, or one kind with arguments for its runner
 ./dev sanitize [ARG...]        the server's tests under ASan and UBSan
 ./dev fuzz [SECONDS [NAME...]] run each fuzzer for so long, likewise
+./dev tsan [ARG...]            the C++ tests of concurrency under ThreadSanitizer
 ./dev lint [--fix] [PATH...]   check, or format and regenerate the clients' stubs
 ./dev package                  write the tarball and the wheel to dist/
 ./dev bench [ARG...]           time the layers beside cuDNN; needs PyTorch with CUDA
@@ -138,6 +139,10 @@ def fuzz(args: list[str]) -> None:
     sanitizers.fuzz(int(seconds), names)
 
 
+def tsan(args: list[str]) -> None:
+    sanitizers.test_threads(args)
+
+
 def package(args: list[str]) -> None:
     if args:
         _usage()
@@ -192,7 +197,20 @@ def run(args: list[str]) -> None:
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {
     command.__name__: command
-    for command in (demo, serve, test, sanitize, fuzz, lint, package, bench, bundle, bazel, run)
+    for command in (
+        demo,
+        serve,
+        test,
+        sanitize,
+        fuzz,
+        tsan,
+        lint,
+        package,
+        bench,
+        bundle,
+        bazel,
+        run,
+    )
 }
 
 

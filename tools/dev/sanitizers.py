@@ -1,4 +1,4 @@
-"""Builds under ASan and UBSan, with Clang, for the fuzzers and the server's tests."""
+"""Builds with Clang's sanitizers, for the fuzzers and the server's tests."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from tools.dev import environment as env
 from tools.dev import packaging
 
 FUZZERS = ("descriptors", "inference_protocol", "onnx_import")
+# Apart from the ordinary one, so that neither build discards the other.
+OUTPUT_BASE = env.keyed("sanitized", str(env.ROOT))
 
 
 def _clang() -> Path:
@@ -31,13 +33,16 @@ def _clang() -> Path:
     return env.make_once(folder, write) / "clang"
 
 
-def _build(*targets: str) -> list[Path]:
-    """In an output base of its own, so that it discards no ordinary build."""
-    base = env.keyed("sanitized", str(env.ROOT))
-    bazel = ["bazel", f"--output_base={base}", "--max_idle_secs=600"]
+def _bazel(*args: str) -> None:
     env.ensure(*env.FOR_BAZEL)
-    env.run([*bazel, "build", "--config=sanitize", *targets], CC=str(_clang()))
-    (folder,) = base.glob("execroot/*/bazel-out/k8-opt/bin")
+    command = ["bazel", f"--output_base={OUTPUT_BASE}", "--max_idle_secs=600", *args]
+    env.run(command, CC=str(_clang()))
+
+
+def _build(*targets: str) -> list[Path]:
+    """Builds under ASan and UBSan."""
+    _bazel("build", "--config=sanitize", *targets)
+    (folder,) = OUTPUT_BASE.glob("execroot/*/bazel-out/k8-opt/bin")
     return [folder / target.removeprefix("//").replace(":", "/") for target in targets]
 
 
@@ -49,6 +54,11 @@ def package() -> Iterator[Path]:
         for program in _build(packaging.SERVER, packaging.ENGINE):
             shutil.copy(program, folder)
         yield folder.parent
+
+
+def test_threads(args: list[str]) -> None:
+    """Runs the tests tagged "tsan" under ThreadSanitizer. `args` go to `bazel test`."""
+    _bazel("test", "--config=tsan", "//tests/server:all", *args)
 
 
 def fuzz(seconds: int, names: list[str]) -> None:
