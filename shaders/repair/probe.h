@@ -11,6 +11,7 @@
 //           records, then those of the output records.
 
 #define PROBES 64
+#define PROBES_AT_ONCE 4
 // Fainter inputs might underflow in a transform.
 #define LEAST_THRESHOLD 1e-30f
 
@@ -39,27 +40,28 @@ FUNCTION Team TeamOf(CONTEXT, int item) {
 }
 
 // With WEIGH each group has records of its own, and otherwise all share them.
-FUNCTION void GatherMaxima(CONTEXT, Team team) {
+// Returns the .zw of input record `i`, and then those of output record `i`. Past
+// the last record it takes that one again.
+FUNCTION uvec4 PeaksAt(CONTEXT, Team team, int i) {
   int group = WEIGH != 0 ? team.group : 0;
-  uvec2 inputs = UVEC2(0u, 0u);
-  uvec2 outputs = inputs;
-  NO_UNROLL for (int i = team.member; i < GROUP_INPUTS + GROUP_OUTPUTS;
-                 i += TEAM) {
-    bool is_input = i < GROUP_INPUTS;
-    int record = is_input
-                     ? group * GROUP_INPUTS + i
-                     : IN_RECORDS + group * GROUP_OUTPUTS + i - GROUP_INPUTS;
-    uvec2 pair = LOAD_64(ledger, 2 * RECORD_AT(team.tile, record) + 1);
-    if (is_input) {
-      inputs = max(inputs, pair);
-    } else {
-      outputs = max(outputs, pair);
-    }
+  int of_inputs = group * GROUP_INPUTS + min(i, GROUP_INPUTS - 1);
+  int of_outputs = IN_RECORDS + group * GROUP_OUTPUTS + min(i, GROUP_OUTPUTS - 1);
+  uvec2 inputs = LOAD_64(ledger, 2 * RECORD_AT(team.tile, of_inputs) + 1);
+  uvec2 outputs = LOAD_64(ledger, 2 * RECORD_AT(team.tile, of_outputs) + 1);
+  return UVEC4(inputs.x, inputs.y, outputs.x, outputs.y);
+}
+
+// `own` is what PeaksAt gave for the member's own number.
+FUNCTION void GatherMaxima(CONTEXT, Team team, uvec4 own) {
+  int records = max(GROUP_INPUTS, GROUP_OUTPUTS);
+  NO_UNROLL for (int i = team.member + TEAM; i < records; i += TEAM) {
+    own = max(own, PeaksAt(PASS, team, i));
   }
-  if (inputs.x != 0u) LOCAL_MAX(maxima[team.first_maximum], inputs.x);
-  if (inputs.y != 0u) LOCAL_MAX(maxima[team.first_maximum + 1], inputs.y);
-  if (outputs.x != 0u) LOCAL_MAX(maxima[team.first_maximum + 2], outputs.x);
-  if (outputs.y != 0u) LOCAL_MAX(maxima[team.first_maximum + 3], outputs.y);
+  if (team.member >= records) return;
+  if (own.x != 0u) LOCAL_MAX(maxima[team.first_maximum], own.x);
+  if (own.y != 0u) LOCAL_MAX(maxima[team.first_maximum + 1], own.y);
+  if (own.z != 0u) LOCAL_MAX(maxima[team.first_maximum + 2], own.z);
+  if (own.w != 0u) LOCAL_MAX(maxima[team.first_maximum + 3], own.w);
 }
 
 // Its bits. They are 0 if every output passes, whatever its window holds.
@@ -103,14 +105,17 @@ FUNCTION int Pick(int i, uint turn, int count) {
 #define LAST_CELL(size, upsample) ((size) - 1)
 #endif
 
-FUNCTION bool BlockPasses(CONTEXT, Team team, int block, uint threshold) {
+// The bits of the largest magnitude that `probes` tries find for a block. They
+// stop once it reaches `enough`. A block without outputs needs no input, and
+// gets the largest bits of all.
+FUNCTION uint Probe(CONTEXT, Team team, int block, int probes, uint enough) {
   Tile tile = TileAt(PASS, team.tile);
   int row = Divide(block, BY_BLOCKS_W);
   int slab = Divide(row, BY_BLOCKS_H);
   int z = slab * BLOCK_D;
   int y = (row - slab * BLOCKS_H) * BLOCK_H;
   int x = (block - row * BLOCKS_W) * BLOCK_W;
-  if (z >= tile.depth || y >= tile.height || x >= tile.width) return true;
+  if (z >= tile.depth || y >= tile.height || x >= tile.width) return 0xffffffffu;
 
   Window window = WindowAt(PASS, tile.batch, tile.z + z, tile.y + y, tile.x + x);
   window.first += team.group * IN_CHANNELS * IN_CHANNEL_STRIDE;
@@ -121,11 +126,11 @@ FUNCTION bool BlockPasses(CONTEXT, Team team, int block, uint threshold) {
   TapRange across =
       SharedTaps(window.x, min(tile.width - x, BLOCK_W), STRIDE_W, DILATION_W,
                  FILTER_W, LAST_CELL(IN_W, UPSAMPLE_W));
-  int tries = min(deep.count, min(down.count, across.count)) > 0 ? PROBES : 0;
+  int tries = min(deep.count, min(down.count, across.count)) > 0 ? probes : 0;
   uint brightest = 0u;
-  NO_UNROLL for (int next = 0; next < tries && brightest < threshold;
-                 next += 4) {
-    UNROLL for (int i = 0; i < 4; ++i) {
+  NO_UNROLL for (int next = 0; next < tries && brightest < enough;
+                 next += PROBES_AT_ONCE) {
+    UNROLL for (int i = 0; i < PROBES_AT_ONCE; ++i) {
       Tap tap;
       tap.z = (deep.first + Pick(next + i, 0xbbe30b23u, deep.count)) * DILATION_D;
       tap.y = (down.first + Pick(next + i, 0xc13fa9a9u, down.count)) * DILATION_H;
@@ -138,22 +143,39 @@ FUNCTION bool BlockPasses(CONTEXT, Team team, int block, uint threshold) {
       brightest = max(brightest, MagnitudeBits(value));
     }
   }
-  return brightest >= threshold;
+  return brightest;
 }
 
-// After a barrier that follows GatherMaxima.
-FUNCTION void FlagBlocks(CONTEXT, Team team) {
+FUNCTION int FirstBlock(CONTEXT, Team team) {
+  return team.piece * TEAM + team.member;
+}
+
+// Starts the team's search for its threshold. While the records are on their way
+// it makes the first tries for the member's first block, and returns what they
+// found. On most images that settles the block, with no second wait for memory.
+FUNCTION uint StartTest(CONTEXT, Team team) {
+  uvec4 peaks = PeaksAt(PASS, team, team.member);
+  uint found = Probe(PASS, team, FirstBlock(PASS, team), PROBES_AT_ONCE, 1u);
+  GatherMaxima(PASS, team, peaks);
+  return found;
+}
+
+// After a barrier that follows StartTest, which returned `found`.
+FUNCTION void FlagBlocks(CONTEXT, Team team, uint found) {
   uint threshold = ThresholdOf(PASS, team);
   uint dropped_nan = maxima[team.first_maximum + 1];
   bool alarm = dropped_nan != 0u;
-  int first = team.piece * TEAM + team.member;
+  int first = FirstBlock(PASS, team);
   if (first == 0) {
     ledger[SUMMARIES_AT + 2 * team.unit] = threshold;
     ledger[SUMMARIES_AT + 2 * team.unit + 1] = dropped_nan;
   }
   int blocks = BLOCKS_D * BLOCKS_H * BLOCKS_W;
   NO_UNROLL for (int block = first; block < blocks; block += PIECES * TEAM) {
-    bool passes = BlockPasses(PASS, team, block, threshold);
+    if (block != first || found < threshold) {
+      found = Probe(PASS, team, block, PROBES, threshold);
+    }
+    bool passes = found >= threshold;
     ledger[BLOCK_FLAGS_AT + team.unit * blocks + block] =
         passes ? 0u : 0xffffffffu;
     alarm = alarm || !passes;

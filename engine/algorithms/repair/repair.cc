@@ -113,10 +113,12 @@ int64_t AddWindowTest(Dispatch& judge, const Problem& problem,
   const int64_t units =
       problem.batch * TilesOf(records, problem) * problem.groups;
   const int64_t sharers = records.gains ? problem.groups : 1;
-  const int64_t own_records = records.each_tile() / sharers;
+  // A work item reads a record of each kind at once.
+  const int64_t own_records =
+      std::max(records.of_inputs, records.of_outputs) / sharers;
   const int64_t blocks = Volume(judgement.guard.blocks());
   const auto team = static_cast<int64_t>(
-      std::min(std::bit_ceil<uint64_t>(std::max(blocks, own_records / 2)),
+      std::min(std::bit_ceil<uint64_t>(std::max(blocks, own_records)),
                std::bit_floor<uint64_t>(judge.group_size)));
   // Each team reads all the records, so with many of them it takes more blocks.
   const int64_t record_rounds = CeilDiv(own_records, team);
@@ -142,9 +144,10 @@ int64_t AddWindowTest(Dispatch& judge, const Problem& problem,
              static_cast<float>(tolerance.output_error / allowed))
       .LocalUints("maxima", int64_t{4} * judge.group_size);
   judge.loop_iterations =
-      std::max(judge.loop_iterations,
-               kRecordingLoops + record_rounds + kBlockLoops * block_rounds);
-  return record_rounds + block_rounds;
+      std::max(judge.loop_iterations, kRecordingLoops + record_rounds +
+                                          kBlockLoops * (block_rounds + 1));
+  // The first round of each kind is shared.
+  return record_rounds + block_rounds - 1;
 }
 
 }  // namespace
