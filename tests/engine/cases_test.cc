@@ -2,6 +2,7 @@
 // them: inputs of kinds that broke other engines, and the widest tiles.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <map>
 
@@ -30,6 +31,24 @@ class Cases : public ::testing::TestWithParam<const char*> {
     for (const Plan& plan : plans) EXPECT_TRUE(rig_.Passes(example, plan));
   }
   void ExpectRight(const Spec& spec) { ExpectRight(Example(spec)); }
+
+  // For the variants that only a GPU is offered. A CPU driver takes the first.
+  void ExpectRightAsOnAGpu(const Example& example,
+                           const std::function<bool(const Plan&)>& wanted) {
+    DeviceInfo gpu = rig_.info();
+    gpu.is_gpu = true;
+    gpu.speed.compute_units = 132;
+    std::vector<Plan> plans =
+        Planner(AllAlgorithms(), gpu)
+            .Rank(example.problem(), example.spec().algorithm)
+            .value()
+            .plans;
+    std::erase_if(plans, std::not_fn(wanted));
+    ASSERT_FALSE(plans.empty()) << example.spec();
+    if (!rig_.info().is_gpu) plans.resize(1);
+    for (const Plan& plan : plans) StartCompiling(plan, rig_.kernels());
+    for (const Plan& plan : plans) EXPECT_TRUE(rig_.Passes(example, plan));
+  }
 
   Rig& rig_ = Rig::For(GetParam());
 };
@@ -144,6 +163,44 @@ TEST_P(Cases, WideLayers) {
   }
   spec.fast_math = true;
   ExpectRight(spec);
+}
+
+TEST_P(Cases, DepthwiseWithOneChannelForEachWorkItem) {
+  const Spec large = {.batch = 2,
+                      .groups = 37,
+                      .input = {1, 10, 17},
+                      .filter = {1, 5, 4},
+                      .before = {0, 3, 1},
+                      .after = {0, 0, 2},
+                      .layout = Layout::kNhwc,
+                      .residual = true,
+                      .algorithm = "depthwise"};
+  Spec strided = large;
+  strided.filter = {1, 3, 3};
+  strided.stride = {1, 2, 2};
+  strided.residual = false;
+  if (rig_.info().backend == Backend::kOpenCl) {
+    strided.type = DataType::kFloat16;
+  }
+  for (const Spec& spec : {large, strided}) {
+    Example example(spec);
+    example.x()[200] = kNan;
+    ExpectRightAsOnAGpu(example, [](const Plan& plan) {
+      return plan.variant.starts_with("planar");
+    });
+  }
+}
+
+TEST_P(Cases, FftTilesFittedToOneShape) {
+  Example example({.out_channels = 16,
+                   .input = {1, 16, 250},
+                   .filter = {1, 9, 9},
+                   .same = true,
+                   .algorithm = "fft"});
+  example.x()[500] = 1e9;
+  ExpectRightAsOnAGpu(example, [](const Plan& plan) {
+    return plan.variant.ends_with("fused") && !plan.universal;
+  });
 }
 
 TEST_P(Cases, FullyConnectedBehindEitherFlatten) {

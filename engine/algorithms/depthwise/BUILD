@@ -1,6 +1,10 @@
 cc_library(
     name = "depthwise",
-    srcs = ["depthwise.cc"],
+    srcs = [
+        "depthwise.cc",
+        "planar.cc",
+        "planar.h",
+    ],
     hdrs = ["depthwise.h"],
     visibility = ["//engine/algorithms:__subpackages__"],
     deps = [

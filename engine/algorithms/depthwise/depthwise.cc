@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "engine/algorithms/depthwise/planar.h"
 #include "engine/algorithms/parts/patch.h"
 
 namespace convd {
@@ -101,6 +102,7 @@ Candidates DepthwiseCandidates(const Problem& problem,
       AddSteps(plan, problem, device, patch, split, std::nullopt);
     }
   }
+  AddPlanarPlans(problem, device, plans);
   return plans;
 }
 

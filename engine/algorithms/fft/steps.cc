@@ -43,7 +43,7 @@ FftSteps::FftSteps(const Problem& problem, const DeviceInfo& device,
       yield_(tiling.Yield(problem)),
       tiles_(problem.batch * Volume(BoxesIn(problem.output, yield_))),
       plan_(StartPlan(problem, device, tiling.Name())) {
-  plan_.universal = true;
+  plan_.universal = !tiling.fitted;
   const auto cells = static_cast<double>(tiling.cells());
   const auto terms = static_cast<double>(terms_);
   const auto filters = static_cast<double>(problem.out_channels);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "engine/algorithms/parts/guard.h"
 
 namespace convd {
 namespace {
@@ -23,6 +26,10 @@ constexpr int64_t kMaxWindows = 8;
 constexpr int64_t kMaxLineWindows = 32;
 // Larger spectra are offered only if nothing smaller will do.
 constexpr int64_t kMaxSpectraBytes = 256 << 20;
+// A fitted tile is a kernel more to compile, so it must cut the load this far.
+constexpr double kFittedLoadShare = 0.9;
+// What a work group costs besides its cells, counted in cells.
+constexpr double kGroupCells = 256;
 
 int64_t SizeAtLeast(int64_t cells) {
   return *std::ranges::lower_bound(kSizes, std::min(cells, kSizes.back()));
@@ -60,6 +67,18 @@ Dims Proportioned(const Dims& span, int64_t longest, bool line) {
   return size;
 }
 
+// Appends `tiling`, and its wide form if it has one.
+void Append(Tiling tiling, const DeviceInfo& device,
+            std::vector<Tiling>& tilings) {
+  tilings.push_back(tiling);
+  if (tiling.passes.size() > 1) return;
+  if (const auto wide = Widened(tiling.passes[0], device)) {
+    tiling.passes = {*wide};
+    tiling.wide = true;
+    tilings.push_back(tiling);
+  }
+}
+
 // With `line`, tiles are one row high, which needs a filter of one row.
 void AppendTilings(const Problem& problem, const DeviceInfo& device, bool line,
                    std::vector<Tiling>& tilings) {
@@ -88,15 +107,60 @@ void AppendTilings(const Problem& problem, const DeviceInfo& device, bool line,
       break;
     }
     tiling.passes = PassesOf(tiling.size, device);
-    if (tiling.passes.empty()) continue;
-    tilings.push_back(tiling);
-    if (tiling.passes.size() > 1) continue;
-    if (const auto wide = Widened(tiling.passes[0], device)) {
-      tilings.push_back(tiling);
-      tilings.back().passes = {*wide};
-      tilings.back().wide = true;
+    if (!tiling.passes.empty()) Append(tiling, device, tilings);
+  }
+}
+
+// The cells that the busiest compute unit transforms back, if a work group
+// takes a whole plane.
+double LoadOf(const Tiling& tiling, const Problem& problem,
+              const DeviceInfo& device) {
+  const int64_t planes = problem.batch * problem.all_out_channels() *
+                         Volume(BoxesIn(problem.output, tiling.Yield(problem)));
+  return static_cast<double>(CeilDiv(planes, device.speed.compute_units)) *
+         (static_cast<double>(tiling.cells()) + kGroupCells);
+}
+
+// A small problem has few planes for each compute unit, so the tiles that
+// follow its window may leave many units idle. Returns the tile of one pass, of
+// any height and width, that shares the work out clearly better than all
+// `others`.
+std::optional<Tiling> FittedTiling(const Problem& problem,
+                                   const DeviceInfo& device,
+                                   const std::vector<Tiling>& others) {
+  double least_load = std::numeric_limits<double>::infinity();
+  std::optional<Tiling> tiling;
+  for (const Tiling& other : others) {
+    if (other.passes.size() > 1 || other.size[kHeight] == 1) continue;
+    least_load =
+        std::min(least_load, kFittedLoadShare * LoadOf(other, problem, device));
+    tiling = other;
+  }
+  if (!tiling) return std::nullopt;
+  const auto suits = [&](int64_t size, int axis) {
+    const int64_t span = tiling->span[axis];
+    return size >= std::max(LeastSize(span), kMinSize) &&
+           size <= std::max(span * kMaxWindows, 2 * kMinSize);
+  };
+  std::optional<Tiling> best;
+  tiling->wide = false;
+  tiling->fitted = true;
+  for (const int64_t height : kSizes) {
+    for (const int64_t width : kSizes) {
+      if (!suits(height, kHeight) || !suits(width, kWidth)) continue;
+      tiling->size = {1, height, width};
+      const double load = LoadOf(*tiling, problem, device);
+      if (load >= least_load ||
+          tiling->SpectraBytes(problem) > kMaxSpectraBytes) {
+        continue;
+      }
+      tiling->passes = PassesOf(tiling->size, device);
+      if (tiling->passes.size() != 1) continue;
+      least_load = load;
+      best = tiling;
     }
   }
+  return best;
 }
 
 }  // namespace
@@ -135,6 +199,12 @@ std::vector<Tiling> TilingsOf(const Problem& problem,
   // A short filter of one row may meet short rows, which fill no line.
   if (!one_row || LeastSize(problem.window(kWidth)) < kMinLineSize) {
     AppendTilings(problem, device, false, tilings);
+  }
+  // A CPU's few cores are busy with any tile, and it compiles for seconds.
+  if (device.is_gpu) {
+    if (const auto fitted = FittedTiling(problem, device, tilings)) {
+      Append(*fitted, device, tilings);
+    }
   }
   return tilings;
 }

@@ -12,8 +12,8 @@
 
 namespace convd {
 
-// Depends on the layer and the device, never on the input's shape: so kernels
-// and spectra serve every shape.
+// Unless it is `fitted`, it depends on the layer and the device, never on the
+// input's shape: so kernels and spectra serve every shape.
 struct Tiling {
   Dims size = kOnes;  // In real cells.
   // A filter too long for any tile is cut into parts, which are summed as input
@@ -22,7 +22,8 @@ struct Tiling {
   Dims part_taps = kOnes;
   Dims span = kOnes;  // The window of a part.
   std::vector<Pass> passes;
-  bool wide = false;  // Its one pass is Widened.
+  bool wide = false;    // Its one pass is Widened.
+  bool fitted = false;  // Its height and width were chosen for one shape.
 
   std::string Name() const;
   int64_t cells() const { return CellsOf(size); }
