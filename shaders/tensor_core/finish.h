@@ -4,20 +4,27 @@
 //             last group of a tile to arrive adds them, in a fixed order.
 
 #define QUADS (SUMS / 4)
+// Splits add up one quad more for recompute.h.
+#define PARTIAL_QUADS (QUADS + SCALED)
 #define COMBINE_BARRIER 1
 
 FUNCTION void PrefetchBias(CONTEXT, Tile tile) {
   if (LOCAL_ID < TILE_N / 8 && tile.column + LOCAL_ID * 8 < OUT_CHANNELS) {
     Prefetch(weights + BIAS_AT + tile.group * OUT_QUADS + tile.column / 4 +
              LOCAL_ID * 2);
+#if SCALED
+    Prefetch(weights + SCALES_AT + (tile.group * COLUMNS_PADDED + tile.column) / 4 +
+             LOCAL_ID * 2);
+#endif
   }
 }
 
 // Returns whether this group is the last of its tile, and so has all the sums.
 FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
-  global uvec4* first = partials + tile.index * SPLITS * QUADS * MULTIPLIERS + LOCAL_ID;
-  UNROLL for (int i = 0; i < QUADS; ++i) {
-    first[(tile.split * QUADS + i) * MULTIPLIERS] = SUM_BITS(quads[i]);
+  global uvec4* first =
+      partials + tile.index * SPLITS * PARTIAL_QUADS * MULTIPLIERS + LOCAL_ID;
+  UNROLL for (int i = 0; i < PARTIAL_QUADS; ++i) {
+    first[(tile.split * PARTIAL_QUADS + i) * MULTIPLIERS] = SUM_BITS(quads[i]);
   }
   NAMED_BARRIER(COMBINE_BARRIER, MULTIPLIERS);
   if (LOCAL_ID == 0) *arrivals = Arrive(counters + tile.index, SPLITS);
@@ -30,21 +37,25 @@ FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
   int begin = keeps_own ? 1 - tile.split : 0;
   int end = keeps_own ? begin + 1 : SPLITS;
   if (!keeps_own) {
-    UNROLL for (int i = 0; i < QUADS; ++i) quads[i] = ZERO_SUM;
+    UNROLL for (int i = 0; i < PARTIAL_QUADS; ++i) quads[i] = ZERO_SUM;
   }
   // Loads go out in batches, since each batch costs a round trip.
-#define BATCH (QUADS >= 16 ? 1 : 16 / QUADS)
+#define BATCH (PARTIAL_QUADS >= 16 ? 1 : 16 / PARTIAL_QUADS)
   NO_UNROLL for (int split = begin; split < end; split += BATCH) {
-    UNROLL for (int i = 0; i < QUADS; i += 16) {
+    UNROLL for (int i = 0; i < PARTIAL_QUADS; i += 16) {
       uvec4 loaded[16];
       UNROLL for (int j = 0; j < 16; ++j) {
         loaded[j] = 0;
-        if (i + j < BATCH * QUADS && split + (i + j) / QUADS < end) {
-          loaded[j] = LoadCoherent(first + (split * QUADS + i + j) * MULTIPLIERS);
+        if (i + j < BATCH * PARTIAL_QUADS &&
+            split + (i + j) / PARTIAL_QUADS < end) {
+          loaded[j] =
+              LoadCoherent(first + (split * PARTIAL_QUADS + i + j) * MULTIPLIERS);
         }
       }
       UNROLL for (int j = 0; j < 16; ++j) {
-        if (i + j < BATCH * QUADS) quads[(i + j) % QUADS] += AS_SUM(loaded[j]);
+        if (i + j < BATCH * PARTIAL_QUADS) {
+          quads[(i + j) % PARTIAL_QUADS] += AS_SUM(loaded[j]);
+        }
       }
     }
   }
@@ -91,16 +102,17 @@ FUNCTION void StoreRun(CONTEXT, Tile tile, int position, int quad, vec4* run) {
 #endif
 }
 
-// For all work items that multiply. `spare` is a word that they may overwrite.
-FUNCTION void FinishTile(CONTEXT, Tile tile, Sum* totals, local uint* spare) {
-  Sum4 quads[QUADS];  // [block][upper or lower row][quad]
+// `quads` is [block][upper or lower row][quad].
+FUNCTION void ToQuads(Sum* totals, Sum4* quads) {
   UNROLL for (int i = 0; i < QUADS; ++i) {
     int row = i / (WARP_N / 16);
     quads[i] = QuadAt(totals + row / 2 * BLOCK_SUMS + i % (WARP_N / 16) * 8 +
                       row % 2 * 2);
   }
-  if (SPLITS > 1 && !Combine(PASS, tile, quads, spare)) return;
+}
 
+// Leaves the residual added to `quads`.
+FUNCTION void StoreTile(CONTEXT, Tile tile, Sum4* quads) {
 #define FOR_EACH_RUN(q, row)                             \
   UNROLL for (int q = 0; q < WARP_N / 16; q += RUN)      \
     UNROLL for (int row = 0; row < 2 * BLOCKS; ++row)
@@ -122,4 +134,12 @@ FUNCTION void FinishTile(CONTEXT, Tile tile, Sum* totals, local uint* spare) {
   FOR_EACH_RUN(q, row) {
     StoreRun(PASS, tile, RUN_POSITION, RUN_QUAD, outputs + RUN_AT);
   }
+}
+
+// For all work items that multiply. `spare` is a word that they may overwrite.
+FUNCTION void FinishTile(CONTEXT, Tile tile, Sum* totals, local uint* spare) {
+  Sum4 quads[PARTIAL_QUADS];
+  ToQuads(totals, quads);
+  if (SPLITS > 1 && !Combine(PASS, tile, quads, spare)) return;
+  StoreTile(PASS, tile, quads);
 }

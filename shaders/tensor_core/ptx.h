@@ -12,6 +12,26 @@ FUNCTION int UniformWarp(void) {
   return warp;
 }
 
+// The `value` of the lane whose number differs by the bits of `mask`.
+FUNCTION float FromLane(float value, int mask) {
+  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(mask));
+  return value;
+}
+
+// A bit for each lane of the warp.
+FUNCTION uint Ballot(bool vote) {
+  uint votes;
+  asm volatile(
+      "{ .reg .pred vote; setp.ne.b32 vote, %1, 0;\n"
+      "vote.sync.ballot.b32 %0, vote, -1; }"
+      : "=r"(votes)
+      : "r"((int)vote));
+  return votes;
+}
+
+// A barrier for one warp, and for all kinds of memory.
+FUNCTION void SyncWarp(void) { asm volatile("bar.warp.sync -1;" : : : "memory"); }
+
 // Barriers among `count` work items, for all kinds of memory. BARRIER() is number
 // 0. Those that only arrive count too, but do not wait.
 #define NAMED_BARRIER(number, count) \
@@ -126,19 +146,36 @@ FUNCTION uvec2 HalvesOf(vec4 y) {
   return UVEC2(low, high);
 }
 
+// As UnpackHalves, in registers.
+FUNCTION vec2 FloatsOf(uint halves) {
+  float x, y;
+  asm("{ .reg .b16 x, y; mov.b32 {x, y}, %2;\n"
+      "cvt.f32.f16 %0, x; cvt.f32.f16 %1, y; }"
+      : "=f"(x), "=f"(y)
+      : "r"(halves));
+  return VEC2(x, y);
+}
+
+FUNCTION float MaxKeepingNan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
 // For lib/activation.h: two instructions, where the portable form takes five.
 #define CLAMP_KEEPING_NAN ClampKeepingNan
 FUNCTION float ClampKeepingNan(float x, float low, float high) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
+  x = MaxKeepingNan(x, low);
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
   return x;
 }
 
+#define OPERAND_TYPE (SCALED ? FLOAT16 : TYPE)
+
 // One multiplication takes 32 bytes of the reduction, whatever the type.
-#if TYPE == FLOAT32
+#if OPERAND_TYPE == FLOAT32
 #define MMA_DEPTH "k8"
 #define MMA_OPERANDS ".tf32.tf32"
-#elif TYPE == FLOAT16
+#elif OPERAND_TYPE == FLOAT16
 #define MMA_DEPTH "k16"
 #define MMA_OPERANDS ".f16.f16"
 #else

@@ -4,7 +4,7 @@
 // reduction runs over those chunks, tap by tap.
 //
 // `weights` is [group][step][part][COLUMNS_PADDED][128 bytes], with high and low
-// parts for exact float32; pack.kernel has the order of columns. Local memory
+// parts for exact float32; weight.h has the order of columns. Local memory
 // holds a step of them as PARTS times WEIGHT_ROWS rows. A row is eight chunks,
 // and chunk j of row r lies at j ^ (r % 8): the 128-byte swizzle of wgmma, which
 // also frees ldmatrix of bank conflicts. `weights` is already swizzled.

@@ -14,7 +14,7 @@
 #else
 #define SIGNS ", 1, 1"
 #endif
-#if TYPE == FLOAT16
+#if OPERAND_TYPE == FLOAT16
 #define AS_IT_LIES ", 0"
 #else
 #define AS_IT_LIES ""
@@ -53,13 +53,20 @@ FUNCTION void PublishCopies(void) { FenceAsyncProxy(); }
 
 #define WGMMA_FENCE() \
   asm volatile(HOPPER "wgmma.fence.sync.aligned;\n" : : : "memory")
+#define WGMMA_COMMIT() \
+  asm volatile(HOPPER "wgmma.commit_group.sync.aligned;\n" : : : "memory")
 
-#define ROUNDS_ROWS (TYPE == FLOAT32 && PARTS == 1)
+// This warp's part of the weights at the address `columns`.
+FUNCTION uint OwnColumns(uint columns) {
+  return columns + (WARP_N < TILE_N ? UniformWarp() / WARPS_M * WARP_N * 128 : 0);
+}
+
+#define ROUNDS_ROWS (OPERAND_TYPE == FLOAT32 && PARTS == 1)
 
 // Rows that come from registers hold them until their products have finished, so
 // those variants have a LAG of 0.
 FUNCTION void StartProducts(Sum* sums, Rows rows, uint columns, bool add) {
-  if (WARP_N < TILE_N) columns += UniformWarp() / WARPS_M * WARP_N * 128;
+  columns = OwnColumns(columns);
 #define COLUMNS(part, k) Descriptor(columns, (part) * TILE_N * 128 + (k) * 32)
 #if !PERSISTENT
   uint own = rows + (WARPS_M > 4 ? UniformWarp() % WARPS_M / 4 * 64 * 128 : 0);
@@ -100,7 +107,7 @@ FUNCTION void StartProducts(Sum* sums, Rows rows, uint columns, bool add) {
           add || i >= BLOCKS);
 #endif
   }
-  asm volatile(HOPPER "wgmma.commit_group.sync.aligned;\n" : : : "memory");
+  WGMMA_COMMIT();
 }
 
 // Waits for all steps, and then `sums` may be read; or else for all but the

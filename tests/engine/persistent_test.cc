@@ -2,6 +2,7 @@
 // checked anywhere, but only such a GPU runs them.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <limits>
 #include <set>
@@ -49,6 +50,12 @@ std::vector<Family> AllFamilies() {
       family("float16_whole_cells", kFloat16, 1, 48, 168),
       family("float16_few_channels", kFloat16, 1, 3, 40),
       family("bundle", kFloat16, 16, 8, 8),
+      family("bundle_of_16", kFloat16, 8, 16, 16),
+      family("bundle_of_32", kFloat16, 4, 32, 32),
+      family("float32_bundle", kFloat32, 8, 8, 8),
+      family("float32_bundle_of_16", kFloat32, 4, 16, 16),
+      family("float32_long", kFloat32, 1, 480, 168),
+      family("float32_few_channels", kFloat32, 1, 3, 40),
       family("float32", kFloat32, 2, 64, 100),
       family("float32_whole_cells", kFloat32, 1, 20, 70),
       family("int8", kInt8, 1, 256, 136),
@@ -171,6 +178,99 @@ TEST_P(Persistent, KeepsTheContract) {
 
 INSTANTIATE_TEST_SUITE_P(All, Persistent, ::testing::ValuesIn(AllFamilies()),
                          [](const auto& test) { return test.param.name; });
+
+// Data whose range float16 cannot hold, for the variants with scaled parts.
+class Scaled : public ::testing::Test {
+ protected:
+  static constexpr int64_t kChannels = 64;
+  static constexpr int64_t kFilters = 100;
+  static constexpr int64_t kCells = int64_t{9} * 11;
+  static constexpr int64_t kTaps = 9;
+
+  void SetUp() override {
+    if (rig_.info().ptx_target != 90) GTEST_SKIP() << "needs a Hopper GPU";
+    ASSERT_TRUE(std::ranges::any_of(
+        PersistentPlans(Layer().problem(), rig_.info(), kUnits[0]), IsScaled));
+  }
+
+  static Example Layer() {
+    return Example({.batch = 3,
+                    .in_channels = kChannels,
+                    .out_channels = kFilters,
+                    .input = {1, 9, 11},
+                    .filter = {1, 3, 3},
+                    .same = true,
+                    .layout = Layout::kNhwc,
+                    .bias = false,
+                    .algorithm = "gemm"});
+  }
+
+  // Multiplies each value by 2 to the power that `exponent` gives for its
+  // index.
+  static void Scale(std::vector<double>& values,
+                    const std::function<int64_t(int64_t)>& exponent) {
+    for (int64_t index = 0; double& value : values) {
+      value = std::ldexp(value, static_cast<int>(exponent(index++)));
+    }
+  }
+
+  Rig& rig_ = Rig::For("opencl");
+};
+
+TEST_F(Scaled, HoldsAtEveryMagnitude) {
+  for (const int x : {-100, -40, 0, 40, 120}) {
+    for (const int product : {-60, 0, 60}) {
+      if (std::abs(product - x) > 100) continue;
+      Example example = Layer();
+      Scale(example.x(), [&](int64_t) { return x; });
+      Scale(example.w(), [&](int64_t) { return product - x; });
+      ExpectRight(rig_, example);
+    }
+  }
+}
+
+TEST_F(Scaled, PixelsAndFiltersMayDifferVastly) {
+  Example example = Layer();
+  Scale(example.x(), [](int64_t i) { return i % kCells * 7 % 100 - 50; });
+  Scale(example.w(), [](int64_t i) { return i / kTaps / kChannels - 50; });
+  ExpectRight(rig_, example);
+}
+
+// All terms count alike, though most operands vanish beside their neighbours.
+// The spreads pass the point where rows start to be recomputed.
+TEST_F(Scaled, FaintChannelsMayHaveLargeWeights) {
+  for (int spread = 4; spread <= 48; spread += 4) {
+    const auto of = [&](int64_t channel) { return channel % 3 * spread / 2; };
+    Example example = Layer();
+    Scale(example.x(), [&](int64_t i) { return of(i / kCells % kChannels); });
+    Scale(example.w(), [&](int64_t i) { return -of(i / kTaps % kChannels); });
+    ExpectRight(rig_, example);
+  }
+}
+
+TEST_F(Scaled, ABrightChannelMayHaveNoWeight) {
+  Example example = Layer();
+  Scale(example.x(), [](int64_t i) { return i / kCells % 32 == 5 ? 60 : 0; });
+  for (int64_t i = 0; double& w : example.w()) {
+    if (i++ / kTaps % 32 == 5) w = 0;
+  }
+  ExpectRight(rig_, example);
+}
+
+TEST_F(Scaled, RecomputedRowsLeaveTheOthersBitsAlone) {
+  const Example clean = Layer();
+  Example spoiled = Layer();
+  spoiled.x()[kChannels * kCells] = std::numeric_limits<double>::quiet_NaN();
+  for (const Plan& plan : PersistentPlans(clean.problem(), rig_.info(), 132)) {
+    const auto before = Decode(rig_.Run(clean, plan).value(), kFloat32);
+    const auto after = Decode(rig_.Run(spoiled, plan).value(), kFloat32);
+    int64_t changed = 0;
+    for (size_t i = 0; i < before.size(); ++i)
+      changed += before[i] != after[i] ? 1 : 0;
+    // A corner lies in four windows.
+    EXPECT_EQ(changed, 4 * kFilters) << plan.variant;
+  }
+}
 
 }  // namespace
 }  // namespace convd::testing

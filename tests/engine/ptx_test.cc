@@ -46,8 +46,8 @@ std::string Assemble(const Dispatch& dispatch, int gpu,
   const std::string stem = ::testing::TempDir() + name;
   const auto run = [&](const std::string& command) {
     const std::string line = absl::StrCat(command, " >", stem, ".log 2>&1");
-    EXPECT_EQ(std::system(line.c_str()), 0)
-        << ReadFile(stem + ".log").value();  // NOLINT
+    const int status = std::system(line.c_str());  // NOLINT
+    EXPECT_EQ(status, 0) << ReadFile(stem + ".log").value();
   };
   std::ofstream(stem + ".cl")
       << kBuiltins << KernelSource(dispatch, Backend::kOpenCl);
@@ -65,21 +65,24 @@ std::string Assemble(const Dispatch& dispatch, int gpu,
 }
 
 // The distinct PTX kernels that a Hopper GPU would be offered. The persistent
-// loop has too many to compile them all: only its largest tile is taken, which
-// is the one nearest to its limit of registers.
+// loop has too many to compile them all: for each form of the operands only its
+// largest tile is taken, which is the one nearest to its limit of registers.
 std::map<std::string, std::pair<std::string, Dispatch>> KernelsOf(
     const Spec& spec) {
   std::map<std::string, std::pair<std::string, Dispatch>> kernels;
   const auto ranking = Planner(AllAlgorithms(), HopperInfo())
                            .Rank(Example(spec).problem(), "gemm");
-  int64_t most_sums = 0;
+  std::map<std::string, int64_t> most_sums;
   for (const Plan& plan : ranking.value().plans) {
     const auto& dispatch = std::get<Dispatch>(plan.steps.back());
     if (IsPersistent(plan)) {
       const int64_t sums = ValueOf(plan, "TILE_M") * ValueOf(plan, "TILE_N");
-      if (sums <= most_sums) continue;
-      most_sums = sums;
-      kernels["persistent"] = {plan.variant, dispatch};
+      const std::string form = IsScaled(plan)    ? "persistent scaled"
+                               : IsBundled(plan) ? "persistent bundled"
+                                                 : "persistent";
+      if (sums <= most_sums[form]) continue;
+      most_sums[form] = sums;
+      kernels[form] = {plan.variant, dispatch};
     } else if (dispatch.ptx_target > 0) {
       kernels.try_emplace(KernelKey(dispatch), plan.variant, dispatch);
     }
@@ -99,7 +102,11 @@ TEST_P(Ptx, EveryVariantAssembles) {
   spec.activation = {ActivationKind::kRelu};
   const auto kernels = KernelsOf(spec);
   ASSERT_GT(kernels.size(), 1);
-  ASSERT_TRUE(kernels.contains("persistent"));
+  ASSERT_TRUE(
+      kernels.contains(spec.groups > 1 ? "persistent bundled" : "persistent"));
+  ASSERT_EQ(
+      kernels.contains("persistent scaled"),
+      spec.type == DataType::kFloat32 && !spec.fast_math && spec.groups == 1);
   for (int index = 0; const auto& [key, kernel] : kernels) {
     const auto& [variant, dispatch] = kernel;
     SCOPED_TRACE(variant);
@@ -108,7 +115,7 @@ TEST_P(Ptx, EveryVariantAssembles) {
     EXPECT_THAT(report, HasSubstr("registers"));
     // The assembler would wait after each wgmma.
     EXPECT_THAT(report, Not(HasSubstr("serialized")));
-    if (key != "persistent") continue;
+    if (!key.starts_with("persistent")) continue;
     EXPECT_THAT(report, Not(HasSubstr("setmaxnreg")));  // That it is ignored.
     // The loads of a residual, all in flight together, may spill a few words.
     if (spec.residual) continue;
@@ -125,16 +132,18 @@ Spec Dense(DataType type, int64_t in_channels, bool fast_math = false) {
 
 INSTANTIATE_TEST_SUITE_P(
     All, Ptx,
-    ::testing::Values(std::pair{"float32", Dense(DataType::kFloat32, 64)},
-                      std::pair{"tf32", Dense(DataType::kFloat32, 64, true)},
-                      std::pair{"float16", Dense(DataType::kFloat16, 64)},
-                      std::pair{"float16_long",
-                                Dense(DataType::kFloat16, 1024)},
-                      std::pair{"int8", Dense(DataType::kInt8, 64)},
-                      std::pair{"bundle", Spec{.groups = 8,
-                                               .in_channels = 8,
-                                               .out_channels = 8,
-                                               .type = DataType::kFloat16}}),
+    ::testing::Values(
+        std::pair{"float32", Dense(DataType::kFloat32, 64)},
+        std::pair{"tf32", Dense(DataType::kFloat32, 64, true)},
+        std::pair{"float16", Dense(DataType::kFloat16, 64)},
+        std::pair{"float16_long", Dense(DataType::kFloat16, 1024)},
+        std::pair{"int8", Dense(DataType::kInt8, 64)},
+        std::pair{"bundle", Spec{.groups = 8,
+                                 .in_channels = 8,
+                                 .out_channels = 8,
+                                 .type = DataType::kFloat16}},
+        std::pair{"float32_bundle",
+                  Spec{.groups = 8, .in_channels = 16, .out_channels = 16}}),
     [](const auto& test) { return test.param.first; });
 
 // The rows of bench/layers.csv, in NHWC.

@@ -12,7 +12,8 @@ constexpr int kFloat16FoldSteps = 32;
 constexpr int64_t kMaxFolds = 128;
 
 // The files that follow lib/, in order.
-std::vector<std::string_view> FilesFor(const Tile& tile) {
+std::vector<std::string_view> FilesFor(const Operands& operands,
+                                       const Tile& tile) {
   std::vector<std::string_view> files = {"tensor_core/tile.h"};
   if (tile.ptx_target() == 90) files.emplace_back("tensor_core/hopper.h");
   files.emplace_back(tile.persistent ? "tensor_core/patch.h"
@@ -27,8 +28,14 @@ std::vector<std::string_view> FilesFor(const Tile& tile) {
   }
   files.emplace_back("tensor_core/finish.h");
   if (tile.persistent) {
-    files.insert(files.end(), {"tensor_core/fold.h", "tensor_core/ring.h",
-                               "tensor_core/persistent.kernel"});
+    if (operands.scaled()) {
+      files.insert(files.end(), {"tensor_core/scale.h", "tensor_core/scaled.h",
+                                 "tensor_core/recompute.h"});
+    } else {
+      files.emplace_back("tensor_core/fold.h");
+    }
+    files.insert(files.end(),
+                 {"tensor_core/ring.h", "tensor_core/persistent.kernel"});
   } else {
     files.emplace_back("tensor_core/gemm.kernel");
   }
@@ -38,7 +45,7 @@ std::vector<std::string_view> FilesFor(const Tile& tile) {
 }  // namespace
 
 int FoldSteps(const Operands& operands, int64_t steps) {
-  if (operands.parts == 2) return 1;
+  if (operands.parts == 2 || operands.scaled()) return 1;
   const bool exact = IsQuantized(operands.view.type);
   return exact || steps <= kFloat16FoldSteps ? 0 : kFloat16FoldSteps;
 }
@@ -76,7 +83,7 @@ Dispatch GemmKernel(Plan& plan, const Problem& problem,
   kernel.files.emplace_back("tensor_core/ptx.h");
   AddInput(kernel, operands.view, true, operands.input);
   AddEpilogue(kernel, problem, {operands.weights});
-  for (const std::string_view file : FilesFor(tile))
+  for (const std::string_view file : FilesFor(operands, tile))
     kernel.files.push_back(file);
   const bool wide = problem.layout == Layout::kNhwc &&
                     problem.out_channels % (4 * operands.run) == 0;
@@ -90,6 +97,7 @@ Dispatch GemmKernel(Plan& plan, const Problem& problem,
       .Define("LAG", tile.lag)
       .Define("PERSISTENT", tile.persistent ? 1 : 0)
       .Define("PARTS", operands.parts)
+      .Define("SCALED", operands.scaled() ? 1 : 0)
       .Define("RUN", operands.run)
       .Define("WIDE_STORES", wide ? 1 : 0)
       .Divisor("IN_CHUNKS", operands.in_chunks)
@@ -97,11 +105,17 @@ Dispatch GemmKernel(Plan& plan, const Problem& problem,
       .Int("PADDING_BYTE", PaddingByte(problem))
       .Divisor("TILES_N", CeilDiv(operands.view.out_channels, tile.columns))
       .Int("STEPS", operands.steps);
+  if (operands.scaled()) {
+    kernel.Int("EXACT_AT", operands.exact_at)
+        .Int("SCALES_AT", operands.scales_at);
+  }
   // gemm.kernel serves whole and split sums alike, so that it is compiled once.
   kernel.Divisor("SPLITS", splits).parameters.back().fixed =
       tile.persistent && splits == 1;
+  // See PARTIAL_QUADS in finish.h.
+  const int64_t partial_bytes = kernel.groups * tile.multipliers() *
+                                (tile.sums() + (operands.scaled() ? 4 : 0)) * 4;
   // Each real buffer adds to the host's time for a launch.
-  const int64_t partial_bytes = kernel.groups * tile.rows * tile.columns * 4;
   kernel.Write("partials", plan.AddScratch(splits > 1 ? partial_bytes : 0), 4)
       .Write("counters", splits > 1 ? plan.Add({Role::kCounters, tiles * 4})
                                     : plan.AddScratch(0));

@@ -1,5 +1,6 @@
 #include "engine/algorithms/tensor_core/operands.h"
 
+#include <string_view>
 #include <utility>
 
 namespace convd::tensor_core {
@@ -19,11 +20,14 @@ int64_t FoldedTaps(const Problem& problem) {
   return saves && problem.upsample[kWidth] == 1 ? width : 1;
 }
 
+// Whether two or more groups fill a step exactly, each with whole sets of the 8
+// columns that a multiplication has.
 bool Bundles(const Problem& problem) {
-  return problem.type == DataType::kFloat16 &&
-         problem.groups % kStepChunks == 0 &&
-         problem.in_channels == kBundleChannels &&
-         problem.out_channels == kBundleChannels;
+  const int64_t chunks = ChunksOf(problem, problem.in_channels);
+  return !IsQuantized(problem.type) && problem.in_channels % 8 == 0 &&
+         problem.out_channels == problem.in_channels && chunks < kStepChunks &&
+         kStepChunks % chunks == 0 &&
+         problem.groups % (kStepChunks / chunks) == 0;
 }
 
 Problem ViewOf(const Problem& problem, int64_t folded) {
@@ -96,19 +100,13 @@ void AddZeroPoint(Program& preparation, const Problem& p,
   preparation.steps.emplace_back(std::move(kernel));
 }
 
-void AddWeights(Plan& plan, const Problem& p, int64_t folded,
-                Operands& operands) {
-  const Problem& view = operands.view;
-  const int64_t rows =
-      view.groups * operands.steps * operands.parts * operands.columns_padded;
-  const int64_t chunks = (rows + kMaxTileColumns) * kStepChunks;
-  Program preparation = StartPreparation(p, chunks * kChunkBytes);
+// A kernel over `items` work items that reads through tensor_core/weight.h.
+Dispatch StartPack(std::string_view file, int64_t items, const Problem& p,
+                   int64_t folded, const Operands& operands) {
   Dispatch pack =
-      PrepareDispatch({"prepare/raw.h", "tensor_core/pack.kernel"}, chunks * 4);
+      PrepareDispatch({"prepare/raw.h", "tensor_core/weight.h", file}, items);
   AddRawWeights(pack, p);
-  pack.Int("TYPE", static_cast<int>(p.type))
-      .Int("RUN", operands.run)
-      .Divisor("PARTS", operands.parts)
+  pack.Int("RUN", operands.run)
       .Divisor("STEPS", operands.steps)
       .Divisor("COLUMNS_PADDED", operands.columns_padded)
       .Divisor("IN_PADDED", operands.view.in_channels)
@@ -119,6 +117,31 @@ void AddWeights(Plan& plan, const Problem& p, int64_t folded,
       .Int("FOLDED", folded)
       .Int("BUNDLE", operands.bundle)
       .Write("dst", kOutputBuffer);
+  return pack;
+}
+
+void AddWeights(Plan& plan, const Problem& p, int64_t folded,
+                Operands& operands) {
+  const Problem& view = operands.view;
+  const int64_t columns = view.groups * operands.columns_padded;
+  const int64_t rows = columns * operands.steps * operands.parts;
+  int64_t chunks = (rows + kMaxTileColumns) * kStepChunks;
+  Dispatch pack = StartPack(operands.scaled() ? "tensor_core/pack_scaled.kernel"
+                                              : "tensor_core/pack.kernel",
+                            chunks * 4, p, folded, operands);
+  if (operands.scaled()) {
+    operands.exact_at = chunks;
+    operands.scales_at = operands.exact_at + rows * kStepChunks;
+    chunks = operands.scales_at + columns / 4;
+    pack.files.insert(pack.files.begin(), "tensor_core/scale.h");
+    pack.groups = columns;
+    pack.Int("EXACT_AT", operands.exact_at)
+        .Int("SCALES_AT", operands.scales_at)
+        .LocalUints("peak", 1);
+  } else {
+    pack.Int("TYPE", static_cast<int>(p.type)).Divisor("PARTS", operands.parts);
+  }
+  Program preparation = StartPreparation(p, chunks * kChunkBytes);
   preparation.steps.emplace_back(std::move(pack));
   operands.weights = FinishPreparation(std::move(preparation), p,
                                        {view.groups, view.out_channels}, plan);
@@ -133,28 +156,38 @@ int PaddingByte(const Problem& problem) {
                               : 0;
 }
 
-Operands AddOperands(Plan& plan, const Problem& problem,
+std::vector<Form> FormsOf(const Problem& problem) {
+  std::vector<Form> forms = {Form::kPlain};
+  if (Bundles(problem)) forms.push_back(Form::kBundled);
+  if (problem.type == DataType::kFloat32 && !problem.fast_math) {
+    forms.push_back(Form::kScaled);
+  }
+  return forms;
+}
+
+Operands AddOperands(Plan& plan, const Problem& problem, Form form,
                      const DeviceInfo& device) {
   const bool float32 = problem.type == DataType::kFloat32;
   const int64_t folded = FoldedTaps(problem);
   Operands operands{
+      .form = form,
       .view = ViewOf(problem, folded),
       .in_chunks = ChunksOf(problem, folded * problem.in_channels),
       .columns_padded = RoundUp(problem.out_channels, 32),
-      .parts = float32 && !problem.fast_math ? 2 : 1,
+      .parts = float32 && !problem.fast_math && form != Form::kScaled ? 2 : 1,
       .run = float32 ? 1 : 2};
 
   if (problem.layout != Layout::kNhwc || folded > 1 ||
       operands.view.in_channels != problem.in_channels) {
     operands.input = AddGather(plan, problem, operands, folded, device);
   }
-  if (Bundles(problem)) {
-    operands.bundle = kStepChunks;
-    operands.view.groups /= kStepChunks;
-    operands.view.in_channels *= kStepChunks;
-    operands.view.out_channels *= kStepChunks;
+  if (form == Form::kBundled) {
+    operands.bundle = static_cast<int>(kStepChunks / operands.in_chunks);
+    operands.view.groups /= operands.bundle;
+    operands.view.in_channels *= operands.bundle;
+    operands.view.out_channels *= operands.bundle;
     operands.in_chunks = kStepChunks;
-    operands.columns_padded = kBundleChannels;
+    operands.columns_padded = problem.out_channels;
     operands.run = 1;
   }
   operands.steps =

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cmath>
-#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,7 +17,7 @@ constexpr Tile Wgmma(int rows, int columns, int warps_m, int warps_n = 1) {
 }
 
 constexpr Tile Bundle(int rows, int warps) {
-  return {Instruction::kBundle, rows, 64, warps, 1, 0, 0, true};
+  return {Instruction::kBundle, rows, 0, warps, 1, 0, 0, true};
 }
 
 // Each wins some kind of shape in bench/sweep.cc. There are many, since a layer
@@ -46,14 +45,31 @@ constexpr auto kTwoPartTiles = std::to_array<Tile>({
     Wgmma(128, 64, 8),
     Wgmma(192, 32, 12),
 });
+// Each warp has one block of rows.
+constexpr auto kScaledTiles = std::to_array<Tile>({
+    Wgmma(128, 160, 8),
+    Wgmma(128, 128, 8),
+    Wgmma(64, 256, 4, 2),
+    Wgmma(192, 96, 12),
+    Wgmma(128, 96, 8),
+    Wgmma(192, 64, 12),
+    Wgmma(128, 64, 8),
+    Wgmma(256, 32, 16),
+    Wgmma(128, 32, 8),
+});
 constexpr auto kBundleTiles =
     std::to_array<Tile>({Bundle(384, 12), Bundle(256, 8), Bundle(128, 8)});
 
-std::span<const Tile> PersistentTiles(const Operands& operands) {
-  if (operands.bundle > 1) return kBundleTiles;
-  if (operands.parts == 2) return kTwoPartTiles;
-  return kOnePartTiles;
+std::vector<Tile> PersistentTiles(const Operands& operands) {
+  if (operands.scaled()) return WithColumns(kScaledTiles, operands);
+  if (operands.bundle > 1) return WithColumns(kBundleTiles, operands);
+  if (operands.parts == 2) return WithColumns(kTwoPartTiles, operands);
+  return WithColumns(kOnePartTiles, operands);
 }
+
+// About how much longer a scaled tile takes if it must recompute all of its
+// rows.
+constexpr double kRecomputingSlowdown = 30;
 
 // Fitted to the times of every tile and split on an H200, in microseconds.
 constexpr double kStartUs = 0.42;
@@ -63,6 +79,8 @@ constexpr double kPatchByteUs = 1.64e-5;
 constexpr double kCellUs = 1.6e-5;  // One sum's products.
 constexpr double kRowUs = 1.05e-3;  // Moving a row to registers.
 constexpr double kPauseUs = 0.113;  // From a warp's products to its next ones.
+// Scaling and splitting a row of a step, which the products do not hide.
+constexpr double kScalingRowUs = 1e-3;
 // The share of a problem's bytes that miss the L2 cache.
 constexpr double kMissedShare = 0.48;
 
@@ -72,13 +90,15 @@ double EstimateUs(const Problem& problem, const Operands& operands,
   const Tile& tile = s.tile;
   const double patch_us = kPatchByteUs * static_cast<double>(s.patches.bytes);
   const double multiply_us =
-      kCellUs * tile.rows * tile.weight_rows() * (operands.parts == 2 ? 3 : 1);
+      kCellUs * tile.rows * tile.weight_rows() * operands.products() +
+      (operands.scaled() ? kScalingRowUs * tile.rows * tile.warps_n : 0);
+  const int parts = operands.scaled() ? 2 : operands.parts;
   // Four warps wait for their own share of the products, and then pause.
   const double warp_us =
-      multiply_us * 128 / tile.multipliers() + kPauseUs * operands.parts;
+      multiply_us * 128 / tile.multipliers() + kPauseUs * parts;
   const double step_us =
       std::cbrt(cubed(multiply_us) + cubed(warp_us) +
-                cubed(kRowUs * tile.rows * tile.warps_n * operands.parts) +
+                cubed(kRowUs * tile.rows * tile.warps_n * parts) +
                 cubed(patch_us / static_cast<double>(s.patches.steps)));
   const auto rounds = static_cast<double>(s.rounds());
   const double busy_us = rounds * (static_cast<double>(s.steps()) * step_us +
@@ -134,11 +154,13 @@ void AddPersistentPlans(const Plan& base, const Problem& problem,
     for (const Schedule& schedule : SchedulesFor(operands, tile, device)) {
       Plan plan = base;
       plan.variant =
-          absl::StrCat(tile.Name(), ", split ", schedule.split.splits);
+          absl::StrCat(tile.Name(), operands.scaled() ? " scaled" : "",
+                       ", split ", schedule.split.splits);
       Dispatch kernel =
           PersistentKernel(plan, problem, operands, schedule, device);
       // A grid of one group for each compute unit cannot be cut into slices.
-      if (kernel.estimated_us > kSliceUs) continue;
+      const double slowdown = operands.scaled() ? kRecomputingSlowdown : 1;
+      if (kernel.estimated_us * slowdown > kSliceUs) continue;
       plan.steps.emplace_back(std::move(kernel));
       plans.push_back(std::move(plan));
     }

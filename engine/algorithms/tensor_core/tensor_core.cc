@@ -65,26 +65,39 @@ void AddStagedPlans(const Plan& base, const Problem& problem,
   }
 }
 
+Candidates CandidatesIn(const std::vector<Form>& forms, const Problem& problem,
+                        const DeviceInfo& device) {
+  if (absl::Status status = CheckSupport(problem, device); !status.ok()) {
+    return status;
+  }
+  std::vector<Plan> plans;
+  for (const Form form : forms) {
+    Plan base = StartPlan(problem, device, "");
+    const Operands operands = AddOperands(base, problem, form, device);
+    base.arithmetic_us /= PeakRatio(operands);
+    if (FewestSplits(operands) > kMaxSplits) {
+      return absl::FailedPreconditionError("its sums are too long");
+    }
+    AddStagedPlans(base, problem, operands, device, plans);
+    AddPersistentPlans(base, problem, operands, device, plans);
+  }
+  return plans;
+}
+
 }  // namespace
 }  // namespace tensor_core
 
 Candidates TensorCoreCandidates(const Problem& problem,
                                 const DeviceInfo& device) {
-  if (absl::Status status = tensor_core::CheckSupport(problem, device);
-      !status.ok()) {
-    return status;
-  }
-  Plan base = StartPlan(problem, device, "");
-  const tensor_core::Operands operands =
-      tensor_core::AddOperands(base, problem, device);
-  base.arithmetic_us /= tensor_core::PeakRatio(problem.type, operands.parts);
-  if (tensor_core::FewestSplits(operands) > tensor_core::kMaxSplits) {
-    return absl::FailedPreconditionError("its sums are too long");
-  }
-  std::vector<Plan> plans;
-  tensor_core::AddStagedPlans(base, problem, operands, device, plans);
-  tensor_core::AddPersistentPlans(base, problem, operands, device, plans);
-  return plans;
+  return tensor_core::CandidatesIn(tensor_core::FormsOf(problem), problem,
+                                   device);
+}
+
+Candidates UnscaledTensorCoreCandidates(const Problem& problem,
+                                        const DeviceInfo& device) {
+  std::vector<tensor_core::Form> forms = tensor_core::FormsOf(problem);
+  std::erase(forms, tensor_core::Form::kScaled);
+  return tensor_core::CandidatesIn(forms, problem, device);
 }
 
 }  // namespace convd

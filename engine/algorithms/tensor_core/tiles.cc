@@ -49,7 +49,7 @@ constexpr auto kFloat32Tiles = std::to_array<Tile>({
 });
 
 constexpr auto kBundleTiles = std::to_array<Tile>(
-    {{kBundle, 128, 64, 4, 1, 2}, {kBundle, 64, 64, 4, 1, 4}});
+    {{kBundle, 128, 0, 4, 1, 2}, {kBundle, 64, 0, 4, 1, 4}});
 
 // Fitted to the times of every tile and split on an H100, in microseconds. The
 // first five are what a work group takes from its compute unit; the
@@ -82,20 +82,35 @@ int64_t Resident(const Tile& tile, const Operands& operands,
 }  // namespace
 
 std::string Tile::Name() const {
-  if (persistent) return absl::StrCat("persistent ", rows, "x", columns);
-  return absl::StrCat(instruction == kWgmma ? "wgmma " : "mma ", rows, "x",
-                      columns, ", ", warps_m * warps_n, " warps, ", stages,
-                      " stages");
+  const std::string shape = absl::StrCat(
+      rows, "x", columns, instruction == kBundle ? " bundled" : "");
+  if (persistent) return "persistent " + shape;
+  return absl::StrCat(instruction == kWgmma ? "wgmma " : "mma ", shape, ", ",
+                      warps_m * warps_n, " warps, ", stages, " stages");
 }
 
-std::span<const Tile> TilesFor(const Operands& operands) {
-  if (operands.bundle > 1) return kBundleTiles;
-  if (operands.view.type == DataType::kFloat32) return kFloat32Tiles;
-  return kNarrowTypeTiles;
+std::vector<Tile> TilesFor(const Operands& operands) {
+  if (operands.scaled()) return {};
+  if (operands.bundle > 1) return WithColumns(kBundleTiles, operands);
+  if (operands.view.type == DataType::kFloat32) {
+    return WithColumns(kFloat32Tiles, operands);
+  }
+  return WithColumns(kNarrowTypeTiles, operands);
 }
 
-double PeakRatio(DataType type, int parts) {
-  return 30.0 / SizeOf(type) / (parts == 2 ? 3 : 1);
+std::vector<Tile> WithColumns(std::span<const Tile> tiles,
+                              const Operands& operands) {
+  std::vector<Tile> result(tiles.begin(), tiles.end());
+  for (Tile& tile : result) {
+    if (tile.instruction != kBundle) continue;
+    tile.columns = static_cast<int>(operands.view.out_channels);
+    tile.group_columns = tile.columns / operands.bundle;
+  }
+  return result;
+}
+
+double PeakRatio(const Operands& operands) {
+  return 30.0 / SizeOf(operands.view.type) / operands.products();
 }
 
 // Requantizing a byte takes at least as long as storing two.
@@ -125,7 +140,7 @@ double EstimateUs(const Problem& problem, const Operands& operands,
       kLoadedByteUs * static_cast<double>(tile.stage_bytes(operands.parts));
   const double multiply_us =
       (tile.instruction == kWgmma ? kWgmmaCellUs : kMmaCellUs) * tile.rows *
-      tile.weight_rows() * (operands.parts == 2 ? 3 : 1);
+      tile.weight_rows() * operands.products();
   const double store_us = StoreUs(problem, tile);
   const double busy_us =
       static_cast<double>(per_unit) *

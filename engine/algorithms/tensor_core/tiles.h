@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "engine/algorithms/tensor_core/operands.h"
 
@@ -26,6 +27,7 @@ struct Tile {
   int stages;   // 0 if persistent: that loop chooses them for each shape.
   int lag = 0;  // Steps whose products may still run when the next begins.
   bool persistent = false;
+  int group_columns = 0;  // Of each group in a bundle.
 
   // The work items that multiply.
   int multipliers() const { return 32 * warps_m * warps_n; }
@@ -37,7 +39,7 @@ struct Tile {
     return persistent || instruction == Instruction::kWgmma ? 90 : 80;
   }
   int weight_rows() const {
-    return instruction == Instruction::kBundle ? kBundleChannels : columns;
+    return instruction == Instruction::kBundle ? group_columns : columns;
   }
   // Of one step.
   int64_t weight_bytes(int parts) const {
@@ -50,10 +52,14 @@ struct Tile {
 };
 
 // Those of gemm.kernel.
-std::span<const Tile> TilesFor(const Operands& operands);
+std::vector<Tile> TilesFor(const Operands& operands);
+
+// `tiles`, where those for bundles have got the operands' columns.
+std::vector<Tile> WithColumns(std::span<const Tile> tiles,
+                              const Operands& operands);
 
 // Operations for each microsecond at best, as multiples of the float32 rate.
-double PeakRatio(DataType type, int parts);
+double PeakRatio(const Operands& operands);
 
 // Times that both main loops have: to store a tile, to add up its splits, and
 // to move the whole problem through the device's memory.

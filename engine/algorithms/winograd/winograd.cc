@@ -83,7 +83,7 @@ Candidates ProductPlans(const Problem& problem, const DeviceInfo& device,
   });
   // F(4x4) magnifies errors, and has no room for those of split float32.
   if (form.yield > 2) return plans;
-  if (Candidates cores = TensorCoreCandidates(product, device);
+  if (Candidates cores = UnscaledTensorCoreCandidates(product, device);
       cores.ok() && !cores->empty()) {
     plans.push_back(
         std::move(*std::ranges::min_element(*cores, {}, &Plan::estimated_us)));

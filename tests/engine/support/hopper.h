@@ -3,6 +3,7 @@
 #define CONVD_TESTS_ENGINE_SUPPORT_HOPPER_H_
 
 #include <algorithm>
+#include <string>
 #include <string_view>
 
 #include "engine/device/device_info.h"
@@ -20,6 +21,14 @@ inline DeviceInfo HopperInfo() {
 
 inline bool IsPersistent(const Plan& plan) {
   return plan.variant.starts_with("persistent");
+}
+
+inline bool IsScaled(const Plan& plan) {
+  return plan.variant.find(" scaled") != std::string::npos;
+}
+
+inline bool IsBundled(const Plan& plan) {
+  return plan.variant.find(" bundled") != std::string::npos;
 }
 
 // Of a parameter that the plan's last step has.
