@@ -55,8 +55,8 @@ std::shared_ptr<const Model> ModelOf(const Layer& layer,
   }
   words->back() = std::bit_cast<uint32_t>(1e-5F);
   const auto bytes = std::as_bytes(std::span(*words));
-  auto model = std::make_shared<Model>(id, Graph{.nodes = {{layer, {0}}}});
-  BySlot<Constant>& constants = model->constants.emplace_back();
+  auto model = std::make_shared<Model>(id);
+  BySlot<MappedConstant>& constants = model->constants.emplace_back();
   constants[Slot::kWeights] = {bytes.first(weights.bytes()), id};
   constants[Slot::kWeightScales] = {bytes.last(4), id};
   model->storage = words;
@@ -112,7 +112,7 @@ std::vector<Row> ReadRows(const Options& options, const Planner& planner) {
             SubjectOf(
                 fields, batch, type,
                 options.layout == "NCHW" ? Layout::kNchw : Layout::kNhwc));
-        row.references = planner.Rank(row.subject.problem, "").value().plans;
+        row.references = planner.Rank(row.subject.workload, "").value().plans;
         for (const Plan& plan : row.references) {
           if (!std::regex_search(plan.algorithm + " " + plan.variant,
                                  variants_wanted)) {

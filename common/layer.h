@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "common/activation.h"
+#include "common/named.h"
 #include "common/tensor.h"
 
 namespace convd {
@@ -19,32 +21,6 @@ enum class Layout : uint8_t { kNchw, kNhwc };
 // O is all filters, I the channels of one group. A transposed convolution
 // swaps the two, as PyTorch does: kOihw is [in, out / groups, ...] there.
 enum class WeightLayout : uint8_t { kOihw, kOhwi, kHwio };
-
-// Kernels switch on these numbers: see shaders/lib/activation.h.
-enum class ActivationKind : uint8_t {
-  kIdentity = 0,
-  kLinear = 1,       // alpha x + beta
-  kRelu = 2,         // max(x, 0)
-  kBoundedRelu = 3,  // min(max(x, 0), alpha)
-  kClamp = 4,        // min(max(x, alpha), beta)
-  kLeakyRelu = 5,    // x < 0 ? alpha x : x
-  kElu = 6,          // x < 0 ? alpha (exp(x) - 1) : x
-  kSoftplus = 7,     // log(1 + exp(x))
-  kSigmoid = 8,      // 1 / (1 + exp(-x))
-  kTanh = 9,         // alpha tanh(beta x)
-  kHardSwish = 10,   // x clamp(x + 3, 0, 6) / 6
-  kSwish = 11,       // x sigmoid(alpha x)
-  kGelu = 12,        // x Phi(x), the exact form
-  kAbs = 13,
-  kSquare = 14,
-  kSqrt = 15,
-};
-
-struct Activation {
-  ActivationKind kind = ActivationKind::kIdentity;
-  float alpha = 0;
-  float beta = 0;
-};
 
 // real = scale * (stored - zero_point). The output has the input's type. The
 // int32 bias has scale input_scale * weight_scale and zero point 0.
@@ -95,7 +71,14 @@ enum class Slot : uint8_t {
   kWeightScales,      // Quantized only, required: float32, [1] or [out].
   kWeightZeroPoints,  // Quantized only, optional: int32, [1] or [out].
 };
-inline constexpr int kSlotCount = 4;
+
+inline constexpr auto kSlots = std::to_array<Named<Slot>>({
+    {Slot::kWeights, "weights"},
+    {Slot::kBias, "bias"},
+    {Slot::kWeightScales, "weight_scales"},
+    {Slot::kWeightZeroPoints, "weight_zero_points"},
+});
+inline constexpr int kSlotCount = kSlots.size();
 
 // One optional T for each slot.
 template <typename T>

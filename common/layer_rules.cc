@@ -13,12 +13,7 @@ namespace {
 // Of a stride, dilation, padding or group count.
 constexpr int64_t kMaxParameter = int64_t{1} << 24;
 
-constexpr std::array<std::string_view, kSlotCount> kSlotNames = {
-    "weights", "bias", "weight_scales", "weight_zero_points"};
-
-std::string_view FieldOf(Slot slot) {
-  return kSlotNames[static_cast<int>(slot)];
-}
+std::string_view FieldOf(Slot slot) { return RowOf(slot, kSlots).name; }
 
 absl::Status CheckTransposition(const Convolution& conv) {
   if (conv.transposed && conv.rounding == Rounding::kCeil) {
@@ -144,11 +139,12 @@ absl::Status CheckTypes(const Layer& layer) {
 
 // Element `channel` of a per-channel constant, or its only one; 0 if absent.
 template <typename T>
-T ChannelValue(const std::optional<Constant>& constant, int64_t channel) {
+T ChannelValue(const std::optional<std::span<const std::byte>>& constant,
+               int64_t channel) {
   T value{};
   if (constant) {
-    const bool shared = constant->bytes.size() == sizeof(T);
-    std::memcpy(&value, &constant->bytes[shared ? 0 : channel * sizeof(T)],
+    const bool shared = constant->size() == sizeof(T);
+    std::memcpy(&value, &(*constant)[shared ? 0 : channel * sizeof(T)],
                 sizeof(T));
   }
   return value;
@@ -176,7 +172,7 @@ int64_t FilterMagnitude(const Problem& p, std::span<const std::byte> weights,
 }
 
 absl::Status CheckQuantizedValues(const Layer& layer,
-                                  const BySlot<Constant>& constants) {
+                                  const ConstantBytes& constants) {
   const Problem p = ProblemOf(layer);
   const int low = p.weight_type == DataType::kInt8 ? -128 : 0;
   for (int64_t channel = 0; channel < p.all_out_channels(); ++channel) {
@@ -191,8 +187,7 @@ absl::Status CheckQuantizedValues(const Layer& layer,
     }
     const int64_t bias = ChannelValue<int32_t>(constants[Slot::kBias], channel);
     const int64_t worst =
-        std::abs(bias) + 255 * FilterMagnitude(p,
-                                               constants[Slot::kWeights]->bytes,
+        std::abs(bias) + 255 * FilterMagnitude(p, *constants[Slot::kWeights],
                                                channel, zero_point);
     if (worst > std::numeric_limits<int32_t>::max()) {
       return Invalid("weights and bias of output channel ", channel,
@@ -244,7 +239,7 @@ absl::Status ValidateLayer(const Layer& layer) {
   if (!layer.constants[Slot::kWeights]) return Invalid("weights are required");
   for (int slot = 0; slot < kSlotCount; ++slot) {
     if (const auto& tensor = layer.constants.slots[slot]) {
-      RETURN_IF_ERROR(ValidateTensor(*tensor, kSlotNames[slot]));
+      RETURN_IF_ERROR(ValidateTensor(*tensor, kSlots[slot].name));
     }
   }
   RETURN_IF_ERROR(std::visit(
@@ -255,14 +250,14 @@ absl::Status ValidateLayer(const Layer& layer) {
 }
 
 absl::Status CheckConstants(const Layer& layer,
-                            const BySlot<Constant>& constants) {
+                            const ConstantBytes& constants) {
   for (int slot = 0; slot < kSlotCount; ++slot) {
     const auto& desc = layer.constants.slots[slot];
     const auto& constant = constants.slots[slot];
     const int64_t wanted = desc ? desc->bytes() : 0;
-    const int64_t given = constant ? std::ssize(constant->bytes) : 0;
+    const int64_t given = constant ? std::ssize(*constant) : 0;
     if (wanted != given) {
-      return Invalid(kSlotNames[slot], ".data has ", given,
+      return Invalid(kSlots[slot].name, ".data has ", given,
                      " bytes, but its shape and dtype need ", wanted);
     }
   }

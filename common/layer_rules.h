@@ -1,14 +1,18 @@
-// A layer's rules, and those that it shares with other nodes, for validate.cc.
+// The rules that a layer must keep, some of which other operators share.
+// Errors are INVALID_ARGUMENT, or RESOURCE_EXHAUSTED for a size past a limit,
+// and name the field, its value and the rule. No input can overflow them.
 #ifndef CONVD_COMMON_LAYER_RULES_H_
 #define CONVD_COMMON_LAYER_RULES_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "common/invalid.h"
-#include "common/model.h"
+#include "common/layer.h"
 #include "common/status_macros.h"
 
 namespace convd {
@@ -35,8 +39,10 @@ absl::Status CheckWindow(const Window& window, size_t rank) {
 
 absl::Status CheckActivation(const Activation& activation);
 absl::Status ValidateLayer(const Layer& layer);
-absl::Status CheckConstants(const Layer& layer,
-                            const BySlot<Constant>& constants);
+
+// Byte counts, scales, zero points, and that no int32 sum can overflow.
+using ConstantBytes = BySlot<std::span<const std::byte>>;
+absl::Status CheckConstants(const Layer& layer, const ConstantBytes& constants);
 
 }  // namespace convd
 

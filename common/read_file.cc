@@ -11,7 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
-#include "common/wire/file_descriptor.h"
+#include "ipc/file_descriptor.h"
 
 namespace convd {
 namespace {

@@ -1,6 +1,5 @@
 #include "common/tensor.h"
 
-#include <array>
 #include <functional>
 #include <numeric>
 
@@ -8,33 +7,6 @@
 #include "absl/strings/str_join.h"
 
 namespace convd {
-namespace {
-
-struct TypeFacts {
-  std::string_view name;
-  int bytes;
-};
-
-// In DataType's order.
-constexpr std::array<TypeFacts, 11> kTypes = {{{"float32", 4},
-                                               {"float16", 2},
-                                               {"int8", 1},
-                                               {"uint8", 1},
-                                               {"int32", 4},
-                                               {"int16", 2},
-                                               {"uint16", 2},
-                                               {"uint32", 4},
-                                               {"int64", 8},
-                                               {"uint64", 8},
-                                               {"float64", 8}}};
-
-}  // namespace
-
-int SizeOf(DataType type) { return kTypes[static_cast<int>(type)].bytes; }
-
-std::string_view Name(DataType type) {
-  return kTypes[static_cast<int>(type)].name;
-}
 
 std::string ToString(const Shape& shape) {
   return absl::StrCat("[", absl::StrJoin(shape, ", "), "]");

@@ -1,4 +1,4 @@
-// Element types and tensor descriptors.
+// Tensor descriptors.
 #ifndef CONVD_COMMON_TENSOR_H_
 #define CONVD_COMMON_TENSOR_H_
 
@@ -9,36 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/data_type.h"
 
 namespace convd {
-
-// Layers compute in the first four, and operators in the first two. The other
-// integers can be moved and cast. shaders/ops/tensor.h has these numbers.
-enum class DataType : uint8_t {
-  kFloat32,
-  kFloat16,
-  kInt8,
-  kUint8,
-  kInt32,
-  kInt16,
-  kUint16,
-  kUint32,
-  kInt64,
-  kUint64,
-  kFloat64,
-};
-
-int SizeOf(DataType type);
-std::string_view Name(DataType type);  // NumPy's spelling.
-
-// Whether it is one of the two float types that devices compute in.
-inline bool IsFloat(DataType type) {
-  return type == DataType::kFloat32 || type == DataType::kFloat16;
-}
-
-inline bool IsQuantized(DataType type) {
-  return type == DataType::kInt8 || type == DataType::kUint8;
-}
 
 using Shape = std::vector<int64_t>;
 

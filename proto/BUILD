@@ -9,9 +9,9 @@ cc_messages(
     name = "api",
     srcs = API,
     visibility = [
-        "//common/wire:__pkg__",
+        "//graph:__subpackages__",
         "//server:__subpackages__",
-        "//tests/fuzz:__pkg__",
+        "//tests:__subpackages__",
     ],
 )
 
@@ -33,8 +33,8 @@ cc_messages(
     srcs = ["convd/ipc/v1/ipc.proto"],
     imports = API,
     visibility = [
-        "//common/wire:__pkg__",
         "//engine/process:__pkg__",
+        "//ipc:__pkg__",
         "//server:__subpackages__",
     ],
     deps = [":api"],

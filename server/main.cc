@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
+#include "graph/passes/list.h"
 #include "server/base/options.h"
 #include "server/cli/commands.h"
 #include "server/cli/tune.h"
@@ -170,9 +171,15 @@ CLI::App* AddServe(CLI::App& app, ServeOptions& options, LogOptions& log) {
       ->check(CLI::ExistingDirectory);
   serve->add_flag("--read-only", options.read_only,
                   "Refuse to create, replace or delete named models");
+  serve
+      ->add_option("--skip-pass", options.skipped_passes,
+                   "Leave out a rewrite of graphs, to track down a fault")
+      ->delimiter(',')
+      ->check(CLI::IsMember(OptionalPasses()));
   AddDeviceFlags(*serve, options);
   serve->add_flag("--log-json", log.json, "Log one JSON object on each line");
-  serve->add_flag("--verbose", log.verbose, "Log each refused call too");
+  serve->add_flag("--verbose", log.verbose,
+                  "Log each refused call, and the graph of each model");
   AddSecurityFlags(*serve, options.security);
   AddTimeFlags(*serve, options);
   AddLimitFlags(*serve, options.limits);

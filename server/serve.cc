@@ -15,8 +15,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
 #include "grpc/event_engine/event_engine.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
@@ -147,8 +147,9 @@ absl::Status Serve(const ServeOptions& options) {
                    MakeCredentials(options.security, tokens));
   Monitor monitor;
   RETURN_IF_ERROR(monitor.Start(options.http_listen));
-  ModelStore store(options.state_dir / "models", options.limits,
-                   options.read_only);
+  ModelStore store(
+      options.state_dir / "models", options.limits, options.read_only,
+      {options.skipped_passes.begin(), options.skipped_passes.end()});
   RETURN_IF_ERROR(store.Load());
   if (!options.models_dir.empty()) {
     RETURN_IF_ERROR(ProvideModels(options.models_dir, options.limits, store));

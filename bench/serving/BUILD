@@ -12,7 +12,7 @@ cc_binary(
         "tally.h",
     ],
     deps = [
-        "//common/wire:file_descriptor",
+        "//ipc:file_descriptor",
         "//proto:service",
         "@deps//:absl",
         "@deps//:grpc",

@@ -21,7 +21,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "common/wire/file_descriptor.h"
+#include "ipc/file_descriptor.h"
 
 namespace convd {
 namespace {

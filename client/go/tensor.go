@@ -16,7 +16,7 @@ type Tensor struct {
 
 // An Element is a type of a tensor's values.
 type Element interface {
-	float32 | Float16 | int8 | uint8 | int32 | int16 | uint16 | uint32 | int64 | uint64 | float64
+	float32 | Float16 | int8 | uint8 | int32 | int16 | uint16 | uint32 | int64 | uint64 | float64 | bool
 }
 
 // A Float16 is the bits of an IEEE 754 half-precision number.
@@ -34,6 +34,7 @@ var elements = map[convdpb.DataType]any{
 	convdpb.DataType_DATA_TYPE_INT64:   int64(0),
 	convdpb.DataType_DATA_TYPE_UINT64:  uint64(0),
 	convdpb.DataType_DATA_TYPE_FLOAT64: float64(0),
+	convdpb.DataType_DATA_TYPE_BOOL:    false,
 }
 
 // NewTensor returns a tensor with a copy of values.

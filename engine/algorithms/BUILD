@@ -28,18 +28,22 @@ cc_library(
         "//engine/algorithms/fft",
         "//engine/algorithms/gemm",
         "//engine/algorithms/gemv",
+        "//engine/algorithms/map",
+        "//engine/algorithms/matmul",
+        "//engine/algorithms/permute",
+        "//engine/algorithms/pool",
+        "//engine/algorithms/reduce",
+        "//engine/algorithms/resample",
         "//engine/algorithms/tensor_core",
         "//engine/algorithms/winograd",
     ],
 )
 
 cc_library(
-    name = "permute",
-    srcs = ["permute.cc"],
-    hdrs = ["permute.h"],
+    name = "workload",
+    hdrs = ["workload.h"],
     deps = [
-        "//engine/algorithms/parts",
-        "//engine/device:device_info",
         "//engine/plan",
+        "//graph",
     ],
 )

@@ -1,4 +1,4 @@
-// What an algorithm is: a pure function from a problem to candidate plans.
+// What an algorithm is: a pure function from a workload to candidate plans.
 #ifndef CONVD_ENGINE_ALGORITHMS_ALGORITHM_H_
 #define CONVD_ENGINE_ALGORITHMS_ALGORITHM_H_
 
@@ -18,11 +18,16 @@ namespace convd {
 // problem. The planner drops the plans that the device cannot run.
 using Candidates = absl::StatusOr<std::vector<Plan>>;
 
+class Workload;
+
 struct Algorithm {
   std::string_view name;  // Entries may share one: their plans are pooled.
-  Candidates (*candidates)(const Problem& problem, const DeviceInfo& device);
+  bool (*takes)(const Workload& workload);  // Whether it is for this kind.
+  Candidates (*candidates)(const Workload& workload, const DeviceInfo& device);
   // Rounding can make a sum of non-negative terms slightly negative.
   bool is_transform = false;
+  // A small workload that it takes. Null if it is for layers.
+  Workload (*example)() = nullptr;
 };
 
 std::span<const Algorithm> AllAlgorithms();

@@ -1,3 +1,4 @@
+// Every algorithm, with the kind of problem that it takes.
 #include <array>
 
 #include "engine/algorithms/algorithm.h"
@@ -6,21 +7,53 @@
 #include "engine/algorithms/fft/fft.h"
 #include "engine/algorithms/gemm/gemm.h"
 #include "engine/algorithms/gemv/gemv.h"
+#include "engine/algorithms/map/map.h"
+#include "engine/algorithms/matmul/matmul.h"
+#include "engine/algorithms/permute/permute.h"
+#include "engine/algorithms/pool/pool.h"
+#include "engine/algorithms/reduce/reduce.h"
+#include "engine/algorithms/resample/resample.h"
 #include "engine/algorithms/tensor_core/tensor_core.h"
 #include "engine/algorithms/winograd/winograd.h"
+#include "engine/algorithms/workload.h"
 
 namespace convd {
+namespace {
+
+template <typename T, Candidates (*kCandidates)(const T&, const DeviceInfo&)>
+constexpr Algorithm Entry(std::string_view name, bool is_transform = false) {
+  Algorithm algorithm = {
+      .name = name,
+      .takes = [](const Workload& work) { return work.As<T>() != nullptr; },
+      .candidates =
+          [](const Workload& work, const DeviceInfo& device) {
+            return kCandidates(*work.As<T>(), device);
+          },
+      .is_transform = is_transform};
+  if constexpr (OperatorProblem<T>) {
+    algorithm.example = [] { return T().sample().workload; };
+  }
+  return algorithm;
+}
+
+}  // namespace
 
 std::span<const Algorithm> AllAlgorithms() {
-  static constexpr auto kAlgorithms = std::to_array<Algorithm>({
-      {"gemm", GemmCandidates},
-      {"gemm", TensorCoreCandidates},
-      {"direct", DirectCandidates},
-      {"depthwise", DepthwiseCandidates},
-      {"gemv", GemvCandidates},
-      {"winograd", WinogradCandidates, true},
-      {"fft", FftCandidates, true},
-  });
+  static constexpr std::array kAlgorithms = {
+      Entry<Problem, GemmCandidates>("gemm"),
+      Entry<Problem, TensorCoreCandidates>("gemm"),
+      Entry<Problem, DirectCandidates>("direct"),
+      Entry<Problem, DepthwiseCandidates>("depthwise"),
+      Entry<Problem, GemvCandidates>("gemv"),
+      Entry<Problem, WinogradCandidates>("winograd", true),
+      Entry<Problem, FftCandidates>("fft", true),
+      Entry<MapProblem, MapCandidates>("map"),
+      Entry<MatMulProblem, MatMulCandidates>("matmul"),
+      Entry<PermuteProblem, PermuteCandidates>("permute"),
+      Entry<PoolProblem, PoolCandidates>("pool"),
+      Entry<ReduceProblem, ReduceCandidates>("reduce"),
+      Entry<ResampleProblem, ResampleCandidates>("resample"),
+  };
   return kAlgorithms;
 }
 

@@ -12,9 +12,8 @@ cc_library(
     deps = [
         "//common:descriptors",
         "//common:status_macros",
-        "//engine/algorithms:permute",
+        "//engine/algorithms:workload",
         "//engine/device:device_info",
-        "//engine/ops",
         "//engine/plan",
         "@deps//:absl",
     ],

@@ -1,91 +1,26 @@
 #include "engine/check/host_values.h"
 
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <numbers>
+#include "common/numbers.h"
 
 namespace convd {
-namespace {
-
-template <typename Visit>
-void WithType(DataType type, Visit visit) {
-  switch (type) {
-    case DataType::kFloat16:
-      return visit(_Float16{});
-    case DataType::kInt8:
-      return visit(int8_t{});
-    case DataType::kUint8:
-      return visit(uint8_t{});
-    case DataType::kInt32:
-      return visit(int32_t{});
-    default:
-      return visit(float{});
-  }
-}
-
-}  // namespace
 
 std::vector<std::byte> Encode(std::span<const double> values, DataType type) {
   std::vector<std::byte> bytes(values.size() * SizeOf(type));
-  WithType(type, [&](auto element) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      element = static_cast<decltype(element)>(values[i]);
-      std::memcpy(&bytes[i * sizeof(element)], &element, sizeof(element));
-    }
-  });
+  const std::span data(reinterpret_cast<char*>(bytes.data()), bytes.size());
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    SetNumber(data, type, i, values[i]);
+  }
   return bytes;
 }
 
 std::vector<double> Decode(std::span<const std::byte> bytes, DataType type) {
   std::vector<double> values(bytes.size() / SizeOf(type));
-  WithType(type, [&](auto element) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      std::memcpy(&element, &bytes[i * sizeof(element)], sizeof(element));
-      values[i] = static_cast<double>(element);
-    }
-  });
-  return values;
-}
-
-double Activated(const Activation& activation, double x) {
-  const double alpha = activation.alpha;
-  const double beta = activation.beta;
-  switch (activation.kind) {
-    case ActivationKind::kIdentity:
-      return x;
-    case ActivationKind::kLinear:
-      return alpha * x + beta;
-    case ActivationKind::kRelu:
-      return x < 0 ? 0 : x;
-    case ActivationKind::kBoundedRelu:
-      return std::clamp(x, 0.0, alpha);
-    case ActivationKind::kClamp:
-      return std::clamp(x, alpha, beta);
-    case ActivationKind::kLeakyRelu:
-      return x < 0 ? alpha * x : x;
-    case ActivationKind::kElu:
-      return x < 0 ? alpha * std::expm1(x) : x;
-    case ActivationKind::kSoftplus:
-      return x > 40 ? x : std::log1p(std::exp(x));
-    case ActivationKind::kSigmoid:
-      return 1 / (1 + std::exp(-x));
-    case ActivationKind::kTanh:
-      return alpha * std::tanh(beta * x);
-    case ActivationKind::kHardSwish:
-      return x * std::clamp(x + 3, 0.0, 6.0) / 6;
-    case ActivationKind::kSwish:
-      return x / (1 + std::exp(-alpha * x));
-    case ActivationKind::kGelu:
-      return x * std::erfc(-x / std::numbers::sqrt2) / 2;
-    case ActivationKind::kAbs:
-      return std::abs(x);
-    case ActivationKind::kSquare:
-      return x * x;
-    case ActivationKind::kSqrt:
-      return std::sqrt(x);
+  const std::string_view data(reinterpret_cast<const char*>(bytes.data()),
+                              bytes.size());
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    values[i] = NumberAt(data, type, i);
   }
-  return x;
+  return values;
 }
 
 }  // namespace convd

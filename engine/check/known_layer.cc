@@ -31,7 +31,7 @@ using Tensors = std::array<KnownTensor, kSlotCount + 2>;
 
 constexpr int IndexOf(Slot slot) { return static_cast<int>(slot); }
 
-double LowestOf(DataType type) { return type == DataType::kInt8 ? -128 : 0; }
+double LowestOf(DataType type) { return RangeOf(type).first; }
 
 // Keeps sums positive under a square root.
 double BiasCenter(const Problem& p) {

@@ -1,28 +1,21 @@
-// Known problems for the kernels that are not those of a layer.
+// Known problems for the plans of workloads that are not layers.
 #ifndef CONVD_ENGINE_CHECK_KNOWN_OPERATORS_H_
 #define CONVD_ENGINE_CHECK_KNOWN_OPERATORS_H_
 
-#include <string_view>
-#include <vector>
-
-#include "absl/status/statusor.h"
+#include "engine/algorithms/workload.h"
 #include "engine/check/known_problem.h"
-#include "engine/device/device_info.h"
 
 namespace convd {
 
-// The Dispatch::name of each kernel that KnownOperator takes.
-std::vector<std::string_view> OperatorKernelNames();
+// `plan` is one for the sample's workload. It is right if it gives what the
+// sample's operator gives on the host.
+KnownProblem KnownSample(const Sample& sample, const Plan& plan,
+                         Random& random);
 
-// A small problem for the generic kernel of that name.
-absl::StatusOr<KnownProblem> KnownOperator(std::string_view name,
-                                           const DeviceInfo& device,
-                                           Random& random);
-
-// Runs `generic`, a step of `program`, and then its specialized form on the
-// same inputs. The second is right if it agrees with the first.
-KnownProblem KnownSpecialization(const Program& program,
-                                 const Dispatch& generic, Random& random);
+// Runs two plans of one workload on the same inputs. The second is right if it
+// agrees with the first.
+KnownProblem KnownAgreement(const Workload& workload, const Plan& trusted,
+                            const Plan& other, Random& random);
 
 }  // namespace convd
 

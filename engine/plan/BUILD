@@ -7,12 +7,14 @@ cc_library(
         "memory.cc",
         "plan.cc",
         "verify.cc",
+        "view.cc",
     ],
     hdrs = [
         "dispatch.h",
         "memory.h",
         "plan.h",
         "verify.h",
+        "view.h",
     ],
     visibility = [
         "//bench:__pkg__",

@@ -48,6 +48,7 @@ Dispatch& Dispatch::LocalUints(std::string_view name, int64_t count) {
 void Dispatch::Specialize() {
   for (Parameter& parameter : parameters) {
     if (parameter.kind != Parameter::Kind::kFloat) parameter.fixed = true;
+    if (parameter.name == kSpecializedFlag) parameter.value = 1;
   }
 }
 

@@ -49,6 +49,9 @@ struct LocalArray {
   bool operator==(const LocalArray&) const = default;
 };
 
+// A kernel that defines this parameter as 0 gets 1 once it is specialized.
+inline constexpr std::string_view kSpecializedFlag = "SPECIAL";
+
 // Names and files must be string literals. That also keeps users' text out of
 // kernel source.
 struct Dispatch {

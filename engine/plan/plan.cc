@@ -117,13 +117,13 @@ BufferId Plan::AddPrepared(Program preparation) {
   return Add(buffer);
 }
 
-void Plan::Splice(const Plan& layer, BufferId input, BufferId output,
+void Plan::Splice(const Plan& region, BufferId input, BufferId output,
                   const std::vector<BufferId>& more) {
   std::vector<BufferId> ids = {input, output};
-  for (size_t id = ids.size(); id < layer.buffers.size(); ++id) {
-    const Buffer& buffer = layer.buffers[id];
+  for (size_t id = ids.size(); id < region.buffers.size(); ++id) {
+    const Buffer& buffer = region.buffers[id];
     if (buffer.role == Role::kPrepared) {
-      ids.push_back(AddPrepared(layer.preparations[buffer.index]));
+      ids.push_back(AddPrepared(region.preparations[buffer.index]));
     } else if (buffer.role == Role::kInput &&
                buffer.index <= std::ssize(more)) {
       ids.push_back(more[buffer.index - 1]);
@@ -131,10 +131,10 @@ void Plan::Splice(const Plan& layer, BufferId input, BufferId output,
       ids.push_back(Add(buffer));
     }
   }
-  for (const Step& step : layer.steps) {
+  for (const Step& step : region.steps) {
     RenumberBuffers(steps.emplace_back(step), ids);
   }
-  arithmetic_us += layer.arithmetic_us;
+  arithmetic_us += region.arithmetic_us;
 }
 
 void Plan::UseConstantsOf(int node) {

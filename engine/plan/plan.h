@@ -73,11 +73,16 @@ struct Program {
   bool operator==(const Program&) const = default;
 };
 
-// In the plan of one layer. A preparation has its one output at kOutputBuffer
+// In the plan of one region. A preparation has its one output at kOutputBuffer
 // too, after its weights.
 inline constexpr BufferId kInputBuffer = 0;
 inline constexpr BufferId kOutputBuffer = 1;
 inline constexpr BufferId kResidualBuffer = 2;  // If the problem has one.
+// Any further inputs follow the output.
+constexpr BufferId InputBuffer(size_t index) {
+  return index == 0 ? kInputBuffer
+                    : static_cast<BufferId>(index) + kOutputBuffer;
+}
 
 struct Plan : Program {
   std::string algorithm;
@@ -91,9 +96,9 @@ struct Plan : Program {
 
   // Equal preparations share one buffer.
   BufferId AddPrepared(Program preparation);
-  // Appends the plan of one layer, to read `input` and write `output`.
+  // Appends the plan of one region, to read `input` and write `output`.
   // `more` stand for its inputs from index 1 on, such as a residual.
-  void Splice(const Plan& layer, BufferId input, BufferId output,
+  void Splice(const Plan& region, BufferId input, BufferId output,
               const std::vector<BufferId>& more = {});
   // Points the preparations of a layer's plan at its node.
   void UseConstantsOf(int node);

@@ -22,6 +22,7 @@ cc_library(
         "//common:mutex",
         "//common:status_macros",
         "//engine/algorithms:algorithm",
+        "//engine/algorithms:workload",
         "//engine/device:device_info",
         "//engine/plan",
         "//engine/source",

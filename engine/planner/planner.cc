@@ -19,12 +19,14 @@ int64_t MemoryBytes(const Plan& plan) {
   return plan.BytesOf(Role::kPrepared) + LayOutScratch(plan).bytes();
 }
 
-Candidates Planner::Verified(const Algorithm& algorithm, const Problem& problem,
-                             Ranking& ranking) const {
+Candidates Planner::Verified(const Algorithm& algorithm,
+                             const Workload& workload, Ranking& ranking) const {
   // Refused here, so that no algorithm plans for a size that cannot run.
-  const int64_t bytes =
-      std::max(problem.input_elements(), problem.output_elements()) *
-      SizeOf(problem.type);
+  const Problem* layer = workload.layer();
+  const int64_t bytes = layer == nullptr ? 0
+                                         : std::max(layer->input_elements(),
+                                                    layer->output_elements()) *
+                                               SizeOf(layer->type);
   if (bytes > MaxBindingBytes(device_)) {
     return absl::ResourceExhaustedError(
         absl::StrCat("a tensor has ", bytes, " bytes, and the device binds ",
@@ -36,7 +38,7 @@ Candidates Planner::Verified(const Algorithm& algorithm, const Problem& problem,
     items = blocklist_->GroupSizeLimit(algorithm.name).value_or(items);
   }
   ASSIGN_OR_RETURN(std::vector<Plan> plans,
-                   algorithm.candidates(problem, device));
+                   algorithm.candidates(workload, device));
   std::vector<Plan> verified;
   absl::Status failure = absl::InternalError("it offers no plan");
   for (Plan& plan : plans) {
@@ -59,20 +61,22 @@ Candidates Planner::Verified(const Algorithm& algorithm, const Problem& problem,
   return verified;
 }
 
-Candidates Planner::Fitted(const Algorithm& algorithm, const Problem& problem,
+Candidates Planner::Fitted(const Algorithm& algorithm, const Workload& workload,
                            Ranking& ranking) const {
-  Candidates whole = Verified(algorithm, problem, ranking);
-  if (!absl::IsResourceExhausted(whole.status())) return whole;
+  Candidates whole = Verified(algorithm, workload, ranking);
+  if (!absl::IsResourceExhausted(whole.status()) || workload.layer() == nullptr)
+    return whole;
   const auto plan_piece = [&](const Problem& piece) -> absl::StatusOr<Plan> {
     ASSIGN_OR_RETURN(std::vector<Plan> plans,
                      Verified(algorithm, piece, ranking));
     return std::move(*std::ranges::min_element(plans, {}, &Plan::estimated_us));
   };
-  ASSIGN_OR_RETURN(Plan plan, Partition(problem, device_, plan_piece));
+  ASSIGN_OR_RETURN(Plan plan,
+                   Partition(*workload.layer(), device_, plan_piece));
   return std::vector{std::move(plan)};
 }
 
-absl::StatusOr<Ranking> Planner::Rank(const Problem& problem,
+absl::StatusOr<Ranking> Planner::Rank(const Workload& workload,
                                       const std::string& forced) const {
   Ranking ranking;
   std::set<std::string_view> names;
@@ -80,6 +84,7 @@ absl::StatusOr<Ranking> Planner::Rank(const Problem& problem,
   std::vector<Plan> plans;
   absl::Status failure;
   for (const Algorithm& algorithm : algorithms_) {
+    if (!algorithm.takes(workload)) continue;
     names.insert(algorithm.name);
     const std::string name(algorithm.name);
     if (!forced.empty() && forced != name) {
@@ -88,13 +93,13 @@ absl::StatusOr<Ranking> Planner::Rank(const Problem& problem,
       continue;
     }
     if (forced.empty() && algorithm.is_transform &&
-        problem.activation.kind == ActivationKind::kSqrt) {
+        workload.layer()->activation.kind == ActivationKind::kSqrt) {
       ranking.declined.emplace(
           name,
           "its rounding could turn a zero negative before the square root");
       continue;
     }
-    Candidates candidates = Fitted(algorithm, problem, ranking);
+    Candidates candidates = Fitted(algorithm, workload, ranking);
     if (absl::IsInternal(candidates.status())) return candidates.status();
     if (!candidates.ok()) {
       ranking.declined.emplace(name, candidates.status().message());
@@ -119,18 +124,20 @@ absl::StatusOr<Ranking> Planner::Rank(const Problem& problem,
         "algorithm is \"", absl::CHexEscape(forced.substr(0, 64)),
         "\", but must be auto or one of ", absl::StrJoin(names, ", ")));
   }
+  const std::string_view subject =
+      workload.layer() != nullptr ? "layer" : "operator";
   if (plans.empty() && !ranking.dropped.empty()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(forced.empty() ? "no plan" : "no plan of algorithm ",
-                     forced, " for this layer works on the device: ",
-                     ranking.dropped.begin()->second.reason));
+    return absl::FailedPreconditionError(absl::StrCat(
+        forced.empty() ? "no plan" : "no plan of algorithm ", forced,
+        " for this ", subject,
+        " works on the device: ", ranking.dropped.begin()->second.reason));
   }
   if (plans.empty()) {
     return absl::Status(
         absl::IsResourceExhausted(failure) ? failure.code()
                                            : absl::StatusCode::kInvalidArgument,
         absl::StrCat(forced.empty() ? "the device" : "algorithm ", forced,
-                     " cannot run this layer: ", failure.message()));
+                     " cannot run this ", subject, ": ", failure.message()));
   }
   std::ranges::sort(order);
   for (const auto& [over, cost, index] : order) {

@@ -1,4 +1,4 @@
-// Ranks the candidate plans for a layer. Knows nothing of any one algorithm.
+// Ranks the candidate plans for a workload. Knows nothing of any one algorithm.
 #ifndef CONVD_ENGINE_PLANNER_PLANNER_H_
 #define CONVD_ENGINE_PLANNER_PLANNER_H_
 
@@ -11,9 +11,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/model.h"
-#include "common/problem.h"
 #include "engine/algorithms/algorithm.h"
+#include "engine/algorithms/workload.h"
 #include "engine/plan/plan.h"
 #include "engine/planner/blocklist.h"
 
@@ -60,16 +59,16 @@ class Planner {
   // With `forced` set, that algorithm's plans alone: INVALID_ARGUMENT if it is
   // unknown or declines. RESOURCE_EXHAUSTED if the device is too small, and
   // FAILED_PRECONDITION if every plan is blocked.
-  absl::StatusOr<Ranking> Rank(const Problem& problem,
+  absl::StatusOr<Ranking> Rank(const Workload& workload,
                                const std::string& forced) const;
 
   const DeviceInfo& device() const { return device_; }
 
  private:
   // Both leave out blocked plans, and note them in `ranking`.
-  Candidates Verified(const Algorithm& algorithm, const Problem& problem,
+  Candidates Verified(const Algorithm& algorithm, const Workload& workload,
                       Ranking& ranking) const;
-  Candidates Fitted(const Algorithm& algorithm, const Problem& problem,
+  Candidates Fitted(const Algorithm& algorithm, const Workload& workload,
                     Ranking& ranking) const;
 
   std::span<const Algorithm> algorithms_;

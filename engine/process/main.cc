@@ -7,9 +7,9 @@
 #include <string_view>
 
 #include "absl/strings/str_format.h"
-#include "common/wire/channel.h"
 #include "engine/process/device_report.h"
 #include "engine/process/session.h"
+#include "ipc/channel.h"
 #include "spdlog/sinks/callback_sink.h"
 #include "spdlog/spdlog.h"
 

@@ -1,6 +1,22 @@
 #include "engine/process/replies.h"
 
 namespace convd {
+namespace {
+
+void AddCandidates(const std::vector<CandidateReport>& candidates,
+                   auto& message) {
+  for (const CandidateReport& candidate : candidates) {
+    v1::Candidate& out = *message.add_candidates();
+    out.set_algorithm(candidate.algorithm);
+    out.set_variant(candidate.variant);
+    out.set_estimated_us(candidate.estimated_us);
+    out.set_measured_us(candidate.measured_us);
+    out.set_memory_bytes(candidate.memory_bytes);
+    out.set_reason(candidate.reason);
+  }
+}
+
+}  // namespace
 
 ipc::v1::Reply ToReply(const absl::Status& status) {
   ipc::v1::Reply reply;
@@ -71,16 +87,14 @@ ipc::v1::Reply ToReply(const Explanation& explanation, const DeviceInfo& info) {
   v1::ExplainResponse& response = *reply.mutable_explanation();
   response.set_device(info.id);
   for (const NodeReport& report : explanation.nodes) {
-    v1::NodeExplanation& node = *response.add_nodes();
-    for (const CandidateReport& candidate : report.candidates) {
-      v1::Candidate& out = *node.add_candidates();
-      out.set_algorithm(candidate.algorithm);
-      out.set_variant(candidate.variant);
-      out.set_estimated_us(candidate.estimated_us);
-      out.set_measured_us(candidate.measured_us);
-      out.set_memory_bytes(candidate.memory_bytes);
-      out.set_reason(candidate.reason);
-    }
+    AddCandidates(report.candidates, *response.add_nodes());
+  }
+  for (const RegionReport& report : explanation.regions) {
+    v1::Region& region = *response.add_regions();
+    region.mutable_nodes()->Assign(report.nodes.begin(), report.nodes.end());
+    region.set_work(report.work);
+    region.set_launches(report.launches);
+    AddCandidates(report.candidates, region);
   }
   response.set_prepared_bytes(explanation.prepared_bytes);
   response.set_scratch_bytes(explanation.scratch_bytes);

@@ -6,10 +6,12 @@
 #include <vector>
 
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
 #include "engine/device/device.h"
 #include "engine/device/discovery.h"
 #include "engine/process/replies.h"
+#include "graph/proto/reader.h"
+#include "graph/proto/tensors.h"
+#include "ipc/model_manifest.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -142,12 +144,12 @@ absl::Status Session::Run(const Request& request) {
 }
 
 absl::Status Session::Explain(uint64_t id, const ipc::v1::Explain& explain) {
-  ASSIGN_OR_RETURN(Graph graph, FromProto(explain.graph()));
+  ASSIGN_OR_RETURN(Graph graph, ReadGraph(explain.graph()));
   std::vector<TensorDesc> inputs;
   for (const v1::Tensor& input : explain.inputs()) {
     ASSIGN_OR_RETURN(inputs.emplace_back(), FromProto(input, "input"));
   }
-  engine_->Explain(std::move(graph), std::move(inputs),
+  engine_->Explain(std::make_shared<Graph>(std::move(graph)), std::move(inputs),
                    [this, id](const absl::StatusOr<Explanation>& result) {
                      Reply(id, result.ok()
                                    ? ToReply(*result, engine_->device_info())

@@ -9,9 +9,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
-#include "common/wire/channel.h"
 #include "convd/ipc/v1/ipc.pb.h"
 #include "engine/runtime/engine.h"
+#include "ipc/channel.h"
 
 namespace convd {
 

@@ -13,7 +13,6 @@
 #include "engine/check/known_layer.h"
 #include "engine/check/known_operators.h"
 #include "engine/check/stand_ins.h"
-#include "engine/ops/kernels.h"
 #include "engine/plan/verify.h"
 #include "engine/runtime/cache_file.h"
 #include "engine/runtime/crash_note.h"
@@ -36,16 +35,8 @@ constexpr int64_t kMaxRepairedInputs = 4 << 20;
 
 Random FreshRandom() { return Random(std::random_device()()); }
 
-Plan PlanOf(Dispatch dispatch) {
-  Plan plan;
-  plan.steps.emplace_back(std::move(dispatch));
-  return plan;
-}
-
 std::string NameOf(const Plan& plan) {
-  return plan.algorithm.empty()
-             ? std::string(DispatchesOf(plan)[0]->name())
-             : absl::StrCat(plan.algorithm, " (", plan.variant, ")");
+  return absl::StrCat(plan.algorithm, " (", plan.variant, ")");
 }
 
 }  // namespace
@@ -82,23 +73,33 @@ bool Checker::IsChecked(const Plan& plan) const {
   });
 }
 
-absl::Status Checker::CheckLayer(const Problem& problem, const Plan& plan,
-                                 bool specialized) {
+absl::Status Checker::Check(const Workload& workload, const Plan& plan,
+                            bool specialized) {
   Plan wanted = plan;
   if (specialized) wanted.Specialize();
   RETURN_IF_ERROR(Build(wanted));
   if (IsChecked(wanted)) return absl::OkStatus();
-
   RETURN_IF_ERROR(Build(plan));
+  const Problem* layer = workload.layer();
+  RETURN_IF_ERROR(layer != nullptr ? CheckLayer(*layer, plan)
+                                   : CheckOnSample(workload, plan));
+  if (!specialized) return absl::OkStatus();
+  if (layer != nullptr)
+    return DropIfExhausted(CheckAtFullSize(*layer, plan, true), wanted);
+  Random random = FreshRandom();
+  const KnownProblem known = KnownAgreement(workload, plan, wanted, random);
+  return DropIfExhausted(RunWithCrashNote({&known, 1}, wanted), wanted);
+}
+
+absl::Status Checker::CheckLayer(const Problem& problem, const Plan& plan) {
   for (const Problem& stand_in : StandInsFor(WithPlainParameters(problem))) {
     if (IsChecked(plan)) break;
     absl::Status status = CheckOnStandIn(stand_in, plan);
     // The next one, or the problem itself, may need less memory.
     if (!status.ok() && !absl::IsResourceExhausted(status)) return status;
   }
-  if (!IsChecked(plan)) RETURN_IF_ERROR(CheckAtFullSize(problem, plan, false));
-  if (!specialized) return absl::OkStatus();
-  return DropIfExhausted(CheckAtFullSize(problem, plan, true), wanted);
+  return IsChecked(plan) ? absl::OkStatus()
+                         : CheckAtFullSize(problem, plan, false);
 }
 
 absl::Status Checker::DropIfExhausted(const absl::Status& status,
@@ -172,37 +173,27 @@ absl::Status Checker::RunLayer(const Problem& problem, const Plan& plan) {
   return RunWithCrashNote(problems, plan);
 }
 
-absl::Status Checker::CheckOperators(const Plan& operators) {
-  for (const Dispatch* step : DispatchesOf(operators)) {
-    const Plan subject = PlanOf(*step);
-    absl::Status status = Build(subject);
-    if (status.ok() && !IsChecked(*step)) {
-      Random random = FreshRandom();
-      ASSIGN_OR_RETURN(KnownProblem known,
-                       KnownOperator(step->name(), device_, random));
-      status = Run({&known, 1}, subject);
-    }
-    if (absl::IsAborted(status)) {
-      blocklist_.ForgetBuildsAndLaunches();
-      return absl::FailedPreconditionError(absl::StrCat(
-          "an operator does not work on the device: ", status.message()));
-    }
-    RETURN_IF_ERROR(status);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Checker::CheckSpecialized(const Plan& operators,
-                                       const Dispatch& step) {
-  Dispatch specialized = step;
-  SpecializeOperator(specialized);
-  const Plan subject = PlanOf(specialized);
-  RETURN_IF_ERROR(Build(subject));
-  if (IsChecked(specialized)) return absl::OkStatus();
+absl::Status Checker::CheckOnSample(const Workload& workload,
+                                    const Plan& plan) {
+  if (IsChecked(plan)) return absl::OkStatus();
+  const Sample sample = workload.sample();
+  ASSIGN_OR_RETURN(const Ranking ranking,
+                   Planner(AllAlgorithms(), device_).Rank(sample.workload, ""));
+  const KernelSet kernels = KernelsOf(plan);
   Random random = FreshRandom();
-  KnownProblem known = KnownSpecialization(operators, step, random);
-  SliceGrids(known.plan, device_);
-  return DropIfExhausted(RunWithCrashNote({&known, 1}, subject), subject);
+  for (const Plan& candidate : ranking.plans) {
+    if (!std::ranges::includes(kernels, KernelsOf(candidate)) ||
+        IsChecked(candidate))
+      continue;
+    const KnownProblem known = KnownSample(sample, candidate, random);
+    RETURN_IF_ERROR(ranking.plans.size() > 1
+                        ? RunWithCrashNote({&known, 1}, candidate)
+                        : Run({&known, 1}, candidate));
+  }
+  if (IsChecked(plan)) return absl::OkStatus();
+  return Drop(kernels, Failure::kBuildOrLaunch,
+              absl::StrCat(NameOf(plan),
+                           " has kernels that its sample does not check"));
 }
 
 absl::Status Checker::Build(const Plan& plan) {

@@ -17,6 +17,7 @@
 #include <string>
 
 #include "common/mutex.h"
+#include "engine/algorithms/workload.h"
 #include "engine/check/known_problem.h"
 #include "engine/planner/planner.h"
 #include "engine/runtime/executor.h"
@@ -36,18 +37,13 @@ class Checker {
     return kernels_.IsChecked(dispatch);
   }
 
-  // `plan` is one of the planner's for `problem`. With `specialized`, its
+  // `plan` is one of the planner's for `workload`. With `specialized`, its
   // specialized form is checked too.
-  absl::Status CheckLayer(const Problem& problem, const Plan& plan,
-                          bool specialized);
-  // Checks it at the problem's own size, whatever verdicts its kernels have.
+  absl::Status Check(const Workload& workload, const Plan& plan,
+                     bool specialized);
+  // Checks a layer's plan at its own size, whatever verdicts its kernels have.
   absl::Status CheckAtFullSize(const Problem& problem, const Plan& plan,
                                bool specialized);
-  // For steps that are not a layer's. No other plan can replace a generic one,
-  // so its failure is FAILED_PRECONDITION.
-  absl::Status CheckOperators(const Plan& operators);
-  // Checks the specialized form of one of those steps.
-  absl::Status CheckSpecialized(const Plan& operators, const Dispatch& step);
 
   // If `status` reports a refused launch, drops the plans with that kernel, and
   // gives ABORTED. Any other status is returned as it is.
@@ -57,6 +53,9 @@ class Checker {
 
  private:
   absl::Status Build(const Plan& plan);
+  // These two take a plan whose kernels are built.
+  absl::Status CheckLayer(const Problem& problem, const Plan& plan);
+  absl::Status CheckOnSample(const Workload& workload, const Plan& plan);
   absl::Status CheckOnStandIn(const Problem& stand_in, const Plan& plan);
   // A check may need more memory than a run, and the generic form can serve.
   absl::Status DropIfExhausted(const absl::Status& status,

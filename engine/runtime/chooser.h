@@ -1,5 +1,5 @@
-// Chooses the plan of a whole graph, from the planner's rankings, the tuning
-// results and the kernels at hand. Thread-safe.
+// Chooses the plan of a whole graph, region by region, from the planner's
+// rankings, the tuning results and the kernels at hand. Thread-safe.
 #ifndef CONVD_ENGINE_RUNTIME_CHOOSER_H_
 #define CONVD_ENGINE_RUNTIME_CHOOSER_H_
 
@@ -8,40 +8,36 @@
 #include <string>
 #include <vector>
 
-#include "engine/graph/lower.h"
 #include "engine/planner/planner.h"
+#include "engine/regions/cover.h"
 #include "engine/runtime/checker.h"
 #include "engine/runtime/engine.h"
+#include "engine/runtime/kernel_cache.h"
 #include "engine/runtime/tuning_table.h"
 
 namespace convd {
 
-struct LayerChoice {
+struct RegionChoice {
   std::string tuning_key;
   Plan plan;                 // The tuned winner, or else the planner's first.
   bool specialized = false;  // It runs compiled for this one shape.
-  std::optional<double> measured_us;  // Set if it is a tuned winner.
-
-  NodeReport report;  // Only for Goal::kExplain.
+  std::optional<double> measured_us;        // Set if it is a tuned winner.
+  std::vector<CandidateReport> candidates;  // Only for Goal::kExplain.
 
   Plan AsItRuns() const;
 };
 
+// It refers to its graph.
 struct Choice {
-  Lowered lowered;
-  std::vector<LayerChoice> layers;  // For each of lowered.layers.
-  // The operators' kernels are for these shapes alone. Tuning asks for that.
-  bool specialized = false;
+  Covering covering;
+  std::vector<RegionChoice> regions;  // For each of covering.regions.
   bool interim = false;  // A plan was taken because it needed no compile.
   int64_t blocklist_version = 0;  // From before it was chosen.
 
-  // These three pass over a specialized operator kernel that was dropped, and
-  // take the generic one.
-  absl::StatusOr<Plan> Linked(const DeviceInfo& device,
-                              const Blocklist& blocklist) const;
-  bool IsChecked(Checker& checker) const;
-  absl::Status Check(Checker& checker) const;  // As Checker's methods do.
-
+  absl::StatusOr<Plan> Linked(const DeviceInfo& device) const;
+  // These two are as Checker's, for every region.
+  bool IsChecked(const Checker& checker) const;
+  absl::Status Check(Checker& checker) const;
   bool tuned() const;
 };
 
@@ -64,12 +60,6 @@ absl::StatusOr<Choice> Choose(const Graph& graph,
 // check dropped a plan.
 absl::StatusOr<Plan> WarmingPlan(const Graph& graph, const Planner& planner,
                                  KernelCache& kernels, Checker& checker);
-
-// `choice` was made for Goal::kExplain.
-absl::StatusOr<Explanation> ExplainChoice(const Graph& graph,
-                                          const Choice& choice,
-                                          const DeviceInfo& device,
-                                          const Blocklist& blocklist);
 
 }  // namespace convd
 

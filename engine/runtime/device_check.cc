@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
-#include "engine/check/known_operators.h"
 #include "engine/runtime/checker.h"
 
 namespace convd {
@@ -49,7 +48,7 @@ absl::Status CheckSomePlan(const Planner& planner, Checker& checker) {
   ASSIGN_OR_RETURN(Ranking ranking, planner.Rank(problem, ""));
   absl::Status first_failure;
   for (const Plan& plan : BestOfEachAlgorithm(std::move(ranking))) {
-    const absl::Status status = checker.CheckLayer(problem, plan, false);
+    const absl::Status status = checker.Check(problem, plan, false);
     if (!absl::IsAborted(status)) return status;
     first_failure.Update(status);
   }
@@ -80,16 +79,17 @@ void CheckEveryAlgorithm(Device& device, const CheckListener& listener) {
     for (const Plan& plan : plans) {
       listener.starts(absl::StrCat(Name(type), " ", plan.algorithm, " (",
                                    plan.variant, ")"));
-      listener.ends(checker.CheckLayer(problem, plan, false));
+      listener.ends(checker.Check(problem, plan, false));
     }
   }
-  Random random;
-  for (const std::string_view name : OperatorKernelNames()) {
-    listener.starts(std::string(name));
-    const absl::StatusOr<KnownProblem> known =
-        KnownOperator(name, device.info(), random);
-    listener.ends(known.ok() ? checker.CheckOperators(known->plan)
-                             : known.status());
+  for (const Algorithm& algorithm : AllAlgorithms()) {
+    if (algorithm.example == nullptr) continue;
+    listener.starts(std::string(algorithm.name));
+    const Workload example = algorithm.example();
+    const auto ranking = planner.Rank(example, std::string(algorithm.name));
+    listener.ends(ranking.ok()
+                      ? checker.Check(example, ranking->plans[0], false)
+                      : ranking.status());
   }
 }
 

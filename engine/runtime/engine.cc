@@ -6,9 +6,10 @@
 #include <utility>
 
 #include "common/status_macros.h"
-#include "engine/algorithms/permute.h"
+#include "engine/algorithms/permute/permute.h"
 #include "engine/plan/verify.h"
 #include "engine/runtime/device_check.h"
+#include "engine/runtime/explain.h"
 #include "engine/runtime/plan_cache.h"
 #include "engine/runtime/timing.h"
 #include "spdlog/spdlog.h"
@@ -138,28 +139,30 @@ class EngineImpl final : public Engine {
 
   void Wake() override { executor_.Wake(); }
 
-  void Explain(Graph graph, std::vector<TensorDesc> inputs,
+  void Explain(std::shared_ptr<const Graph> graph,
+               std::vector<TensorDesc> inputs,
                Callback<absl::StatusOr<Explanation>> done) override {
     explaining_.Post([this, graph = std::move(graph),
                       inputs = std::move(inputs), done = std::move(done)] {
       const auto choice =
-          Choose(graph, inputs, Goal::kExplain, planner_, table_, checker_);
-      done(choice.ok() ? ExplainChoice(graph, *choice, device_info(),
-                                       checker_.blocklist())
+          Choose(*graph, inputs, Goal::kExplain, planner_, table_, checker_);
+      done(choice.ok() ? ExplainChoice(*graph, *choice, device_info())
                        : choice.status());
     });
   }
 
   void Permute(PermuteRequest request, Callback<absl::Status> done) override {
     compiling_.Post([this, request, done = std::move(done)] {
-      MatrixStack stack = {request.rows, request.channels, request.positions,
-                           request.element_bytes};
-      if (request.from == Layout::kNhwc) std::swap(stack.rows, stack.columns);
-      Plan plan = TransposePlan(stack, device_info());
-      SliceGrids(plan, device_info());
+      // Only the size of the type matters.
+      TensorDesc stack{*FindType(&TypeTraits::bytes, request.element_bytes),
+                       {request.rows, request.channels, request.positions}};
+      if (request.from == Layout::kNhwc)
+        std::swap(stack.shape[1], stack.shape[2]);
+      const Workload workload = PermuteProblem::Of(stack);
       done(checker_.UntilNoneIsDropped([&]() -> absl::Status {
-        RETURN_IF_ERROR(Verify(plan, device_info()));
-        RETURN_IF_ERROR(checker_.CheckOperators(plan));
+        ASSIGN_OR_RETURN(const Ranking ranking, planner_.Rank(workload, ""));
+        const Plan& plan = ranking.plans[0];
+        RETURN_IF_ERROR(checker_.Check(workload, plan, false));
         return CompileAndRun(plan, {.inputs = {{request.input}},
                                     .outputs = {request.output},
                                     .schedule = OnePass(plan)});

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/model.h"
 #include "engine/device/device_info.h"
+#include "graph/model.h"
 
 namespace convd {
 
@@ -56,9 +56,9 @@ struct InputTensor {
 
 // The spans must stay valid until the callback.
 struct RunRequest {
-  std::shared_ptr<const Model> model;  // Accepted by ValidateModel.
+  std::shared_ptr<const Model> model;  // Accepted by ValidateConstants.
   std::vector<InputTensor> inputs;
-  std::vector<std::span<std::byte>> outputs;  // Sized by InferValues.
+  std::vector<std::span<std::byte>> outputs;  // Sized by GraphTypes.
   // Once set, the request ends as CANCELLED at its next slice.
   std::shared_ptr<const std::atomic<bool>> cancelled;
   bool tune = false;     // Tune these shapes first, unless that was done.
@@ -101,8 +101,16 @@ struct NodeReport {
   std::vector<CandidateReport> candidates;
 };
 
+struct RegionReport {
+  std::vector<std::string> nodes;  // Each by the name of its first output.
+  std::string work;                // Such as "convolution + add + relu".
+  int launches = 0;
+  std::vector<CandidateReport> candidates;  // As those of a node.
+};
+
 struct Explanation {
   std::vector<NodeReport> nodes;
+  std::vector<RegionReport> regions;
   int64_t prepared_bytes = 0;
   int64_t scratch_bytes = 0;
   int64_t io_bytes = 0;
@@ -160,8 +168,9 @@ class Engine {
   virtual void Forget(const Model& model) = 0;
   // A Run is due within a moment: an idle device thread wakes for it now.
   virtual void Wake() = 0;
-  // `graph` must be valid.
-  virtual void Explain(Graph graph, std::vector<TensorDesc> inputs,
+  // `graph` has no composite operator.
+  virtual void Explain(std::shared_ptr<const Graph> graph,
+                       std::vector<TensorDesc> inputs,
                        Callback<absl::StatusOr<Explanation>> done) = 0;
   virtual void Permute(PermuteRequest request, Callback<absl::Status> done) = 0;
 };

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "common/model.h"
 #include "engine/plan/memory.h"
 #include "engine/plan/plan.h"
 #include "engine/runtime/kernel_cache.h"
+#include "graph/model.h"
 
 namespace convd {
 

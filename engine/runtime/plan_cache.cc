@@ -26,7 +26,7 @@ constexpr int64_t kWarmUses = 4;
 constexpr int64_t kHotUses = 32;
 constexpr size_t kMaxQueued = 16;
 // Several keep a GPU's compiler busy. A CPU driver needs the cores to time.
-constexpr int kGpuLayersAtOnce = 8;
+constexpr int kGpuRegionsAtOnce = 8;
 constexpr auto kQuiet = std::chrono::milliseconds(500);
 
 std::string KeyOf(const PlanCache::Query& query) {
@@ -75,7 +75,7 @@ void PlanCache::Find(Query query, Callback<absl::StatusOr<Entry>> done) {
   } else if (query.tune) {
     asked_tuning_.Post(
         [this, query = std::move(query), done = std::move(done)] {
-          const int at_once = planner_.device().is_gpu ? kGpuLayersAtOnce : 1;
+          const int at_once = planner_.device().is_gpu ? kGpuRegionsAtOnce : 1;
           done(BuildBest(query, at_once, [&] {
             return query.cancelled && *query.cancelled
                        ? absl::CancelledError("the request was cancelled")
@@ -123,23 +123,22 @@ absl::StatusOr<PlanCache::Entry> PlanCache::BuildQuickest(const Query& query) {
 
 absl::StatusOr<PlanCache::Entry> PlanCache::Build(const Query& query,
                                                   const Choice& choice) {
-  ASSIGN_OR_RETURN(const Plan plan,
-                   choice.Linked(planner_.device(), checker_.blocklist()));
-  // The planner has already passed over the layers' dropped plans.
-  if (!checker_.IsChecked(plan) ||
-      checker_.blocklist().ReasonFor(choice.lowered.operators)) {
+  ASSIGN_OR_RETURN(const Plan plan, choice.Linked(planner_.device()));
+  if (!checker_.IsChecked(plan)) {
     StartCompiling(plan, kernels_);
     RETURN_IF_ERROR(choice.Check(checker_));
   }
   auto entry = std::make_shared<CachedPlan>();
   ASSIGN_OR_RETURN(entry->executable,
                    Compile(plan, query.model.get(), kernels_));
-  for (const Node& node : query.model->graph.nodes) {
-    entry->algorithms.emplace_back(Name(node.operation));
+  for (const Node& node : query.model->graph.nodes()) {
+    entry->algorithms.emplace_back(node.op->name());
   }
-  for (size_t index = 0; index < choice.layers.size(); ++index) {
-    entry->algorithms[choice.lowered.layers[index].node] =
-        choice.layers[index].plan.algorithm;
+  for (size_t index = 0; index < choice.regions.size(); ++index) {
+    const Region& region = choice.covering.regions[index];
+    if (region.workload.layer() == nullptr) continue;
+    entry->algorithms[region.nodes[0]->id] =
+        choice.regions[index].plan.algorithm;
   }
   entry->floor_us = FloorUs(plan, planner_.device().speed);
   entry->interim = choice.interim;
@@ -149,33 +148,31 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Build(const Query& query,
   return entry;
 }
 
-absl::Status PlanCache::TuneLayers(const Query& query, const Choice& choice,
-                                   int at_once,
-                                   const std::function<absl::Status()>& pace) {
+absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
+                                    int at_once,
+                                    const std::function<absl::Status()>& pace) {
   std::vector<size_t> pending;
-  std::set<std::string> keys;  // Layers with one problem share its winner.
-  for (size_t index = 0; index < choice.layers.size(); ++index) {
-    const LayerChoice& layer = choice.layers[index];
-    if (!layer.measured_us && keys.insert(layer.tuning_key).second) {
+  std::set<std::string> keys;  // Regions with one problem share its winner.
+  for (size_t index = 0; index < choice.regions.size(); ++index) {
+    const RegionChoice& chosen = choice.regions[index];
+    if (!chosen.measured_us && keys.insert(chosen.tuning_key).second) {
       pending.push_back(index);
     }
   }
   std::atomic<size_t> next = 0;
   const auto work = [&]() -> absl::Status {
     for (size_t turn = next++; turn < pending.size(); turn = next++) {
-      const LayerCall& call = choice.lowered.layers[pending[turn]];
-      const LayerChoice& layer = choice.layers[pending[turn]];
-      const std::string& forced =
-          query.model->graph.nodes[call.node].layer()->algorithm;
+      const Region& region = choice.covering.regions[pending[turn]];
+      const RegionChoice& chosen = choice.regions[pending[turn]];
       ASSIGN_OR_RETURN(const Ranking allowed,
-                       planner_.Rank(call.problem, forced));
-      ASSIGN_OR_RETURN(const Ranking all, planner_.Rank(call.problem, ""));
-      Tuner tuner({query.model, call.node, call.problem}, planner_.device(),
-                  kernels_, executor_, checker_, pace);
+                       planner_.Rank(region.workload, region.algorithm));
+      ASSIGN_OR_RETURN(const Ranking all, planner_.Rank(region.workload, ""));
+      Tuner tuner({query.model, region.nodes[0]->id, region.workload},
+                  planner_.device(), kernels_, executor_, checker_, pace);
       ASSIGN_OR_RETURN(const Winner winner,
                        tuner.Tune(allowed.Eligible(), all.plans));
-      table_.Put(layer.tuning_key, winner);
-      ++tunings_;
+      table_.Put(chosen.tuning_key, winner);
+      if (region.workload.layer() != nullptr) ++tunings_;
     }
     return absl::OkStatus();
   };
@@ -195,9 +192,8 @@ absl::StatusOr<PlanCache::Entry> PlanCache::BuildBest(
   RETURN_IF_ERROR(checker_.UntilNoneIsDropped([&]() -> absl::Status {
     ASSIGN_OR_RETURN(Choice choice, ChooseFor(query, false));
     if (query.tune) {
-      RETURN_IF_ERROR(TuneLayers(query, choice, at_once, pace));
+      RETURN_IF_ERROR(TuneRegions(query, choice, at_once, pace));
       ASSIGN_OR_RETURN(choice, ChooseFor(query, false));
-      choice.specialized = true;
     }
     ASSIGN_OR_RETURN(entry, Build(query, choice));
     // So that the switch costs no request a preparation.

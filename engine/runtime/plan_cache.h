@@ -71,11 +71,12 @@ class PlanCache {
   // dropped one of the plans, and the others then choose again.
   absl::StatusOr<Entry> Build(const Query& query, const Choice& choice);
   absl::StatusOr<Entry> BuildQuickest(const Query& query);
-  // It tunes up to `at_once` layers at a time.
+  // It tunes up to `at_once` regions at a time.
   absl::StatusOr<Entry> BuildBest(const Query& query, int at_once,
                                   const std::function<absl::Status()>& pace);
-  absl::Status TuneLayers(const Query& query, const Choice& choice, int at_once,
-                          const std::function<absl::Status()>& pace);
+  absl::Status TuneRegions(const Query& query, const Choice& choice,
+                           int at_once,
+                           const std::function<absl::Status()>& pace);
   void Store(const Query& query, const Entry& entry);
   void Erase(const std::string& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Improve(Query query, const CachedPlan& entry);

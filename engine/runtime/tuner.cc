@@ -18,7 +18,7 @@ constexpr double kMaxEstimateRatio = 3;
 // A CPU driver compiles for seconds, on the cores that requests need.
 constexpr int kGpuTrials = 14;
 constexpr int kCpuTrials = 3;
-// A plan that takes fewer launches' time than this gains nothing from being
+// A layer that takes fewer launches' time than this gains nothing from being
 // compiled for its shape.
 constexpr double kLeastSpecializedLaunches = 2.5;
 constexpr int kSamples = 3;
@@ -51,7 +51,7 @@ absl::StatusOr<Job> Tuner::JobFor(Plan trial) {
 
 absl::StatusOr<std::vector<double>> Tuner::Time(const Plan& candidate,
                                                 bool each_step) {
-  ASSIGN_OR_RETURN(Job job, JobFor(TimingTrial(subject_.problem, candidate)));
+  ASSIGN_OR_RETURN(Job job, JobFor(TimingTrial(subject_.workload, candidate)));
   const Program& program = job.executable->program;
   const int end = static_cast<int>(program.steps.size());
   const int first = end - static_cast<int>(candidate.steps.size());
@@ -72,7 +72,7 @@ absl::StatusOr<const Plan*> Tuner::ReferenceFor(
     if (plan.algorithm == candidate.algorithm ||
         !std::ranges::all_of(plan.steps, IsPlain))
       continue;
-    absl::Status status = checker_.CheckLayer(subject_.problem, plan, false);
+    absl::Status status = checker_.Check(subject_.workload, plan, false);
     if (status.ok()) return &plan;
     if (!absl::IsAborted(status)) return status;
   }
@@ -83,20 +83,20 @@ absl::StatusOr<bool> Tuner::Agrees(const Plan& candidate,
                                    std::span<const Plan> references) {
   ASSIGN_OR_RETURN(const Plan* reference, ReferenceFor(candidate, references));
   if (reference == nullptr) return false;
-  ASSIGN_OR_RETURN(
-      Job job, JobFor(CheckingTrial(subject_.problem, candidate, *reference)));
+  ASSIGN_OR_RETURN(Job job, JobFor(CheckingTrial(*subject_.workload.layer(),
+                                                 candidate, *reference)));
   const Program& program = job.executable->program;
   std::vector<float> result(program.BytesOf(Role::kOutput) / sizeof(float));
   job.outputs = {std::as_writable_bytes(std::span(result))};
   job.schedule = OnePass(program);
   RETURN_IF_ERROR(executor_.SubmitAndWait(job).status());
-  return TrialPassed(subject_.problem, result);
+  return TrialPassed(*subject_.workload.layer(), result);
 }
 
 absl::StatusOr<double> Tuner::CheckAndTime(const Timed& trial) {
   RETURN_IF_ERROR(pace_());
   RETURN_IF_ERROR(
-      checker_.CheckLayer(subject_.problem, *trial.generic, trial.specialized));
+      checker_.Check(subject_.workload, *trial.generic, trial.specialized));
   const auto us = Time(trial.plan(), false);
   RETURN_IF_ERROR(checker_.DropIfRefused(us.status()));
   return us->front();
@@ -139,11 +139,22 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
   }
   std::vector<Timed> timed;
   RETURN_IF_ERROR(TimeAll(std::exchange(trials, {}), timed));
+  const bool is_layer = subject_.workload.layer() != nullptr;
   if (!timed.empty() &&
-      timed[0].us > kLeastSpecializedLaunches * device_.speed.launch_us) {
+      (!is_layer ||
+       timed[0].us > kLeastSpecializedLaunches * device_.speed.launch_us)) {
     trials.push_back({timed[0].generic, true});
   }
   RETURN_IF_ERROR(TimeAll(std::move(trials), timed));
+  if (!is_layer && !timed.empty()) {
+    // An operator's generic kernel branches on every type and mode. That costs
+    // the device time even where the launch hides it from a stopwatch.
+    const auto specialized =
+        std::ranges::find(timed, true, &Timed::specialized);
+    const Timed& best = specialized != timed.end() ? *specialized : timed[0];
+    return Winner{best.generic->algorithm, best.generic->variant,
+                  best.specialized, best.us};
+  }
   for (const Timed& trial : timed) {
     const Plan& plan = *trial.generic;
     ASSIGN_OR_RETURN(const bool agrees, Agrees(trial.plan(), references));
@@ -151,8 +162,8 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
       return Winner{plan.algorithm, plan.variant, trial.specialized, trial.us};
     // The cause may be the reference, or weights on which the two round apart.
     // So the plan is dropped only if it also fails on known data.
-    const absl::Status status =
-        checker_.CheckAtFullSize(subject_.problem, plan, trial.specialized);
+    const absl::Status status = checker_.CheckAtFullSize(
+        *subject_.workload.layer(), plan, trial.specialized);
     if (absl::IsAborted(status)) continue;
     RETURN_IF_ERROR(status);
     spdlog::warn("tuning leaves out {} ({}): its result differs",

@@ -1,4 +1,4 @@
-// Times a layer's candidate plans on the device, and checks the winner.
+// Times a region's candidate plans on the device, and checks the winner.
 #ifndef CONVD_ENGINE_RUNTIME_TUNER_H_
 #define CONVD_ENGINE_RUNTIME_TUNER_H_
 
@@ -18,7 +18,7 @@ class Tuner {
   struct Subject {
     std::shared_ptr<const Model> model;
     int node = 0;
-    Problem problem;
+    Workload workload;
   };
 
   // `pace` is called before each use of the device: it may wait, or end the
@@ -33,9 +33,9 @@ class Tuner {
         checker_(checker),
         pace_(std::move(pace)) {}
 
-  // `candidates` come best estimate first. A winner must pass the checker, and
-  // agree on the layer's own weights with the first of `references` that passes
-  // it too, is portable and is of another algorithm.
+  // `candidates` come best estimate first. A winner must pass the checker. A
+  // layer's must also agree on the layer's own weights with the first of
+  // `references` that passes it too, is portable and is of another algorithm.
   absl::StatusOr<Winner> Tune(std::span<const Plan> candidates,
                               std::span<const Plan> references);
 

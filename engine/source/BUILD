@@ -11,6 +11,7 @@ cc_library(
     deps = [
         "//engine/device:device_info",
         "//engine/plan",
+        "//graph",
         "//shaders:embedded",
         "@deps//:absl",
     ],

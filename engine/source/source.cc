@@ -2,12 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <string_view>
 
 #include "absl/log/check.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "common/activation.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/pad.h"
 #include "shaders/embedded.h"
 
 namespace convd {
@@ -28,6 +33,37 @@ std::string_view FileText(std::string_view path) {
   const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
   CHECK(file != files.end()) << path << " is not embedded";
   return file->text;
+}
+
+// A macro for each row of a table: its name in capitals, and its number.
+void DefineRows(std::string& text, std::string_view prefix, const auto& table,
+                auto number) {
+  for (const auto& row : table) {
+    absl::StrAppend(&text, "#define ", prefix, absl::AsciiStrToUpper(row.name),
+                    " ", static_cast<int>(row.*number), "\n");
+  }
+}
+
+// What every kernel knows of the host's tables.
+std::string Codes() {
+  std::string text;
+  DefineRows(text, "", kTypes, &TypeTraits::type);
+  DefineRows(text, "ACTIVATION_", kActivations, &ActivationTraits::value);
+  DefineRows(text, "ELEMENTWISE_", op::kFunctions, &op::FunctionTraits::value);
+  DefineRows(text, "PAD_", op::kPadModes, &Named<op::PadMode>::value);
+  // Two bits for each type, with the binary logarithm of its bytes, and one
+  // bit.
+  static_assert(kTypes.size() < 16);
+  int size_shifts = 0;
+  int signed_types = 0;
+  for (const TypeTraits& row : kTypes) {
+    const int code = static_cast<int>(row.type);
+    size_shifts |= std::countr_zero(static_cast<unsigned>(row.bytes))
+                   << (2 * code);
+    signed_types |= (IsSigned(row.type) ? 1 : 0) << code;
+  }
+  return absl::StrCat(text, "#define SIZE_SHIFTS ", size_shifts,
+                      "\n#define SIGNED_TYPES ", signed_types, "\n");
 }
 
 std::string Macros(const Dispatch& dispatch) {
@@ -113,10 +149,10 @@ Frame GlesFrame(const Dispatch& dispatch) {
 std::string KernelSource(const Dispatch& dispatch, Backend backend) {
   const bool opencl = backend == Backend::kOpenCl;
   const Frame frame = opencl ? OpenClFrame(dispatch) : GlesFrame(dispatch);
-  std::string text =
-      absl::StrCat(opencl ? "" : "#version 310 es\n",
-                   FileText(opencl ? "dialect/opencl.h" : "dialect/gles.h"),
-                   Macros(dispatch), frame.head, FileText("dialect/common.h"));
+  std::string text = absl::StrCat(
+      opencl ? "" : "#version 310 es\n",
+      FileText(opencl ? "dialect/opencl.h" : "dialect/gles.h"), Codes(),
+      Macros(dispatch), frame.head, FileText("dialect/common.h"));
   for (const std::string_view file : dispatch.files) text += FileText(file);
   return text + frame.tail;
 }
@@ -127,7 +163,7 @@ std::string KernelKey(const Dispatch& dispatch) {
 }
 
 std::string AllKernelText() {
-  std::string text;
+  std::string text = Codes();
   for (const EmbeddedFile& file : EmbeddedFiles()) text += file.text;
   return text;
 }

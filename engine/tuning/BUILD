@@ -5,6 +5,7 @@ cc_library(
     visibility = ["//engine/runtime:__pkg__"],
     deps = [
         "//common:descriptors",
+        "//engine/algorithms:workload",
         "//engine/algorithms/parts",
         "//engine/plan",
     ],

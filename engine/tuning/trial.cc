@@ -27,13 +27,17 @@ std::vector<BufferId> AddResidual(Plan& plan, const Problem& problem) {
 
 }  // namespace
 
-Plan TimingTrial(const Problem& problem, const Plan& candidate) {
+Plan TimingTrial(const Workload& workload, const Plan& candidate) {
   Plan plan;
-  const BufferId input = AddFilled(plan, candidate.buffers[kInputBuffer].bytes,
-                                   problem.type, false);
+  std::vector<BufferId> inputs;
+  for (const DataType type : workload.input_types()) {
+    inputs.push_back(
+        AddFilled(plan, candidate.buffers[InputBuffer(inputs.size())].bytes,
+                  type, false));
+  }
   const BufferId output =
       plan.AddScratch(candidate.buffers[kOutputBuffer].bytes);
-  plan.Splice(candidate, input, output, AddResidual(plan, problem));
+  plan.Splice(candidate, inputs[0], output, {inputs.begin() + 1, inputs.end()});
   return plan;
 }
 

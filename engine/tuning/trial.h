@@ -4,13 +4,13 @@
 
 #include <span>
 
-#include "common/problem.h"
+#include "engine/algorithms/workload.h"
 #include "engine/plan/plan.h"
 
 namespace convd {
 
-// Fills an input. The last steps are the candidate's.
-Plan TimingTrial(const Problem& problem, const Plan& candidate);
+// Fills the inputs. The last steps are the candidate's.
+Plan TimingTrial(const Workload& workload, const Plan& candidate);
 
 // Runs both on the same input, and compares. Its one output is for TrialPassed.
 Plan CheckingTrial(const Problem& problem, const Plan& candidate,

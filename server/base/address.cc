@@ -10,9 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
-#include "common/wire/file_descriptor.h"
+#include "ipc/file_descriptor.h"
 
 namespace convd {
 namespace {

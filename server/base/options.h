@@ -69,6 +69,7 @@ struct ServeOptions {
   std::filesystem::path state_dir;
   std::filesystem::path models_dir;
   bool read_only = false;
+  std::vector<std::string> skipped_passes;
 
   double engine_timeout_seconds = 20;
   double max_connection_age_seconds = 300;

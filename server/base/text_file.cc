@@ -3,9 +3,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "common/invalid.h"
+#include "common/quote.h"
 #include "common/read_file.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
 
 namespace convd {
 

@@ -19,9 +19,9 @@ cc_library(
     copts = ["-O1"],
     visibility = ["//server:__pkg__"],
     deps = [
+        "//graph/proto",
         "//proto:service",
         "//server/base",
-        "//server/fold:numbers",
         "//server/inference:model_types",
         "@deps//:grpc",
     ],

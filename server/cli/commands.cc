@@ -13,15 +13,20 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/invalid.h"
+#include "common/numbers.h"
+#include "common/quote.h"
 #include "common/read_file.h"
 #include "common/status_macros.h"
-#include "common/values.h"
-#include "common/wire/descriptors.h"
 #include "convd/v1/service.grpc.pb.h"
+#include "graph/ops/constant.h"
+#include "graph/ops/layer.h"
+#include "graph/printer.h"
+#include "graph/proto/reader.h"
+#include "graph/proto/tensors.h"
+#include "graph/shapes.h"
 #include "server/cli/npy.h"
 #include "server/cli/remote.h"
 #include "server/cli/requests.h"
-#include "server/fold/numbers.h"
 
 namespace convd {
 namespace {
@@ -96,51 +101,37 @@ std::string Signature(
   for (const v1::Tensor& type : types) {
     const auto part = std::ranges::find(parts, type.name());
     if (part == parts.end()) continue;
-    *part += " " + Text({static_cast<DataType>(type.dtype() - 1),
+    *part += " " + Text({FindType(&TypeTraits::api_number, int{type.dtype()})
+                             .value_or(DataType{}),
                          {type.shape().begin(), type.shape().end()}});
   }
   return absl::StrJoin(parts, ", ");
 }
 
-// "convolution + add + relu"
-std::string Work(const Node& node) {
-  std::string text(Name(node.operation));
-  if (const Layer* layer = node.layer()) {
-    if (node.inputs.size() > 1) text += " + add";
-    if (layer->activation.kind != ActivationKind::kIdentity) {
-      absl::StrAppend(&text, " + ", Name(layer->activation.kind));
-    }
-  }
-  return text;
-}
-
-void PrintNodes(const v1::Graph& names, const Graph& graph,
-                const std::vector<TensorDesc>& values,
+void PrintNodes(const Graph& graph, const GraphTypes& types,
                 const v1::ExplainResponse& plan) {
   std::vector<Row> rows = {
       {"NODE", "DOES", "OUTPUT", "ALGORITHM", "MEMORY", "TIME"}};
-  for (int input = 0; input < graph.input_count; ++input) {
-    rows.push_back({names.inputs(input), "input", Text(values[input])});
+  for (const Value* input : graph.inputs()) {
+    rows.push_back({input->name, "input", Text(types[input].desc())});
   }
   double total_us = 0;
-  for (int index = 0; index < plan.nodes_size(); ++index) {
-    const Node& node = graph.nodes[index];
-    if (std::holds_alternative<op::Literal>(node.operation)) continue;
-    const v1::Candidate& chosen = plan.nodes(index).candidates(0);
-    const bool is_layer = node.layer() != nullptr;
+  for (const Node& node : graph.nodes()) {
+    if (node.As<op::Constant>() != nullptr) continue;
+    const v1::Candidate& chosen = plan.nodes(node.id).candidates(0);
+    const bool is_layer = node.As<op::Layer>() != nullptr;
     const bool measured = chosen.measured_us() > 0;
     const double us = measured ? chosen.measured_us() : chosen.estimated_us();
     total_us += us;
     rows.push_back(
-        {names.nodes(index).output(), Work(node),
-         Text(values[graph.input_count + index]),
+        {node.output()->name, Describe(node), Text(types[node.output()].desc()),
          is_layer ? chosen.algorithm() : chosen.variant(),
          is_layer ? Bytes(chosen.memory_bytes()) : "",
          us > 0 ? absl::StrFormat("%s%.1f us", measured ? "" : "~", us) : ""});
   }
   PrintTable(std::move(rows));
   absl::PrintF(
-      "\n%.1f us on %s (~ is an estimate; `convd tune` measures the layers)\n"
+      "\n%.1f us on %s (~ is an estimate; `convd tune` measures them)\n"
       "memory: %s prepared weights, %s scratch, %s input and output\n",
       total_us, plan.device(), Bytes(plan.prepared_bytes()),
       Bytes(plan.scratch_bytes()), Bytes(plan.io_bytes()));
@@ -232,15 +223,15 @@ absl::Status PrintModels(const Remote& remote) {
 absl::Status PrintExplanation(const ExplainOptions& options) {
   ASSIGN_OR_RETURN(const Server server, Reach(options.remote));
   ASSIGN_OR_RETURN(const v1::Model model, server.Model(options.model));
-  ASSIGN_OR_RETURN(const Graph graph, FromProto(model.graph()));
+  ASSIGN_OR_RETURN(const Graph graph, ReadGraph(model.graph()));
   ASSIGN_OR_RETURN(const auto inputs,
                    InputsFor(graph, options.shapes, options.dtype));
-  ASSIGN_OR_RETURN(const auto values, InferValues(graph, inputs));
+  ASSIGN_OR_RETURN(const auto types, GraphTypes::OfRequest(graph, inputs));
   v1::ExplainRequest request;
   request.mutable_model()->set_id(model.id());
   for (const TensorDesc& input : inputs) *request.add_inputs() = ToProto(input);
   ASSIGN_OR_RETURN(const auto plan, server.Call(&Stub::Explain, request));
-  PrintNodes(model.graph(), graph, values, plan);
+  PrintNodes(graph, types, plan);
   if (!options.profile) return absl::OkStatus();
 
   v1::RunRequest run;

@@ -36,14 +36,11 @@ std::string_view Field(std::string_view header, std::string_view key, char open,
 }
 
 absl::StatusOr<DataType> TypeOf(std::string_view descr) {
-  for (int type = 0; type <= static_cast<int>(DataType::kFloat64); ++type) {
-    if (descr.size() == 3 &&
-        descr.ends_with(CodeOf(static_cast<DataType>(type)))) {
-      return static_cast<DataType>(type);
-    }
+  for (const TypeTraits& row : kTypes) {
+    if (descr.size() == 3 && descr.ends_with(CodeOf(row.type))) return row.type;
   }
   return Invalid("its dtype is '", absl::CEscape(descr.substr(0, 32)),
-                 "', but must be an integer or a float");
+                 "', but must be an integer, a float or bool");
 }
 
 std::string FromColumnMajor(std::string_view data, const TensorDesc& desc) {

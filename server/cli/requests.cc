@@ -10,8 +10,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "common/invalid.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
+#include "graph/proto/tensors.h"
 #include "server/inference/model_types.h"
 
 namespace convd {
@@ -32,11 +33,7 @@ absl::StatusOr<std::vector<Shape>> ParseShapes(std::string_view text) {
 }
 
 absl::StatusOr<DataType> ParseType(std::string_view text) {
-  for (int type = 0; type < v1::DataType_MAX; ++type) {
-    if (Name(static_cast<DataType>(type)) == text) {
-      return static_cast<DataType>(type);
-    }
-  }
+  if (const auto type = FindType(&TypeTraits::name, text)) return *type;
   return Invalid("--dtype is ", Quote(text), ", which is no known type");
 }
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/model.h"
 #include "common/tensor.h"
 #include "convd/v1/model.pb.h"
+#include "graph/model.h"
 #include "grpcpp/support/status.h"
 #include "server/base/options.h"
 

@@ -8,8 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
 #include "convd/v1/service.grpc.pb.h"
+#include "graph/proto/reader.h"
 #include "server/cli/remote.h"
 #include "server/cli/requests.h"
 
@@ -38,7 +38,7 @@ absl::StatusOr<Graph> FetchGraph(const TuneOptions& options,
   grpc::ClientContext context;
   RETURN_IF_ERROR(
       FromGrpc(stub.GetModel(&context, request, &response), options.remote));
-  return FromProto(response.model().graph());
+  return ReadGraph(response.model().graph());
 }
 
 // On a terminal only, and wiped when it goes.

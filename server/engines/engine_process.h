@@ -14,7 +14,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
-#include "common/wire/channel.h"
+#include "ipc/channel.h"
 #include "server/memory/shared_region.h"
 
 namespace convd {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/wire/channel.h"
 #include "convd/ipc/v1/ipc.pb.h"
+#include "ipc/channel.h"
 
 namespace convd {
 

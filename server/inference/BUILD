@@ -11,7 +11,7 @@ cc_library(
     hdrs = ["model_types.h"],
     deps = [
         "//common:descriptors",
-        "//common/symbolic",
+        "//graph",
     ],
 )
 
@@ -24,7 +24,7 @@ cc_library(
         ":model_types",
         "//common:descriptors",
         "//common:status_macros",
-        "//common/wire:descriptors",
+        "//graph/proto",
         "//proto:api",
         "//proto:inference",
         "@deps//:absl",

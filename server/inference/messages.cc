@@ -6,10 +6,13 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "common/invalid.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
+#include "graph/proto/tensors.h"
 #include "server/inference/model_types.h"
 
 namespace convd {
@@ -19,12 +22,15 @@ constexpr const char* kPlatform = "convd";
 // Triton's clients want a number. The server's own limits are on bytes.
 constexpr int kMaxBatchSize = 1024;
 
-// In DataType's order.
-constexpr std::array<std::string_view, 11> kDatatypes = {
-    "FP32",   "FP16",   "INT8",  "UINT8",  "INT32", "INT16",
-    "UINT16", "UINT32", "INT64", "UINT64", "FP64"};
+// The protocol's name for a type: "FP32", "UINT8".
+std::string DatatypeOf(const TypeTraits& row) {
+  return absl::AsciiStrToUpper(
+      absl::StrReplaceAll(row.name, {{"float", "fp"}}));
+}
 
-std::string_view DatatypeOf(v1::DataType type) { return kDatatypes[type - 1]; }
+std::string DatatypeOf(v1::DataType type) {
+  return DatatypeOf(TraitsOf(*FindType(&TypeTraits::api_number, int{type})));
+}
 
 absl::Status CheckParameters(
     const google::protobuf::RepeatedPtrField<inference::Parameter>& list) {
@@ -58,6 +64,8 @@ absl::StatusOr<std::string> Packed(const inference::InferTensorContents& all,
   switch (type) {
     case DataType::kFloat32:
       return Packed<float>(all.fp32_contents());
+    case DataType::kBool:
+      return Packed<uint8_t>(all.bool_contents());
     case DataType::kInt8:
       return Packed<int8_t>(all.int_contents());
     case DataType::kInt16:
@@ -153,13 +161,17 @@ absl::StatusOr<v1::RunRequest> Decode(
                      " entries, but must stand in for the contents of all ",
                      request.inputs_size(), " inputs or of none");
     }
-    const auto* found = std::ranges::find(kDatatypes, input.datatype());
-    if (found == kDatatypes.end()) {
+    const auto name_of = [](const TypeTraits& row) { return DatatypeOf(row); };
+    const std::optional<DataType> found = FindType(name_of, input.datatype());
+    if (!found) {
+      const auto append = [&](std::string* out, const TypeTraits& row) {
+        *out += name_of(row);
+      };
       return Invalid("inputs[", index, "].datatype is ",
                      Quote(input.datatype()), ", but must be one of ",
-                     absl::StrJoin(kDatatypes, ", "));
+                     absl::StrJoin(kTypes, ", ", append));
     }
-    const auto type = static_cast<DataType>(found - kDatatypes.begin());
+    const DataType type = *found;
     v1::Tensor& tensor = *run.add_inputs();
     tensor.set_name(input.name());
     tensor.set_dtype(ToProto(type));

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/model.h"
 #include "convd/v1/service.pb.h"
+#include "graph/model.h"
 #include "inference/inference.pb.h"
 
 namespace convd {

@@ -4,9 +4,10 @@
 #include <array>
 #include <cstdint>
 
-#include "common/batchable.h"
 #include "common/problem.h"
-#include "common/symbolic/shapes.h"
+#include "graph/batching.h"
+#include "graph/ops/layer.h"
+#include "graph/shapes.h"
 
 namespace convd {
 namespace {
@@ -22,12 +23,11 @@ DataType InputTypeOf(const Layer& layer) {
   return layer.constants[Slot::kWeights]->type;
 }
 
-TensorDesc TypeOfInput(const Graph& graph, int input) {
-  if (graph.input_types.contains(input))
-    return graph.input_types.at(input).desc;
-  for (const Node& node : graph.nodes) {
-    const Layer* layer = node.layer();
-    if (layer == nullptr || node.inputs[0] != input) continue;
+TensorDesc DescOf(const Value* input) {
+  if (input->declared) return *input->declared;
+  for (const Node* node : input->users) {
+    const auto* layer = node->As<op::Layer>();
+    if (layer == nullptr || node->inputs[0] != input) continue;
     const FilterShape filter = FilterShapeOf(*layer);
     Shape shape(filter.rank + 2, -1);
     shape[layer->layout == Layout::kNchw ? 1 : filter.rank + 1] =
@@ -46,16 +46,11 @@ std::vector<TensorDesc> Trial(std::vector<TensorDesc> inputs, int64_t size) {
 
 ModelTypes TypesOf(const Graph& graph) {
   ModelTypes types;
-  for (int input = 0; input < graph.input_count; ++input) {
-    types.inputs.push_back(TypeOfInput(graph, input));
-  }
-  const auto outputs =
-      InferPartialOutputs(graph, {types.inputs.begin(), types.inputs.end()});
-  if (!outputs.ok()) return types;
-  for (const auto& output : *outputs) {
-    if (!output) return {.inputs = types.inputs};
-    types.outputs.push_back(*output);
-  }
+  for (const Value* input : graph.inputs())
+    types.inputs.push_back(DescOf(input));
+  const auto inferred = GraphTypes::OfAny(graph, types.inputs);
+  if (!inferred.ok()) return types;
+  types.outputs = inferred->Outputs();
   types.batchable = std::ranges::any_of(std::array{256, 64}, [&](int size) {
     return CheckBatchable(graph, Trial(types.inputs, size)).ok();
   });

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "common/model.h"
+#include "graph/model.h"
 
 namespace convd {
 

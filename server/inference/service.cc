@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "common/mutex.h"
 #include "common/status_macros.h"
 #include "inference/inference.grpc.pb.h"
 #include "server/inference/messages.h"
@@ -23,7 +23,7 @@ class Statistics {
   void Record(const ModelPtr& model, const std::string& name, absl::Time start,
               bool succeeded, int64_t samples) {
     const absl::Time now = absl::Now();
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!Has(model, name)) {
       std::erase_if(entries_,
                     [](const auto& e) { return e.second.model.expired(); });
@@ -44,7 +44,7 @@ class Statistics {
   }
 
   inference::ModelStatistics Of(const NamedModel& named) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     inference::ModelStatistics totals;
     if (Has(named.model, named.name)) totals = entries_[named.name].totals;
     totals.set_name(named.name);
@@ -64,8 +64,8 @@ class Statistics {
     return found != entries_.end() && found->second.model.lock() == model;
   }
 
-  std::mutex mutex_;
-  std::map<std::string, Entry> entries_;
+  Mutex mutex_;
+  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
 void DropTensors(inference::ModelInferRequest& request) {

@@ -10,8 +10,8 @@
 #include <shared_mutex>
 #include <utility>
 
-#include "common/wire/shared_memory.h"
 #include "convd/ipc/v1/ipc.pb.h"
+#include "ipc/shared_memory.h"
 #include "server/base/event.h"
 
 namespace convd {

@@ -9,31 +9,41 @@ package(default_visibility = [
 cc_library(
     name = "stored_model",
     hdrs = ["stored_model.h"],
-    deps = ["//server/memory:regions"],
+    deps = [
+        "//graph",
+        "//server/memory:regions",
+    ],
 )
 
 cc_library(
     name = "models",
     srcs = [
+        "build_model.cc",
         "model_draft.cc",
         "model_file.cc",
+        "model_source.cc",
         "model_store.cc",
+        "upload_parts.cc",
     ],
     hdrs = [
+        "build_model.h",
         "model_draft.h",
         "model_file.h",
+        "model_source.h",
         "model_store.h",
+        "upload_parts.h",
     ],
     deps = [
         ":stored_model",
         "//common:lru_map",
-        "//common/symbolic",
+        "//graph/onnx",
+        "//graph/passes",
+        "//graph/proto",
+        "//ipc:model_manifest",
         "//proto:store",
         "//server/base",
-        "//server/fold",
         "//server/memory:limits",
         "//server/memory:regions",
-        "//server/onnx",
     ],
 )
 
@@ -48,8 +58,8 @@ cc_library(
     copts = ["-O1"],
     deps = [
         ":models",
+        "//graph/onnx",
         "//server/base",
         "//server/memory:heap",
-        "//server/onnx",
     ],
 )

@@ -14,12 +14,14 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "common/quote.h"
 #include "common/read_file.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
-#include "common/wire/file_descriptor.h"
 #include "convd/store/v1/store.pb.h"
+#include "ipc/file_descriptor.h"
+#include "ipc/shared_memory.h"
+#include "server/models/model_draft.h"
 
 namespace convd {
 namespace {
@@ -43,24 +45,19 @@ uint32_t WordAt(std::string_view bytes, size_t offset) {
   return value;
 }
 
-// The result refers to the model's memory.
-absl::Cord Encode(const NamedModel& named) {
+absl::Cord Encode(const std::string& name, const ModelSource& source) {
   store::v1::Header header;
-  header.set_name(named.name);
-  *header.mutable_graph() = named.model->graph_proto();
+  header.set_name(name);
+  *header.mutable_graph() = source.graph;
   const std::string header_bytes = header.SerializeAsString();
   absl::Cord file(absl::StrCat(kMagic, EncodeWord(kVersion),
                                EncodeWord(header_bytes.size()), header_bytes));
-  const SharedRegion& region = named.model->region;
-  for (const ipc::v1::Constant& constant : region.terms().model().constants()) {
-    file.Append(absl::MakeCordFromExternal(
-        AsChars(region.memory()->At(constant.extent())), [] {}));
-  }
+  for (const absl::Cord& constant : source.constants) file.Append(constant);
   file.Append(Sha256(file));
   return file;
 }
 
-absl::StatusOr<NamedModel> Decode(std::string bytes) {
+absl::StatusOr<ModelFile> Decode(std::string bytes) {
   if (bytes.size() < kHeaderLengthAt || !bytes.starts_with(kMagic)) {
     return absl::DataLossError("it does not start as a model file does");
   }
@@ -84,9 +81,9 @@ absl::StatusOr<NamedModel> Decode(std::string bytes) {
   ASSIGN_OR_RETURN(ModelDraft draft, ModelDraft::Begin(header.graph()));
   RETURN_IF_ERROR(
       draft.Append(file.Subcord(kHeaderAt + header_length, file.size())));
-  RETURN_IF_ERROR(draft.Seal().status());
-  ASSIGN_OR_RETURN(ModelPtr model, draft.Build());
-  return NamedModel{.name = header.name(), .model = std::move(model)};
+  ASSIGN_OR_RETURN(ModelSource source,
+                   std::move(draft).Finish(std::make_shared<MemoryMeter>()));
+  return ModelFile{header.name(), std::move(source)};
 }
 
 bool WriteAll(const FileDescriptor& file, const absl::Cord& data) {
@@ -137,9 +134,10 @@ fs::path ModelPath(const fs::path& folder, std::string_view name) {
   return folder / absl::StrCat(Sha256Hex(absl::Cord(name)), kModelExtension);
 }
 
-absl::Status WriteModelFile(const fs::path& folder, const NamedModel& named) {
-  const absl::Cord content = Encode(named);
-  const fs::path path = ModelPath(folder, named.name);
+absl::Status WriteModelFile(const fs::path& folder, const std::string& name,
+                            const ModelSource& source) {
+  const absl::Cord content = Encode(name, source);
+  const fs::path path = ModelPath(folder, name);
   std::string partial = folder / absl::StrCat("XXXXXX", kPartialExtension);
   const FileDescriptor file(
       mkostemps(partial.data(), kPartialExtension.size(), O_CLOEXEC));
@@ -162,9 +160,9 @@ absl::Status RemoveModelFile(const fs::path& folder, std::string_view name) {
   });
 }
 
-absl::StatusOr<NamedModel> ReadModelFile(const fs::path& path) {
+absl::StatusOr<ModelFile> ReadModelFile(const fs::path& path) {
   ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
-  ASSIGN_OR_RETURN(NamedModel named, Decode(std::move(bytes)));
+  ASSIGN_OR_RETURN(ModelFile named, Decode(std::move(bytes)));
   // A copy under another file name would come back after a deletion.
   if (const fs::path own = ModelPath(path.parent_path(), named.name);
       own != path) {

@@ -6,7 +6,7 @@
 //   8 bytes    "CONVDMDL"
 //   4 bytes    the version of the format: 1
 //   4 bytes    H
-//   H bytes    a convd.store.v1.Header: the name and the graph
+//   H bytes    a convd.store.v1.Header: the name, and the graph before any pass
 //   the rest   the constants, with no gaps, in the order of ConstantsOf
 //   32 bytes   the SHA-256 of all before
 //
@@ -19,13 +19,13 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "server/models/model_draft.h"
+#include "server/models/model_source.h"
 
 namespace convd {
 
-struct NamedModel {
+struct ModelFile {
   std::string name;
-  ModelPtr model;
+  ModelSource source;
 };
 
 inline constexpr std::string_view kModelExtension = ".model";
@@ -37,13 +37,13 @@ std::filesystem::path ModelPath(const std::filesystem::path& folder,
 // Both are atomic, and on disk when they return. After an error, the name has
 // the model that it had before.
 absl::Status WriteModelFile(const std::filesystem::path& folder,
-                            const NamedModel& named);
+                            const std::string& name, const ModelSource& source);
 absl::Status RemoveModelFile(const std::filesystem::path& folder,
                              std::string_view name);
 
 // DATA_LOSS means that the file is damaged. After any other error it may well
 // be sound: of a later format, say.
-absl::StatusOr<NamedModel> ReadModelFile(const std::filesystem::path& path);
+absl::StatusOr<ModelFile> ReadModelFile(const std::filesystem::path& path);
 
 // Puts the folder's list of entries on disk.
 absl::Status SyncFolder(const std::filesystem::path& folder);

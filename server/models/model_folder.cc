@@ -10,10 +10,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
+#include "graph/onnx/import.h"
+#include "graph/proto/writer.h"
 #include "server/memory/heap.h"
-#include "server/onnx/import.h"
 #include "spdlog/spdlog.h"
 #include "utf8_validity.h"
 
@@ -56,18 +57,19 @@ absl::Status ProvideFile(const fs::path& path, const Limits& limits,
                          ModelStore& store) {
   NamedModel named;
   if (HasExtension(path, kModelExtension)) {
-    ASSIGN_OR_RETURN(named, ReadModelFile(path));
+    ASSIGN_OR_RETURN(named, store.Open(path));
   } else {
     named.name = path.stem();
     if (!utf8_range::IsStructurallyValid(named.name)) {
       return absl::InvalidArgumentError("a model's name must be UTF-8");
     }
+    const auto meter = std::make_shared<MemoryMeter>(MemoryMeter{TrimAndAdmit});
     ASSIGN_OR_RETURN(
-        v1::Graph graph,
+        Graph graph,
         ImportOnnxFile(path, {limits.max_model_bytes, limits.max_graph_nodes},
-                       TrimAndAdmit));
-    ASSIGN_OR_RETURN(ModelDraft draft, ModelDraft::Begin(std::move(graph)));
-    ASSIGN_OR_RETURN(named.model, store.Finish(draft, TrimAndAdmit));
+                       meter));
+    ModelSource source(WriteGraph(std::exchange(graph, {})));
+    ASSIGN_OR_RETURN(named.model, store.FindOrBuild(std::move(source), meter));
   }
   spdlog::info("model {} is from {}", Quote(named.name), Quote(path.string()));
   return store.Provide(named);

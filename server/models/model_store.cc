@@ -9,9 +9,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/symbolic/shapes.h"
-#include "common/wire/descriptors.h"
+#include "graph/shapes.h"
 #include "server/memory/open_files.h"
 #include "spdlog/spdlog.h"
 
@@ -28,6 +28,11 @@ constexpr size_t kLongestName = 255;
 FileDescriptor Lock(const fs::path& folder, int how) {
   FileDescriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return flock(fd.get(), how) == 0 ? std::move(fd) : FileDescriptor();
+}
+
+// What a named model takes in memory or on disk, whichever is more.
+int64_t NamedBytes(const StoredModel& model) {
+  return std::max(model.host_bytes, model.source_bytes);
 }
 
 absl::Status CheckOpenFiles(int64_t named_count, int64_t file_share) {
@@ -50,8 +55,12 @@ absl::Status ValidateModelName(std::string_view name) {
   return absl::OkStatus();
 }
 
-ModelStore::ModelStore(fs::path folder, const Limits& limits, bool read_only)
-    : folder_(std::move(folder)), limits_(limits), read_only_(read_only) {}
+ModelStore::ModelStore(fs::path folder, const Limits& limits, bool read_only,
+                       PassNames skipped_passes)
+    : folder_(std::move(folder)),
+      limits_(limits),
+      read_only_(read_only),
+      skipped_passes_(std::move(skipped_passes)) {}
 
 absl::Status ModelStore::Load() {
   std::error_code error;
@@ -118,7 +127,7 @@ ModelStore::Counts ModelStore::counts() const {
 }
 
 void ModelStore::LoadFile(const fs::path& path) {
-  absl::StatusOr<NamedModel> named = ReadModelFile(path);
+  absl::StatusOr<NamedModel> named = Open(path);
   if (named.ok()) {
     const MutexLock lock(mutex_);
     named_[named->name] = named->model;
@@ -165,13 +174,24 @@ ModelPtr ModelStore::FindById(const std::string& id) {
   return model;
 }
 
-absl::StatusOr<ModelPtr> ModelStore::Finish(ModelDraft& draft,
-                                            const AdmitMemory& admit) {
-  ASSIGN_OR_RETURN(const std::string id, draft.Seal(admit));
-  // Not in Seal, which also opens stored models: those must always open.
-  RETURN_IF_ERROR(CheckDeclaredShapes(draft.graph()));
-  if (ModelPtr model = FindById(id)) return model;
-  return draft.Build(admit);
+absl::StatusOr<ModelPtr> ModelStore::FindOrBuild(
+    ModelSource source, const std::shared_ptr<MemoryMeter>& meter) {
+  ModelPtr model = FindById(source.id);
+  if (!model) {
+    ASSIGN_OR_RETURN(model,
+                     BuildModel(std::move(source), skipped_passes_, meter));
+  }
+  // Not in BuildModel, which also opens stored models: those must always open.
+  RETURN_IF_ERROR(CheckDeclaredShapes(model->model->graph));
+  return model;
+}
+
+absl::StatusOr<NamedModel> ModelStore::Open(const fs::path& path) const {
+  ASSIGN_OR_RETURN(ModelFile file, ReadModelFile(path));
+  ASSIGN_OR_RETURN(ModelPtr model,
+                   BuildModel(std::move(file.source), skipped_passes_,
+                              std::make_shared<MemoryMeter>()));
+  return NamedModel{std::move(file.name), std::move(model)};
 }
 
 std::vector<NamedModel> ModelStore::List(const std::string& after,
@@ -223,11 +243,11 @@ absl::Status ModelStore::CheckRoomFor(const NamedModel& named,
                                       int64_t file_share) const {
   const MutexLock lock(mutex_);
   int64_t count = 1;
-  int64_t bytes = named.model->host_bytes;
+  int64_t bytes = NamedBytes(*named.model);
   for (const auto& [name, model] : named_) {
     if (name == named.name) continue;
     ++count;
-    bytes += model->host_bytes;
+    bytes += NamedBytes(*model);
   }
   if (count > limits_.max_named_models) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -244,12 +264,13 @@ absl::Status ModelStore::CheckRoomFor(const NamedModel& named,
                                      : CheckOpenFiles(count, file_share);
 }
 
-absl::Status ModelStore::Save(const NamedModel& named) {
+absl::Status ModelStore::Save(const NamedModel& named,
+                              const ModelSource& source) {
   RETURN_IF_ERROR(CheckWritable(named.name));
   const MutexLock disk_lock(disk_mutex_);
   RETURN_IF_ERROR(CheckRoomFor(named, ShareOpenFiles().models));
   const FileDescriptor writing = Lock(folder_, LOCK_SH);
-  RETURN_IF_ERROR(WriteModelFile(folder_, named));
+  RETURN_IF_ERROR(WriteModelFile(folder_, named.name, source));
   spdlog::info("stored model {} as {}", named.model->id(), Quote(named.name));
   const MutexLock lock(mutex_);
   named_[named.name] = named.model;

@@ -15,10 +15,15 @@
 #include "common/mutex.h"
 #include "convd/v1/service.pb.h"
 #include "server/base/options.h"
-#include "server/models/model_draft.h"
+#include "server/models/build_model.h"
 #include "server/models/model_file.h"
 
 namespace convd {
+
+struct NamedModel {
+  std::string name;
+  ModelPtr model;
+};
 
 absl::Status ValidateModelName(std::string_view name);
 
@@ -29,8 +34,8 @@ absl::Status ValidateModelName(std::string_view name);
 // wait for the disk.
 class ModelStore {
  public:
-  ModelStore(std::filesystem::path folder, const Limits& limits,
-             bool read_only);
+  ModelStore(std::filesystem::path folder, const Limits& limits, bool read_only,
+             PassNames skipped_passes);
 
   // Reads the folder. A file that fails is logged, and the rest load.
   absl::Status Load();
@@ -51,16 +56,19 @@ class ModelStore {
   Counts counts() const;
 
   absl::StatusOr<ModelPtr> Find(const v1::ModelRef& ref);
-  // The draft's model: one that is stored already, or else a new one.
-  absl::StatusOr<ModelPtr> Finish(ModelDraft& draft,
-                                  const AdmitMemory& admit = AdmitAnyMemory);
+  // A model that is stored already, or else a new one.
+  absl::StatusOr<ModelPtr> FindOrBuild(
+      ModelSource source, const std::shared_ptr<MemoryMeter>& meter);
+  // The model of a .model file, wherever that is.
+  absl::StatusOr<NamedModel> Open(const std::filesystem::path& path) const;
+
   // Up to `count` named models, in order, from the first name past `after`.
   std::vector<NamedModel> List(const std::string& after, int64_t count) const;
 
   // Evicts the least recently used unnamed models to make room.
   absl::Status Cache(const ModelPtr& model);
   // Creates or replaces. It waits for the disk, as does deleting by name.
-  absl::Status Save(const NamedModel& named);
+  absl::Status Save(const NamedModel& named, const ModelSource& source);
   absl::Status Delete(const v1::ModelRef& ref);
 
  private:
@@ -75,6 +83,7 @@ class ModelStore {
   const std::filesystem::path folder_;
   const Limits limits_;
   const bool read_only_;
+  const PassNames skipped_passes_;
   std::set<std::string> provided_;
   std::set<std::filesystem::path> unreadable_;  // Never to be overwritten.
 

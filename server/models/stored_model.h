@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "common/model.h"
 #include "convd/v1/model.pb.h"
+#include "graph/model.h"
 #include "server/memory/shared_region.h"
 
 namespace convd {
@@ -23,7 +23,8 @@ struct StoredModel {
   SharedRegion region;
   std::shared_ptr<const Model> model;
   int64_t constant_bytes = 0;
-  int64_t host_bytes = 0;  // What it counts against a budget.
+  int64_t host_bytes = 0;    // What it takes in memory.
+  int64_t source_bytes = 0;  // Of its constants before the passes, as on disk.
 };
 
 using ModelPtr = std::shared_ptr<const StoredModel>;

@@ -10,7 +10,10 @@ cc_library(
     name = "signature",
     srcs = ["signature.cc"],
     hdrs = ["signature.h"],
-    deps = ["//server/base"],
+    deps = [
+        "//graph",
+        "//server/base",
+    ],
 )
 
 cc_library(

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
+#include "graph/proto/tensors.h"
 #include "server/base/seconds.h"
 #include "server/telemetry/metrics.h"
 

@@ -63,13 +63,18 @@ absl::StatusOr<v1::Model> ModelHandlers::FinishUpload(
     return admission_.Grow(upload.ticket, bytes);
   };
   NamedModel named{.name = upload.name};
-  ASSIGN_OR_RETURN(named.model, store_.Finish(upload.draft, admit));
+  const auto meter = std::make_shared<MemoryMeter>(MemoryMeter{admit});
+  ASSIGN_OR_RETURN(ModelSource source, std::move(upload.draft).Finish(meter));
+  // Only a model that goes to disk needs its source once it is built.
+  const auto to_save =
+      named.name.empty() ? std::nullopt : std::optional(source);
+  ASSIGN_OR_RETURN(named.model, store_.FindOrBuild(std::move(source), meter));
   RETURN_IF_ERROR(checkpoint());
   RETURN_IF_ERROR(engines_.Warm(named.model));
   // A caller that has gone may since have stored something newer.
   RETURN_IF_ERROR(checkpoint());
-  RETURN_IF_ERROR(named.name.empty() ? store_.Cache(named.model)
-                                     : store_.Save(named));
+  RETURN_IF_ERROR(to_save ? store_.Save(named, *to_save)
+                          : store_.Cache(named.model));
   return Describe(named);
 }
 

@@ -9,6 +9,7 @@
 #include "convd/v1/service.pb.h"
 #include "server/engines/engines.h"
 #include "server/memory/admission.h"
+#include "server/models/model_draft.h"
 #include "server/models/model_store.h"
 #include "server/run/call.h"
 

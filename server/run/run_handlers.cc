@@ -9,9 +9,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/quote.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
+#include "graph/proto/constants.h"
+#include "graph/proto/reader.h"
+#include "graph/proto/tensors.h"
+#include "graph/proto/writer.h"
 #include "server/base/seconds.h"
 #include "server/run/model_handlers.h"
 
@@ -282,7 +286,9 @@ absl::Status RunHandlers::Conv(const v1::ConvRequest& request,
   RETURN_IF_ERROR(CheckDataLengths(data, *run.signature));
   // Its model's id costs a digest of the weights, which a refusal should not.
   RETURN_IF_ERROR(AdmitRun("Conv", run));
-  ASSIGN_OR_RETURN(run.model, store_.Finish(draft));
+  const auto meter = std::make_shared<MemoryMeter>();
+  ASSIGN_OR_RETURN(ModelSource source, std::move(draft).Finish(meter));
+  ASSIGN_OR_RETURN(run.model, store_.FindOrBuild(std::move(source), meter));
   RETURN_IF_ERROR(store_.Cache(run.model));
   const auto convert =
       [done = std::move(call.done)](absl::StatusOr<v1::RunResponse> ran) {
@@ -309,8 +315,13 @@ absl::Status RunHandlers::Explain(const v1::ExplainRequest& request,
   if (request.has_graph()) {
     ASSIGN_OR_RETURN(const ModelDraft draft,
                      BeginModel(request.graph(), limits_));
-    names = draft.graph_proto();
-    ASSIGN_OR_RETURN(signature, Infer(draft.graph(), names, request.inputs(),
+    // The other passes need the constants' data.
+    ASSIGN_OR_RETURN(Graph graph, ReadGraph(draft.graph_proto()));
+    PassContext context;
+    RETURN_IF_ERROR(pass::ExpandComposites(graph, context));
+    names = WriteGraph(graph);
+    TakeData(names);
+    ASSIGN_OR_RETURN(signature, Infer(graph, names, request.inputs(),
                                       limits_.max_batch_size));
   } else {
     ASSIGN_OR_RETURN(const ModelPtr model, store_.Find(request.model()));

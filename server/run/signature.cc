@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/batchable.h"
 #include "common/invalid.h"
 #include "common/status_macros.h"
-#include "common/values.h"
+#include "graph/batching.h"
+#include "graph/shapes.h"
 
 namespace convd {
 namespace {
@@ -14,14 +14,6 @@ namespace {
 constexpr size_t kMostSignatures = 4096;
 // Larger requests keep a device busy by themselves.
 constexpr int64_t kBatchBytes = 32 << 20;
-
-std::vector<TensorDesc> OutputsOf(const Graph& graph,
-                                  std::span<const TensorDesc> values) {
-  std::vector<TensorDesc> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const int output : graph.outputs) outputs.push_back(values[output]);
-  return outputs;
-}
 
 // At least 2, or else an error that says why such requests run alone.
 absl::StatusOr<int64_t> CapacityOf(const Graph& graph, const Signature& one,
@@ -65,11 +57,11 @@ int64_t BytesOf(std::span<const TensorDesc> tensors) {
 absl::StatusOr<SignaturePtr> InferSignature(const Graph& graph,
                                             std::vector<TensorDesc> inputs,
                                             int64_t max_batch_size) {
-  ASSIGN_OR_RETURN(const auto values, InferValues(graph, inputs));
+  ASSIGN_OR_RETURN(const auto types, GraphTypes::OfRequest(graph, inputs));
   Signature signature{.key = KeyOf(inputs),
                       .inputs = std::move(inputs),
-                      .outputs = OutputsOf(graph, values),
-                      .operations = OperationsOf(graph, values)};
+                      .outputs = types.Outputs(),
+                      .operations = types.Operations()};
   const auto capacity = CapacityOf(graph, signature, max_batch_size);
   signature.capacity = capacity.value_or(1);
   signature.not_batched_reason = capacity.status().message();

@@ -10,8 +10,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "common/model.h"
 #include "common/mutex.h"
+#include "graph/model.h"
 
 namespace convd {
 

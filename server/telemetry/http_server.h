@@ -9,8 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
-#include "common/wire/file_descriptor.h"
 #include "httplib.h"
+#include "ipc/file_descriptor.h"
 #include "server/base/address.h"
 
 namespace convd {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/quote.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
 #include "server/telemetry/http_server.h"
 #include "server/telemetry/metrics.h"
 #include "spdlog/spdlog.h"

@@ -1,11 +1,7 @@
 // What every kernel gets, written in the dialect itself.
-
-// DataType's numbers.
-#define FLOAT32 0
-#define FLOAT16 1
-#define INT8 2
-#define UINT8 3
-#define INT32 4
+//
+// engine/source/source.cc also defines a macro for each type (FLOAT32), activation
+// (ACTIVATION_RELU), elementwise function (ELEMENTWISE_ADD) and pad mode (PAD_EDGE).
 
 #define GLOBAL_ID (GROUP_ID * GROUP_SIZE + LOCAL_ID)
 

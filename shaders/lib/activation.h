@@ -1,4 +1,4 @@
-// The activations, by ActivationKind's numbers. The host turns ReLU and its
+// The activations of a layer. The host turns ReLU and its
 // bounded form into a clamp, so that they share a kernel. GLSL has no expm1,
 // log1p or erf, and its tanh may overflow: hence the formulas.
 
@@ -43,37 +43,37 @@ FUNCTION float NormalCdf(float x) {
 }
 
 FUNCTION float Activate(CONTEXT, float x) {
-#if ACTIVATION == 0
+#if ACTIVATION == ACTIVATION_IDENTITY
   return x;
-#elif ACTIVATION == 4 && defined(CLAMP_KEEPING_NAN)
+#elif ACTIVATION == ACTIVATION_CLAMP && defined(CLAMP_KEEPING_NAN)
   return CLAMP_KEEPING_NAN(x, ALPHA, BETA);
 #else
-#if ACTIVATION == 1
+#if ACTIVATION == ACTIVATION_LINEAR
   float y = ALPHA * x + BETA;
-#elif ACTIVATION == 4
+#elif ACTIVATION == ACTIVATION_CLAMP
   float y = min(max(x, ALPHA), BETA);
-#elif ACTIVATION == 5
+#elif ACTIVATION == ACTIVATION_LEAKY_RELU
   float y = x < 0.0f ? ALPHA * x : x;
-#elif ACTIVATION == 6
+#elif ACTIVATION == ACTIVATION_ELU
   float y = x < 0.0f ? ALPHA * ExpMinusOne(x) : x;
-#elif ACTIVATION == 7
+#elif ACTIVATION == ACTIVATION_SOFTPLUS
   float y = max(x, 0.0f) + LogOnePlus(exp(-ABS(x)));
-#elif ACTIVATION == 8
+#elif ACTIVATION == ACTIVATION_SIGMOID
   float y = Sigmoid(x);
-#elif ACTIVATION == 9
+#elif ACTIVATION == ACTIVATION_TANH
   float e = ExpMinusOne(-2.0f * ABS(BETA * x));
   float y = (BETA * x < 0.0f ? ALPHA : -ALPHA) * e / (2.0f + e);
-#elif ACTIVATION == 10
+#elif ACTIVATION == ACTIVATION_HARD_SWISH
   float y = x * (min(max(x + 3.0f, 0.0f), 6.0f) * (1.0f / 6.0f));
-#elif ACTIVATION == 11
+#elif ACTIVATION == ACTIVATION_SWISH
   float y = x * Sigmoid(ALPHA * x);
-#elif ACTIVATION == 12
+#elif ACTIVATION == ACTIVATION_GELU
   float y = x * NormalCdf(x);
-#elif ACTIVATION == 13
+#elif ACTIVATION == ACTIVATION_ABS
   float y = ABS(x);
-#elif ACTIVATION == 14
+#elif ACTIVATION == ACTIVATION_SQUARE
   float y = x * x;
-#elif ACTIVATION == 15
+#elif ACTIVATION == ACTIVATION_SQRT
   float y = x < 0.0f ? AS_FLOAT(0x7fc00000u) : sqrt(x);
 #endif
   return TYPE < INT8 && IsNan(x) ? x : y;

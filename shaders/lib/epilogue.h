@@ -17,7 +17,7 @@ FUNCTION vec4 Transform(CONTEXT, int quad, Sum4 sum) {
 #if TYPE >= INT8
   vec4 scale = AS_VEC4(weights[BIAS_AT + OUT_GROUPS * OUT_QUADS + quad]);
   vec4 y = Activate4(PASS, TO_VEC4(sum) * scale) * OUT_RECIPROCAL_SCALE;
-#if ACTIVATION == 15
+#if ACTIVATION == ACTIVATION_SQRT
   // The root of a negative sum has no integer: it becomes the zero point.
   y = VEC4(IsNan(y.x) ? 0.0f : y.x, IsNan(y.y) ? 0.0f : y.y,
            IsNan(y.z) ? 0.0f : y.z, IsNan(y.w) ? 0.0f : y.w);

@@ -5,9 +5,7 @@
 //   START, STEP  With COUNTS, element i is START + i * STEP. Each comes in two
 //                parts, _HIGH * 2^24 + _LOW.
 
-FUNCTION bool IsSigned(int type) {
-  return type == INT8 || type == INT16 || type == INT32 || type == INT64;
-}
+FUNCTION bool IsSigned(int type) { return ((SIGNED_TYPES >> type) & 1) != 0; }
 
 FUNCTION uvec2 Join(int high, int low) {
   return UVEC2((TO_UINT(high) << 24) | TO_UINT(low), TO_UINT(high >> 8));

@@ -3,13 +3,6 @@
 // Types, strides and modes are arguments, so that one kernel serves every use
 // of an operator. With SPECIAL they are constants, and the branches fold away.
 
-// The rest of DataType's numbers.
-#define INT16 5
-#define UINT16 6
-#define UINT32 7
-#define INT64 8
-#define UINT64 9
-
 #if SPECIAL
 #define EACH UNROLL
 #else
@@ -21,15 +14,11 @@
 #define TWO_TO_32 4294967296.0f
 
 // The binary logarithm of an element's bytes.
-FUNCTION int SizeShift(int type) {
-  if (type >= INT64) return 3;
-  if (type == FLOAT32 || type == INT32 || type == UINT32) return 2;
-  return type == INT8 || type == UINT8 ? 0 : 1;
-}
+FUNCTION int SizeShift(int type) { return (SIZE_SHIFTS >> (2 * type)) & 3; }
 
 // `word` holds element `index`; `next` follows it, for the 64-bit types.
 FUNCTION float ValueOf(uint word, uint next, int index, int type) {
-  if (type < INT32) return Decode(word, index, type);
+  if (type == FLOAT32 || type == FLOAT16 || SizeShift(type) == 0) return Decode(word, index, type);
   uint top = word << (16 - (index & 1) * 16);
   if (type == INT16) return TO_FLOAT(TO_INT(top) >> 16);
   if (type == UINT16) return TO_FLOAT(top >> 16);
@@ -59,7 +48,7 @@ FUNCTION float ValueOf(uint word, uint next, int index, int type) {
       int at = index + min(lane, count - 1) * stride;                         \
       int word = (at << SizeShift(type)) >> 2;                                \
       uint next = 0u;                                                         \
-      if (type >= INT64) next = words[word + 1];                              \
+      if (SizeShift(type) == 3) next = words[word + 1];                       \
       x = VEC4(x.y, x.z, x.w, ValueOf(words[word], next, at, type));          \
     }                                                                         \
     return x;                                                                 \

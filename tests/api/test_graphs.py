@@ -341,3 +341,36 @@ def test_float16_keeps_squares_and_sums_in_float32(client):
     outputs = model.run(np.full((1, 2, 1, 400), 300, np.float32))
     np.testing.assert_allclose(outputs["unit"], 1, rtol=1e-3)
     np.testing.assert_array_equal(outputs["sum"], 120000)
+
+
+def test_bool_tensors_are_moved_and_cast(each_backend):
+    g = convd.Graph()
+    x, mask = g.input("x"), g.input("mask", (None, 3), bool)
+    outputs = {"kept": x * g.cast(mask, np.float32), "nonzero": g.cast(x, bool)}
+    outputs["turned"] = g.transpose(mask, (1, 0))
+    given = {"x": np.float32([[0, -0.25, np.nan], [1e-30, -0.0, 7]]), "mask": np.eye(2, 3) > 0}
+    y = each_backend.create_model(g, outputs).run(given)
+    np.testing.assert_array_equal(y["kept"], given["x"] * given["mask"], strict=True)
+    np.testing.assert_array_equal(y["nonzero"], given["x"] != 0, strict=True)
+    np.testing.assert_array_equal(y["turned"], given["mask"].T, strict=True)
+
+
+def test_operators_go_by_name(client):
+    g = convd.Graph()
+    x = g.input()
+    y = g.operator("reduction", x, kind="max", axes=[0], keep_axes=True)
+    np.testing.assert_array_equal(client.create_model(g, y)(np.eye(2, dtype=np.float32)), [[1, 1]])
+    for kind, attributes, words in [("novel", {}, '"novel"'), ("concat", {"axle": 0}, '"axle"')]:
+        g = convd.Graph()
+        with refused(Code.UNIMPLEMENTED, words):
+            client.create_model(g, g.operator(kind, g.input(), **attributes))
+
+
+def test_explain_lists_regions(client):
+    g = convd.Graph()
+    x = g.activation(g.conv(g.input(), np.ones((2, 1, 1, 1))), "relu")
+    y = g.activation(g.pool(x, "max", 2) * 3, "abs")
+    regions = client.create_model(g, y).explain((1, 1, 4, 4)).regions
+    assert [r.work for r in regions] == ["convolution + relu", "max_pool", "multiply + abs"]
+    assert [r.candidates[0].algorithm for r in regions[1:]] == ["pool", "map"]
+    assert regions[-1].nodes[-1] == "output"

@@ -58,7 +58,7 @@ def test_run(command, tmp_path):
     [
         (A, 1, "95 bytes"),
         (A, 220, "not a .npy"),
-        (A > 0, 0, "|b1"),
+        (A.astype(np.complex64), 0, "<c8"),
         (A.astype(float), 0, "float64"),
     ],
 )

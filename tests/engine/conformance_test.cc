@@ -44,8 +44,7 @@ void ExpectNoFalseAlarm(Rig& rig, const Example& example,
   SCOPED_TRACE(example.spec());
   Checker checker = rig.NewChecker();
   for (const Plan& plan : plans) {
-    EXPECT_EQ(checker.CheckLayer(example.problem(), plan, false),
-              absl::OkStatus());
+    EXPECT_EQ(checker.Check(example.problem(), plan, false), absl::OkStatus());
     EXPECT_TRUE(checker.IsChecked(plan));
   }
   EXPECT_EQ(
@@ -115,8 +114,9 @@ TEST(KnownProblems, HaveAZeroPointThatTheirTypeHolds) {
 TEST(Support, CoversEveryAlgorithm) {
   std::set<std::string_view> listed;
   std::set<std::string_view> tested;
-  for (const Algorithm& algorithm : AllAlgorithms())
-    listed.insert(algorithm.name);
+  for (const Algorithm& algorithm : AllAlgorithms()) {
+    if (algorithm.takes(Problem())) listed.insert(algorithm.name);
+  }
   for (const Support& support : AllSupport()) tested.insert(support.algorithm);
   EXPECT_EQ(listed, tested);
 }

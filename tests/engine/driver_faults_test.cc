@@ -15,6 +15,7 @@
 #include "engine/runtime/engine.h"
 #include "engine/source/source.h"
 #include "gmock/gmock.h"
+#include "graph/ops/activation.h"
 #include "shaders/embedded.h"
 #include "spdlog/sinks/ostream_sink.h"
 #include "spdlog/spdlog.h"
@@ -137,7 +138,8 @@ class DriverFaults : public ::testing::Test {
 
   std::vector<CandidateReport> Candidates(const Example& example) {
     return Await<absl::StatusOr<Explanation>>([&](const auto& done) {
-             engine_->Explain(example.model()->graph, {example.input_desc()},
+             const auto model = example.model();
+             engine_->Explain({model, &model->graph}, {example.input_desc()},
                               done);
            })
         .value()
@@ -311,8 +313,10 @@ class Operators : public DriverFaults {
   // Squares 1,000 threes.
   absl::Status Square(bool tune) {
     auto model = std::make_shared<Model>();
-    model->graph = {.nodes = {{Activation{ActivationKind::kSquare}, {0}}},
-                    .outputs = {1}};
+    Graph& graph = model->graph;
+    Value* x = graph.AddInput("x", {});
+    graph.AddOutput(
+        graph.Add(op::Activation{{ActivationKind::kSquare}}, {x}).output());
     model->constants.resize(1);
     const std::vector<float> input(1000, 3);
     std::vector<float> output(input.size());
@@ -330,7 +334,7 @@ TEST_F(Operators, AWrongKernelIsRefusedByName) {
   Start("opencl", Fault::kWrongAnswer, MadeFrom("ops/map.kernel"));
   const absl::Status status = Square(false);
   EXPECT_TRUE(absl::IsFailedPrecondition(status)) << status;
-  EXPECT_THAT(status.message(), HasSubstr("ops/map gave a wrong answer"));
+  EXPECT_THAT(status.message(), HasSubstr("map (generic) gave a wrong answer"));
 }
 
 TEST_F(Operators, AWrongSpecializedKernelLeavesTheGenericOne) {

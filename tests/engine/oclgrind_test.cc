@@ -5,7 +5,6 @@
 #include <limits>
 #include <string>
 
-#include "engine/check/known_operators.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/random_spec.h"
 #include "tests/engine/support/rig.h"
@@ -104,13 +103,17 @@ TEST_F(Oclgrind, FftProductsAndRepairs) {
 
 TEST_F(Oclgrind, EveryOperatorKernel) {
   Checker checker = rig_.NewChecker();
-  Random random;
-  for (const std::string_view name : OperatorKernelNames()) {
-    const Plan plan = KnownOperator(name, rig_.info(), random).value().plan;
+  for (const Algorithm& algorithm : AllAlgorithms()) {
+    if (algorithm.example == nullptr) continue;
+    const Workload example = algorithm.example();
+    const Plan plan = Planner({&algorithm, 1}, rig_.info())
+                          .Rank(example, "")
+                          .value()
+                          .plans[0];
     ::testing::internal::CaptureStderr();
-    const absl::Status status = checker.CheckOperators(plan);
+    const absl::Status status = checker.Check(example, plan, false);
     EXPECT_EQ(::testing::internal::GetCapturedStderr().substr(0, 2000), "")
-        << name;
+        << algorithm.name;
     EXPECT_EQ(status, absl::OkStatus());
   }
 }

@@ -14,8 +14,8 @@ cc_library(
     copts = ["-O1"],
     deps = [
         "//engine/algorithms:list",
-        "//engine/graph",
         "//engine/planner",
+        "//engine/regions",
         "//proto:api",
         "//server/base",
         "//server/models",
@@ -27,7 +27,7 @@ FUZZERS = {
     "descriptors": [],
     "inference_protocol": ["//server/inference:messages"],
     "onnx_import": [
-        "//server/onnx",
+        "//graph/onnx",
         "@deps//:onnx",
     ],
 }

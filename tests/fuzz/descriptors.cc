@@ -1,10 +1,9 @@
 // Fuzzes graphs and their inputs, as an ExplainRequest has them.
-#include "common/wire/descriptors.h"
-
 #include <utility>
 #include <vector>
 
 #include "convd/v1/service.pb.h"
+#include "graph/proto/tensors.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutate.h"
 

@@ -5,9 +5,9 @@
 
 #include "absl/log/check.h"
 #include "common/status_macros.h"
-#include "common/wire/descriptors.h"
-#include "engine/graph/lower.h"
 #include "engine/planner/planner.h"
+#include "engine/regions/cover.h"
+#include "server/models/build_model.h"
 #include "server/models/model_draft.h"
 #include "server/run/signature.h"
 
@@ -15,7 +15,7 @@ namespace convd {
 namespace {
 
 // Planning is slow under the sanitizers.
-constexpr size_t kMostPlannedLayers = 3;
+constexpr int kMostPlannedLayers = 3;
 
 // The planner and Link both call the plan verifier. It may refuse a size, but
 // INTERNAL says that a plan is malformed.
@@ -25,17 +25,20 @@ absl::Status PlanAndVerify(const Graph& graph,
                                         .group_count = 1 << 30,
                                         .local_bytes = 32 << 10,
                                         .binding_bytes = 1 << 30}};
-  ASSIGN_OR_RETURN(const Lowered lowered, Lower(graph, inputs, device));
-  if (lowered.layers.size() > kMostPlannedLayers) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Covering covering, Cover(graph, inputs));
+  if (std::ranges::count_if(covering.regions, [](const Region& region) {
+        return region.workload.layer() != nullptr;
+      }) > kMostPlannedLayers) {
+    return absl::OkStatus();
+  }
   const Planner planner(AllAlgorithms(), device);
   std::vector<Plan> plans;
-  for (const LayerCall& call : lowered.layers) {
-    ASSIGN_OR_RETURN(
-        Ranking ranking,
-        planner.Rank(call.problem, graph.nodes[call.node].layer()->algorithm));
+  for (const Region& region : covering.regions) {
+    ASSIGN_OR_RETURN(Ranking ranking,
+                     planner.Rank(region.workload, region.algorithm));
     plans.push_back(std::move(ranking.plans[0]));
   }
-  return Link(lowered, std::move(plans), device).status();
+  return Link(covering, std::move(plans), device).status();
 }
 
 }  // namespace
@@ -46,15 +49,18 @@ void Exercise(const v1::Graph& graph, std::vector<TensorDesc> inputs) {
   // What goes past the last constant is refused, and the rest is kept.
   draft->Append(absl::Cord(std::string(draft->constant_bytes(), '\x3c')))
       .IgnoreError();
-  if (!draft->Seal().ok()) return;
-  const absl::StatusOr<ModelPtr> stored = draft->Build();
+  const auto meter = std::make_shared<MemoryMeter>();
+  absl::StatusOr<ModelSource> source = std::move(*draft).Finish(meter);
+  if (!source.ok()) return;
+  const absl::StatusOr<ModelPtr> stored =
+      BuildModel(*std::move(source), {}, meter);
   if (!stored.ok()) return;
-  CHECK_OK(FromProto((*stored)->graph_proto()).status());
-
+  CHECK_EQ(meter->total_bytes, 0);
   const Graph& folded = (*stored)->model->graph;
   if (inputs.empty()) {
-    for (const auto& [index, type] : folded.input_types) {
-      std::ranges::replace(inputs.emplace_back(type.desc).shape, -1, 2);
+    for (const Value* input : folded.inputs()) {
+      if (!input->declared) return;
+      std::ranges::replace(inputs.emplace_back(*input->declared).shape, -1, 2);
     }
   }
   const absl::StatusOr<SignaturePtr> signature =

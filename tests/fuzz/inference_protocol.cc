@@ -1,8 +1,7 @@
 // Fuzzes the decoding of the Open Inference Protocol's requests, and the
 // encoding of a reply that gives their inputs back.
-#include "common/wire/descriptors.h"
+#include "graph/proto/tensors.h"
 #include "server/inference/messages.h"
-#include "server/models/model_draft.h"
 #include "tests/fuzz/mutate.h"
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,

@@ -2,8 +2,9 @@
 #include <string>
 #include <string_view>
 
+#include "graph/onnx/import.h"
+#include "graph/proto/writer.h"
 #include "onnx/onnx_pb.h"
-#include "server/onnx/import.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutate.h"
 
@@ -19,7 +20,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size % 7 == 0) options.add_images();
   const auto graph = convd::ImportOnnx(
       file, [&](const std::string& /*location*/) { return file; }, options,
-      {.bytes = convd::kFuzzedModelBytes, .nodes = 256});
-  if (graph.ok()) convd::Exercise(*graph, {});
+      {.bytes = convd::kFuzzedModelBytes, .nodes = 256},
+      std::make_shared<convd::MemoryMeter>());
+  if (graph.ok()) convd::Exercise(convd::WriteGraph(*graph), {});
   return 0;
 }

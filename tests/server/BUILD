@@ -6,7 +6,7 @@ cc_test(
     srcs = ["channel_test.cc"],
     copts = ["-O1"],
     deps = [
-        "//common/wire:ipc",
+        "//ipc",
         "@deps//:gtest_main",
     ],
 )
@@ -77,7 +77,7 @@ cc_binary(
         "fake_engine.h",
     ],
     copts = ["-O1"],
-    deps = ["//common/wire:ipc"],
+    deps = ["//ipc"],
 )
 
 cc_test(

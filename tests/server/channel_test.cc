@@ -1,5 +1,5 @@
 // The channel between the server and an engine, when the peer stops mid-frame.
-#include "common/wire/channel.h"
+#include "ipc/channel.h"
 
 #include <gtest/gtest.h>
 #include <sys/socket.h>

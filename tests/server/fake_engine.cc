@@ -12,7 +12,7 @@
 #include <set>
 
 #include "absl/status/status.h"
-#include "common/wire/channel.h"
+#include "ipc/channel.h"
 
 namespace convd::fake_engine {
 namespace {

@@ -28,7 +28,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-ModelPtr ActivationModel(v1::ActivationKind kind) {
+ModelSource ActivationModel(v1::ActivationKind kind) {
   v1::Graph graph;
   graph.add_inputs("x");
   graph.add_outputs("y");
@@ -36,27 +36,25 @@ ModelPtr ActivationModel(v1::ActivationKind kind) {
   node.mutable_op()->mutable_activation()->set_kind(kind);
   node.add_inputs("x");
   node.set_output("y");
-  ModelDraft draft = ModelDraft::Begin(std::move(graph)).value();
-  EXPECT_TRUE(draft.Seal().ok());
-  return draft.Build().value();
+  return ModelSource(std::move(graph));
 }
 
 TEST(ModelFile, AFailedSyncUndoesTheChange) {
   const fs::path folder = fs::path(testing::TempDir()) / "models";
   fs::create_directories(folder);
-  const ModelPtr first = ActivationModel(v1::ACTIVATION_KIND_RELU);
-  const ModelPtr second = ActivationModel(v1::ACTIVATION_KIND_SIGMOID);
-  ASSERT_TRUE(WriteModelFile(folder, {"kept", first}).ok());
+  const ModelSource first = ActivationModel(v1::ACTIVATION_KIND_RELU);
+  const ModelSource second = ActivationModel(v1::ACTIVATION_KIND_SIGMOID);
+  ASSERT_TRUE(WriteModelFile(folder, "kept", first).ok());
 
   folder_sync_fails = true;
-  EXPECT_FALSE(WriteModelFile(folder, {"new", second}).ok());
-  EXPECT_FALSE(WriteModelFile(folder, {"kept", second}).ok());
+  EXPECT_FALSE(WriteModelFile(folder, "new", second).ok());
+  EXPECT_FALSE(WriteModelFile(folder, "kept", second).ok());
   EXPECT_FALSE(RemoveModelFile(folder, "kept").ok());
 
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
   const auto kept = ReadModelFile(ModelPath(folder, "kept"));
   ASSERT_TRUE(kept.ok()) << kept.status();
-  EXPECT_EQ(kept->model->id(), first->id());
+  EXPECT_EQ(kept->source.id, first.id);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ const (
 )
 
 // Layers compute in the first four, and operators in the first two. The other
-// integers can be moved and cast. FLOAT64 serves ConvertFullyConnectedWeights.
+// integers and BOOL can be moved and cast. FLOAT64 serves ConvertFullyConnectedWeights.
 type DataType int32
 
 const (
@@ -41,6 +41,7 @@ const (
 	DataType_DATA_TYPE_INT64       DataType = 9
 	DataType_DATA_TYPE_UINT64      DataType = 10
 	DataType_DATA_TYPE_FLOAT64     DataType = 11
+	DataType_DATA_TYPE_BOOL        DataType = 12 // A byte for each element: 0 or 1.
 )
 
 // Enum value maps for DataType.
@@ -58,6 +59,7 @@ var (
 		9:  "DATA_TYPE_INT64",
 		10: "DATA_TYPE_UINT64",
 		11: "DATA_TYPE_FLOAT64",
+		12: "DATA_TYPE_BOOL",
 	}
 	DataType_value = map[string]int32{
 		"DATA_TYPE_UNSPECIFIED": 0,
@@ -72,6 +74,7 @@ var (
 		"DATA_TYPE_INT64":       9,
 		"DATA_TYPE_UINT64":      10,
 		"DATA_TYPE_FLOAT64":     11,
+		"DATA_TYPE_BOOL":        12,
 	}
 )
 
@@ -2171,14 +2174,11 @@ func (x *Concat) GetAxis() int64 {
 
 // As a slice in Python. The lists have one length.
 type Slice struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Axes   []int64                `protobuf:"varint,1,rep,packed,name=axes,proto3" json:"axes,omitempty"`
-	Starts []*Size                `protobuf:"bytes,2,rep,name=starts,proto3" json:"starts,omitempty"`
-	Ends   []*Size                `protobuf:"bytes,3,rep,name=ends,proto3" json:"ends,omitempty"`
-	Steps  []int64                `protobuf:"varint,4,rep,packed,name=steps,proto3" json:"steps,omitempty"`
-	// For a part of a split: what the sizes of all the parts add up to on each
-	// axis. An input of another size is refused. Empty takes any input.
-	SplitTotals   []*Size `protobuf:"bytes,5,rep,name=split_totals,json=splitTotals,proto3" json:"split_totals,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Axes          []int64                `protobuf:"varint,1,rep,packed,name=axes,proto3" json:"axes,omitempty"`
+	Starts        []*Size                `protobuf:"bytes,2,rep,name=starts,proto3" json:"starts,omitempty"`
+	Ends          []*Size                `protobuf:"bytes,3,rep,name=ends,proto3" json:"ends,omitempty"`
+	Steps         []int64                `protobuf:"varint,4,rep,packed,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2237,13 +2237,6 @@ func (x *Slice) GetEnds() []*Size {
 func (x *Slice) GetSteps() []int64 {
 	if x != nil {
 		return x.Steps
-	}
-	return nil
-}
-
-func (x *Slice) GetSplitTotals() []*Size {
-	if x != nil {
-		return x.SplitTotals
 	}
 	return nil
 }
@@ -2720,7 +2713,7 @@ func (x *Transpose) GetAxes() []int64 {
 
 // Between integer types it is exact. Other casts go by way of float32, and
 // round towards zero if they give an integer. An integer that does not fit
-// saturates.
+// saturates. To BOOL, all but 0 is true.
 type Cast struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Dtype DataType               `protobuf:"varint,1,opt,name=dtype,proto3,enum=convd.v1.DataType" json:"dtype,omitempty"`
@@ -2774,6 +2767,130 @@ func (x *Cast) GetWrap() bool {
 	return false
 }
 
+// A parameter of a NamedOperator. It sets one of the three kinds of value. A
+// single number is a list of one, a flag is 0 or 1, and a choice is text.
+type Attribute struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Integers      []int64                `protobuf:"varint,2,rep,packed,name=integers,proto3" json:"integers,omitempty"`
+	Numbers       []*Size                `protobuf:"bytes,3,rep,name=numbers,proto3" json:"numbers,omitempty"`
+	Text          string                 `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attribute) Reset() {
+	*x = Attribute{}
+	mi := &file_convd_v1_model_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attribute) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attribute) ProtoMessage() {}
+
+func (x *Attribute) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_model_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attribute.ProtoReflect.Descriptor instead.
+func (*Attribute) Descriptor() ([]byte, []int) {
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Attribute) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Attribute) GetIntegers() []int64 {
+	if x != nil {
+		return x.Integers
+	}
+	return nil
+}
+
+func (x *Attribute) GetNumbers() []*Size {
+	if x != nil {
+		return x.Numbers
+	}
+	return nil
+}
+
+func (x *Attribute) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// An operator that has no message of its own. docs/models.md lists them. One
+// that the server does not know, or such an attribute, gets UNIMPLEMENTED.
+type NamedOperator struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Attributes    []*Attribute           `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NamedOperator) Reset() {
+	*x = NamedOperator{}
+	mi := &file_convd_v1_model_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NamedOperator) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NamedOperator) ProtoMessage() {}
+
+func (x *NamedOperator) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_model_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NamedOperator.ProtoReflect.Descriptor instead.
+func (*NamedOperator) Descriptor() ([]byte, []int) {
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *NamedOperator) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *NamedOperator) GetAttributes() []*Attribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
 // What a node does that is not a layer. A negative axis counts from the end.
 // Where float32 and float16 meet, the result is float32, unless only constants
 // have that type.
@@ -2799,6 +2916,7 @@ type Operator struct {
 	//	*Operator_Range
 	//	*Operator_Transpose
 	//	*Operator_Cast
+	//	*Operator_Named
 	Kind          isOperator_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2806,7 +2924,7 @@ type Operator struct {
 
 func (x *Operator) Reset() {
 	*x = Operator{}
-	mi := &file_convd_v1_model_proto_msgTypes[25]
+	mi := &file_convd_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2818,7 +2936,7 @@ func (x *Operator) String() string {
 func (*Operator) ProtoMessage() {}
 
 func (x *Operator) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[25]
+	mi := &file_convd_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2831,7 +2949,7 @@ func (x *Operator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operator.ProtoReflect.Descriptor instead.
 func (*Operator) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{25}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Operator) GetKind() isOperator_Kind {
@@ -3003,6 +3121,15 @@ func (x *Operator) GetCast() *Cast {
 	return nil
 }
 
+func (x *Operator) GetNamed() *NamedOperator {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Named); ok {
+			return x.Named
+		}
+	}
+	return nil
+}
+
 type isOperator_Kind interface {
 	isOperator_Kind()
 }
@@ -3079,6 +3206,10 @@ type Operator_Cast struct {
 	Cast *Cast `protobuf:"bytes,18,opt,name=cast,proto3,oneof"`
 }
 
+type Operator_Named struct {
+	Named *NamedOperator `protobuf:"bytes,19,opt,name=named,proto3,oneof"`
+}
+
 func (*Operator_Constant) isOperator_Kind() {}
 
 func (*Operator_Activation) isOperator_Kind() {}
@@ -3115,6 +3246,8 @@ func (*Operator_Transpose) isOperator_Kind() {}
 
 func (*Operator_Cast) isOperator_Kind() {}
 
+func (*Operator_Named) isOperator_Kind() {}
+
 // Has either `layer` or `op`.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3125,14 +3258,16 @@ type Node struct {
 	Output string    `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	Op     *Operator `protobuf:"bytes,4,opt,name=op,proto3" json:"op,omitempty"`
 	// The values whose shapes its sizes depend on.
-	ShapeInputs   []string `protobuf:"bytes,5,rep,name=shape_inputs,json=shapeInputs,proto3" json:"shape_inputs,omitempty"`
+	ShapeInputs []string `protobuf:"bytes,5,rep,name=shape_inputs,json=shapeInputs,proto3" json:"shape_inputs,omitempty"`
+	// The outputs after the first, of an operator that has several.
+	MoreOutputs   []string `protobuf:"bytes,6,rep,name=more_outputs,json=moreOutputs,proto3" json:"more_outputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_convd_v1_model_proto_msgTypes[26]
+	mi := &file_convd_v1_model_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3144,7 +3279,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[26]
+	mi := &file_convd_v1_model_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3157,7 +3292,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{26}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Node) GetLayer() *Layer {
@@ -3195,6 +3330,13 @@ func (x *Node) GetShapeInputs() []string {
 	return nil
 }
 
+func (x *Node) GetMoreOutputs() []string {
+	if x != nil {
+		return x.MoreOutputs
+	}
+	return nil
+}
+
 // A request may have any shapes that the nodes and `input_types` accept.
 type Graph struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -3215,7 +3357,7 @@ type Graph struct {
 
 func (x *Graph) Reset() {
 	*x = Graph{}
-	mi := &file_convd_v1_model_proto_msgTypes[27]
+	mi := &file_convd_v1_model_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3227,7 +3369,7 @@ func (x *Graph) String() string {
 func (*Graph) ProtoMessage() {}
 
 func (x *Graph) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[27]
+	mi := &file_convd_v1_model_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3240,7 +3382,7 @@ func (x *Graph) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Graph.ProtoReflect.Descriptor instead.
 func (*Graph) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{27}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Graph) GetInputs() []string {
@@ -3393,13 +3535,12 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"last_index\x18\x04 \x01(\bR\tlastIndex\"\b\n" +
 	"\x06MatMul\"\x1c\n" +
 	"\x06Concat\x12\x12\n" +
-	"\x04axis\x18\x01 \x01(\x03R\x04axis\"\xb0\x01\n" +
+	"\x04axis\x18\x01 \x01(\x03R\x04axis\"\x83\x01\n" +
 	"\x05Slice\x12\x12\n" +
 	"\x04axes\x18\x01 \x03(\x03R\x04axes\x12&\n" +
 	"\x06starts\x18\x02 \x03(\v2\x0e.convd.v1.SizeR\x06starts\x12\"\n" +
 	"\x04ends\x18\x03 \x03(\v2\x0e.convd.v1.SizeR\x04ends\x12\x14\n" +
-	"\x05steps\x18\x04 \x03(\x03R\x05steps\x121\n" +
-	"\fsplit_totals\x18\x05 \x03(\v2\x0e.convd.v1.SizeR\vsplitTotals\"\xa4\x01\n" +
+	"\x05steps\x18\x04 \x03(\x03R\x05stepsJ\x04\b\x05\x10\x06\"\xa4\x01\n" +
 	"\x03Pad\x12%\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x11.convd.v1.PadModeR\x04mode\x12\x12\n" +
 	"\x04axes\x18\x02 \x03(\x03R\x04axes\x12&\n" +
@@ -3437,7 +3578,17 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\x04axes\x18\x01 \x03(\x03R\x04axes\"D\n" +
 	"\x04Cast\x12(\n" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x12.convd.v1.DataTypeR\x05dtype\x12\x12\n" +
-	"\x04wrap\x18\x02 \x01(\bR\x04wrap\"\x90\a\n" +
+	"\x04wrap\x18\x02 \x01(\bR\x04wrap\"y\n" +
+	"\tAttribute\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bintegers\x18\x02 \x03(\x03R\bintegers\x12(\n" +
+	"\anumbers\x18\x03 \x03(\v2\x0e.convd.v1.SizeR\anumbers\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\"X\n" +
+	"\rNamedOperator\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x123\n" +
+	"\n" +
+	"attributes\x18\x02 \x03(\v2\x13.convd.v1.AttributeR\n" +
+	"attributes\"\xc1\a\n" +
 	"\bOperator\x12.\n" +
 	"\bconstant\x18\x01 \x01(\v2\x10.convd.v1.TensorH\x00R\bconstant\x126\n" +
 	"\n" +
@@ -3459,14 +3610,16 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\x06expand\x18\x0f \x01(\v2\x10.convd.v1.ExpandH\x00R\x06expand\x12'\n" +
 	"\x05range\x18\x10 \x01(\v2\x0f.convd.v1.RangeH\x00R\x05range\x123\n" +
 	"\ttranspose\x18\x11 \x01(\v2\x13.convd.v1.TransposeH\x00R\ttranspose\x12$\n" +
-	"\x04cast\x18\x12 \x01(\v2\x0e.convd.v1.CastH\x00R\x04castB\x06\n" +
-	"\x04kind\"\xa4\x01\n" +
+	"\x04cast\x18\x12 \x01(\v2\x0e.convd.v1.CastH\x00R\x04cast\x12/\n" +
+	"\x05named\x18\x13 \x01(\v2\x17.convd.v1.NamedOperatorH\x00R\x05namedB\x06\n" +
+	"\x04kind\"\xc7\x01\n" +
 	"\x04Node\x12%\n" +
 	"\x05layer\x18\x01 \x01(\v2\x0f.convd.v1.LayerR\x05layer\x12\x16\n" +
 	"\x06inputs\x18\x02 \x03(\tR\x06inputs\x12\x16\n" +
 	"\x06output\x18\x03 \x01(\tR\x06output\x12\"\n" +
 	"\x02op\x18\x04 \x01(\v2\x12.convd.v1.OperatorR\x02op\x12!\n" +
-	"\fshape_inputs\x18\x05 \x03(\tR\vshapeInputs\"\xf0\x01\n" +
+	"\fshape_inputs\x18\x05 \x03(\tR\vshapeInputs\x12!\n" +
+	"\fmore_outputs\x18\x06 \x03(\tR\vmoreOutputs\"\xf0\x01\n" +
 	"\x05Graph\x12\x16\n" +
 	"\x06inputs\x18\x01 \x03(\tR\x06inputs\x12$\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x0e.convd.v1.NodeR\x05nodes\x12\x18\n" +
@@ -3474,7 +3627,7 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\vinput_types\x18\x04 \x03(\v2\x10.convd.v1.TensorR\n" +
 	"inputTypes\x123\n" +
 	"\foutput_types\x18\x05 \x03(\v2\x10.convd.v1.TensorR\voutputTypes\x12'\n" +
-	"\x0fcompute_float16\x18\x06 \x01(\bR\x0ecomputeFloat16*\x94\x02\n" +
+	"\x0fcompute_float16\x18\x06 \x01(\bR\x0ecomputeFloat16*\xa8\x02\n" +
 	"\bDataType\x12\x19\n" +
 	"\x15DATA_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11DATA_TYPE_FLOAT32\x10\x01\x12\x15\n" +
@@ -3488,7 +3641,8 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\x0fDATA_TYPE_INT64\x10\t\x12\x14\n" +
 	"\x10DATA_TYPE_UINT64\x10\n" +
 	"\x12\x15\n" +
-	"\x11DATA_TYPE_FLOAT64\x10\v*B\n" +
+	"\x11DATA_TYPE_FLOAT64\x10\v\x12\x12\n" +
+	"\x0eDATA_TYPE_BOOL\x10\f*B\n" +
 	"\x06Layout\x12\x16\n" +
 	"\x12LAYOUT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vLAYOUT_NCHW\x10\x01\x12\x0f\n" +
@@ -3616,7 +3770,7 @@ func file_convd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_convd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 15)
-var file_convd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_convd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_convd_v1_model_proto_goTypes = []any{
 	(DataType)(0),             // 0: convd.v1.DataType
 	(Layout)(0),               // 1: convd.v1.Layout
@@ -3658,9 +3812,11 @@ var file_convd_v1_model_proto_goTypes = []any{
 	(*Range)(nil),             // 37: convd.v1.Range
 	(*Transpose)(nil),         // 38: convd.v1.Transpose
 	(*Cast)(nil),              // 39: convd.v1.Cast
-	(*Operator)(nil),          // 40: convd.v1.Operator
-	(*Node)(nil),              // 41: convd.v1.Node
-	(*Graph)(nil),             // 42: convd.v1.Graph
+	(*Attribute)(nil),         // 40: convd.v1.Attribute
+	(*NamedOperator)(nil),     // 41: convd.v1.NamedOperator
+	(*Operator)(nil),          // 42: convd.v1.Operator
+	(*Node)(nil),              // 43: convd.v1.Node
+	(*Graph)(nil),             // 44: convd.v1.Graph
 }
 var file_convd_v1_model_proto_depIdxs = []int32{
 	0,  // 0: convd.v1.Tensor.dtype:type_name -> convd.v1.DataType
@@ -3691,51 +3847,53 @@ var file_convd_v1_model_proto_depIdxs = []int32{
 	10, // 25: convd.v1.Reduction.kind:type_name -> convd.v1.ReductionKind
 	23, // 26: convd.v1.Slice.starts:type_name -> convd.v1.Size
 	23, // 27: convd.v1.Slice.ends:type_name -> convd.v1.Size
-	23, // 28: convd.v1.Slice.split_totals:type_name -> convd.v1.Size
-	11, // 29: convd.v1.Pad.mode:type_name -> convd.v1.PadMode
-	23, // 30: convd.v1.Pad.before:type_name -> convd.v1.Size
-	23, // 31: convd.v1.Pad.after:type_name -> convd.v1.Size
-	23, // 32: convd.v1.Resize.sizes:type_name -> convd.v1.Size
-	23, // 33: convd.v1.Resize.scales:type_name -> convd.v1.Size
-	12, // 34: convd.v1.Resize.interpolation:type_name -> convd.v1.Interpolation
-	13, // 35: convd.v1.Resize.coordinates:type_name -> convd.v1.Coordinates
-	14, // 36: convd.v1.Resize.nearest_mode:type_name -> convd.v1.NearestMode
-	1,  // 37: convd.v1.DepthToSpace.layout:type_name -> convd.v1.Layout
-	23, // 38: convd.v1.Reshape.shape:type_name -> convd.v1.Size
-	23, // 39: convd.v1.Expand.shape:type_name -> convd.v1.Size
-	0,  // 40: convd.v1.Range.dtype:type_name -> convd.v1.DataType
-	23, // 41: convd.v1.Range.start:type_name -> convd.v1.Size
-	23, // 42: convd.v1.Range.step:type_name -> convd.v1.Size
-	23, // 43: convd.v1.Range.count:type_name -> convd.v1.Size
-	0,  // 44: convd.v1.Cast.dtype:type_name -> convd.v1.DataType
-	15, // 45: convd.v1.Operator.constant:type_name -> convd.v1.Tensor
-	16, // 46: convd.v1.Operator.activation:type_name -> convd.v1.Activation
-	24, // 47: convd.v1.Operator.elementwise:type_name -> convd.v1.Elementwise
-	25, // 48: convd.v1.Operator.pool:type_name -> convd.v1.Pool
-	26, // 49: convd.v1.Operator.normalization:type_name -> convd.v1.Normalization
-	27, // 50: convd.v1.Operator.local_response_norm:type_name -> convd.v1.LocalResponseNorm
-	28, // 51: convd.v1.Operator.reduction:type_name -> convd.v1.Reduction
-	29, // 52: convd.v1.Operator.mat_mul:type_name -> convd.v1.MatMul
-	30, // 53: convd.v1.Operator.concat:type_name -> convd.v1.Concat
-	31, // 54: convd.v1.Operator.slice:type_name -> convd.v1.Slice
-	32, // 55: convd.v1.Operator.pad:type_name -> convd.v1.Pad
-	33, // 56: convd.v1.Operator.resize:type_name -> convd.v1.Resize
-	34, // 57: convd.v1.Operator.depth_to_space:type_name -> convd.v1.DepthToSpace
-	35, // 58: convd.v1.Operator.reshape:type_name -> convd.v1.Reshape
-	36, // 59: convd.v1.Operator.expand:type_name -> convd.v1.Expand
-	37, // 60: convd.v1.Operator.range:type_name -> convd.v1.Range
-	38, // 61: convd.v1.Operator.transpose:type_name -> convd.v1.Transpose
-	39, // 62: convd.v1.Operator.cast:type_name -> convd.v1.Cast
-	20, // 63: convd.v1.Node.layer:type_name -> convd.v1.Layer
-	40, // 64: convd.v1.Node.op:type_name -> convd.v1.Operator
-	41, // 65: convd.v1.Graph.nodes:type_name -> convd.v1.Node
-	15, // 66: convd.v1.Graph.input_types:type_name -> convd.v1.Tensor
-	15, // 67: convd.v1.Graph.output_types:type_name -> convd.v1.Tensor
-	68, // [68:68] is the sub-list for method output_type
-	68, // [68:68] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	11, // 28: convd.v1.Pad.mode:type_name -> convd.v1.PadMode
+	23, // 29: convd.v1.Pad.before:type_name -> convd.v1.Size
+	23, // 30: convd.v1.Pad.after:type_name -> convd.v1.Size
+	23, // 31: convd.v1.Resize.sizes:type_name -> convd.v1.Size
+	23, // 32: convd.v1.Resize.scales:type_name -> convd.v1.Size
+	12, // 33: convd.v1.Resize.interpolation:type_name -> convd.v1.Interpolation
+	13, // 34: convd.v1.Resize.coordinates:type_name -> convd.v1.Coordinates
+	14, // 35: convd.v1.Resize.nearest_mode:type_name -> convd.v1.NearestMode
+	1,  // 36: convd.v1.DepthToSpace.layout:type_name -> convd.v1.Layout
+	23, // 37: convd.v1.Reshape.shape:type_name -> convd.v1.Size
+	23, // 38: convd.v1.Expand.shape:type_name -> convd.v1.Size
+	0,  // 39: convd.v1.Range.dtype:type_name -> convd.v1.DataType
+	23, // 40: convd.v1.Range.start:type_name -> convd.v1.Size
+	23, // 41: convd.v1.Range.step:type_name -> convd.v1.Size
+	23, // 42: convd.v1.Range.count:type_name -> convd.v1.Size
+	0,  // 43: convd.v1.Cast.dtype:type_name -> convd.v1.DataType
+	23, // 44: convd.v1.Attribute.numbers:type_name -> convd.v1.Size
+	40, // 45: convd.v1.NamedOperator.attributes:type_name -> convd.v1.Attribute
+	15, // 46: convd.v1.Operator.constant:type_name -> convd.v1.Tensor
+	16, // 47: convd.v1.Operator.activation:type_name -> convd.v1.Activation
+	24, // 48: convd.v1.Operator.elementwise:type_name -> convd.v1.Elementwise
+	25, // 49: convd.v1.Operator.pool:type_name -> convd.v1.Pool
+	26, // 50: convd.v1.Operator.normalization:type_name -> convd.v1.Normalization
+	27, // 51: convd.v1.Operator.local_response_norm:type_name -> convd.v1.LocalResponseNorm
+	28, // 52: convd.v1.Operator.reduction:type_name -> convd.v1.Reduction
+	29, // 53: convd.v1.Operator.mat_mul:type_name -> convd.v1.MatMul
+	30, // 54: convd.v1.Operator.concat:type_name -> convd.v1.Concat
+	31, // 55: convd.v1.Operator.slice:type_name -> convd.v1.Slice
+	32, // 56: convd.v1.Operator.pad:type_name -> convd.v1.Pad
+	33, // 57: convd.v1.Operator.resize:type_name -> convd.v1.Resize
+	34, // 58: convd.v1.Operator.depth_to_space:type_name -> convd.v1.DepthToSpace
+	35, // 59: convd.v1.Operator.reshape:type_name -> convd.v1.Reshape
+	36, // 60: convd.v1.Operator.expand:type_name -> convd.v1.Expand
+	37, // 61: convd.v1.Operator.range:type_name -> convd.v1.Range
+	38, // 62: convd.v1.Operator.transpose:type_name -> convd.v1.Transpose
+	39, // 63: convd.v1.Operator.cast:type_name -> convd.v1.Cast
+	41, // 64: convd.v1.Operator.named:type_name -> convd.v1.NamedOperator
+	20, // 65: convd.v1.Node.layer:type_name -> convd.v1.Layer
+	42, // 66: convd.v1.Node.op:type_name -> convd.v1.Operator
+	43, // 67: convd.v1.Graph.nodes:type_name -> convd.v1.Node
+	15, // 68: convd.v1.Graph.input_types:type_name -> convd.v1.Tensor
+	15, // 69: convd.v1.Graph.output_types:type_name -> convd.v1.Tensor
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_model_proto_init() }
@@ -3756,7 +3914,7 @@ func file_convd_v1_model_proto_init() {
 	}
 	file_convd_v1_model_proto_msgTypes[9].OneofWrappers = []any{}
 	file_convd_v1_model_proto_msgTypes[18].OneofWrappers = []any{}
-	file_convd_v1_model_proto_msgTypes[25].OneofWrappers = []any{
+	file_convd_v1_model_proto_msgTypes[27].OneofWrappers = []any{
 		(*Operator_Constant)(nil),
 		(*Operator_Activation)(nil),
 		(*Operator_Elementwise)(nil),
@@ -3775,6 +3933,7 @@ func file_convd_v1_model_proto_init() {
 		(*Operator_Range)(nil),
 		(*Operator_Transpose)(nil),
 		(*Operator_Cast)(nil),
+		(*Operator_Named)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3782,7 +3941,7 @@ func file_convd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_convd_v1_model_proto_rawDesc), len(file_convd_v1_model_proto_rawDesc)),
 			NumEnums:      15,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

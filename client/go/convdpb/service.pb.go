@@ -106,7 +106,7 @@ func (*ModelRef_Name) isModelRef_Key() {}
 
 type Model struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A SHA-256 digest of the content, in hex.
+	// A SHA-256 digest of the content before it is folded and fused, in hex.
 	Id   string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// As it runs: folded and fused, and without its tensors' data. ListModels
@@ -1457,6 +1457,76 @@ func (x *NodeExplanation) GetCandidates() []*Candidate {
 	return nil
 }
 
+// Nodes that run together, as one piece of work that was planned on its own.
+type Region struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Nodes    []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"` // Each by the name of its first output.
+	Work     string                 `protobuf:"bytes,2,opt,name=work,proto3" json:"work,omitempty"`   // Such as "convolution + add + relu".
+	Launches int32                  `protobuf:"varint,3,opt,name=launches,proto3" json:"launches,omitempty"`
+	// The best of each algorithm. The first is the chosen one.
+	Candidates    []*Candidate `protobuf:"bytes,4,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Region) Reset() {
+	*x = Region{}
+	mi := &file_convd_v1_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Region) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Region) ProtoMessage() {}
+
+func (x *Region) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Region.ProtoReflect.Descriptor instead.
+func (*Region) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Region) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Region) GetWork() string {
+	if x != nil {
+		return x.Work
+	}
+	return ""
+}
+
+func (x *Region) GetLaunches() int32 {
+	if x != nil {
+		return x.Launches
+	}
+	return 0
+}
+
+func (x *Region) GetCandidates() []*Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
 type ExplainResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ModelId       string                 `protobuf:"bytes,1,opt,name=model_id,json=modelId,proto3" json:"model_id,omitempty"` // If a model was asked about.
@@ -1468,14 +1538,15 @@ type ExplainResponse struct {
 	IoBytes       int64                  `protobuf:"varint,7,opt,name=io_bytes,json=ioBytes,proto3" json:"io_bytes,omitempty"`
 	Plan          string                 `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"` // Buffers and steps, for people.
 	// Why requests with these inputs cannot share a batch. Empty if they can.
-	NotBatchedReason string `protobuf:"bytes,9,opt,name=not_batched_reason,json=notBatchedReason,proto3" json:"not_batched_reason,omitempty"`
+	NotBatchedReason string    `protobuf:"bytes,9,opt,name=not_batched_reason,json=notBatchedReason,proto3" json:"not_batched_reason,omitempty"`
+	Regions          []*Region `protobuf:"bytes,10,rep,name=regions,proto3" json:"regions,omitempty"` // In the order in which they run.
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1558,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1571,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ExplainResponse) GetModelId() string {
@@ -1566,6 +1637,13 @@ func (x *ExplainResponse) GetNotBatchedReason() string {
 	return ""
 }
 
+func (x *ExplainResponse) GetRegions() []*Region {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
 type ConvertFullyConnectedWeightsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Weights       *Tensor                `protobuf:"bytes,1,opt,name=weights,proto3" json:"weights,omitempty"`                                                        // [out, in], of any type.
@@ -1578,7 +1656,7 @@ type ConvertFullyConnectedWeightsRequest struct {
 
 func (x *ConvertFullyConnectedWeightsRequest) Reset() {
 	*x = ConvertFullyConnectedWeightsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1668,7 @@ func (x *ConvertFullyConnectedWeightsRequest) String() string {
 func (*ConvertFullyConnectedWeightsRequest) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1681,7 @@ func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use ConvertFullyConnectedWeightsRequest.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ConvertFullyConnectedWeightsRequest) GetWeights() *Tensor {
@@ -1643,7 +1721,7 @@ type ConvertFullyConnectedWeightsResponse struct {
 
 func (x *ConvertFullyConnectedWeightsResponse) Reset() {
 	*x = ConvertFullyConnectedWeightsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1733,7 @@ func (x *ConvertFullyConnectedWeightsResponse) String() string {
 func (*ConvertFullyConnectedWeightsResponse) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1746,7 @@ func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Messa
 
 // Deprecated: Use ConvertFullyConnectedWeightsResponse.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ConvertFullyConnectedWeightsResponse) GetWeights() *Tensor {
@@ -1687,7 +1765,7 @@ type GetModelRequest struct {
 
 func (x *GetModelRequest) Reset() {
 	*x = GetModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1777,7 @@ func (x *GetModelRequest) String() string {
 func (*GetModelRequest) ProtoMessage() {}
 
 func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1712,7 +1790,7 @@ func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetModelRequest) GetModel() *ModelRef {
@@ -1731,7 +1809,7 @@ type GetModelResponse struct {
 
 func (x *GetModelResponse) Reset() {
 	*x = GetModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1821,7 @@ func (x *GetModelResponse) String() string {
 func (*GetModelResponse) ProtoMessage() {}
 
 func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1834,7 @@ func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelResponse.ProtoReflect.Descriptor instead.
 func (*GetModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetModelResponse) GetModel() *Model {
@@ -1776,7 +1854,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +1866,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +1879,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListModelsRequest) GetPageSize() int32 {
@@ -1828,7 +1906,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +1918,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +1931,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -1879,7 +1957,7 @@ type DeleteModelRequest struct {
 
 func (x *DeleteModelRequest) Reset() {
 	*x = DeleteModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +1969,7 @@ func (x *DeleteModelRequest) String() string {
 func (*DeleteModelRequest) ProtoMessage() {}
 
 func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +1982,7 @@ func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelRequest.ProtoReflect.Descriptor instead.
 func (*DeleteModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DeleteModelRequest) GetModel() *ModelRef {
@@ -1922,7 +2000,7 @@ type DeleteModelResponse struct {
 
 func (x *DeleteModelResponse) Reset() {
 	*x = DeleteModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +2012,7 @@ func (x *DeleteModelResponse) String() string {
 func (*DeleteModelResponse) ProtoMessage() {}
 
 func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +2025,7 @@ func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelResponse.ProtoReflect.Descriptor instead.
 func (*DeleteModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 type ListDevicesRequest struct {
@@ -1958,7 +2036,7 @@ type ListDevicesRequest struct {
 
 func (x *ListDevicesRequest) Reset() {
 	*x = ListDevicesRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2048,7 @@ func (x *ListDevicesRequest) String() string {
 func (*ListDevicesRequest) ProtoMessage() {}
 
 func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2061,7 @@ func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesRequest.ProtoReflect.Descriptor instead.
 func (*ListDevicesRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 // Totals since the engine started, but for the `_bytes`, which are current.
@@ -2004,7 +2082,7 @@ type EngineCounters struct {
 
 func (x *EngineCounters) Reset() {
 	*x = EngineCounters{}
-	mi := &file_convd_v1_service_proto_msgTypes[31]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2016,7 +2094,7 @@ func (x *EngineCounters) String() string {
 func (*EngineCounters) ProtoMessage() {}
 
 func (x *EngineCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[31]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2029,7 +2107,7 @@ func (x *EngineCounters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EngineCounters.ProtoReflect.Descriptor instead.
 func (*EngineCounters) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{31}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *EngineCounters) GetRuns() int64 {
@@ -2116,7 +2194,7 @@ type Device struct {
 
 func (x *Device) Reset() {
 	*x = Device{}
-	mi := &file_convd_v1_service_proto_msgTypes[32]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2128,7 +2206,7 @@ func (x *Device) String() string {
 func (*Device) ProtoMessage() {}
 
 func (x *Device) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[32]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2141,7 +2219,7 @@ func (x *Device) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Device.ProtoReflect.Descriptor instead.
 func (*Device) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{32}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Device) GetId() string {
@@ -2237,7 +2315,7 @@ type ListDevicesResponse struct {
 
 func (x *ListDevicesResponse) Reset() {
 	*x = ListDevicesResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[33]
+	mi := &file_convd_v1_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2249,7 +2327,7 @@ func (x *ListDevicesResponse) String() string {
 func (*ListDevicesResponse) ProtoMessage() {}
 
 func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[33]
+	mi := &file_convd_v1_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2262,7 +2340,7 @@ func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesResponse.ProtoReflect.Descriptor instead.
 func (*ListDevicesResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{33}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListDevicesResponse) GetDevices() []*Device {
@@ -2377,7 +2455,14 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x0fNodeExplanation\x123\n" +
 	"\n" +
 	"candidates\x18\x01 \x03(\v2\x13.convd.v1.CandidateR\n" +
-	"candidates\"\xca\x02\n" +
+	"candidates\"\x83\x01\n" +
+	"\x06Region\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x12\n" +
+	"\x04work\x18\x02 \x01(\tR\x04work\x12\x1a\n" +
+	"\blaunches\x18\x03 \x01(\x05R\blaunches\x123\n" +
+	"\n" +
+	"candidates\x18\x04 \x03(\v2\x13.convd.v1.CandidateR\n" +
+	"candidates\"\xf6\x02\n" +
 	"\x0fExplainResponse\x12\x19\n" +
 	"\bmodel_id\x18\x01 \x01(\tR\amodelId\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12*\n" +
@@ -2387,7 +2472,9 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\rscratch_bytes\x18\x06 \x01(\x03R\fscratchBytes\x12\x19\n" +
 	"\bio_bytes\x18\a \x01(\x03R\aioBytes\x12\x12\n" +
 	"\x04plan\x18\b \x01(\tR\x04plan\x12,\n" +
-	"\x12not_batched_reason\x18\t \x01(\tR\x10notBatchedReason\"\xd9\x01\n" +
+	"\x12not_batched_reason\x18\t \x01(\tR\x10notBatchedReason\x12*\n" +
+	"\aregions\x18\n" +
+	" \x03(\v2\x10.convd.v1.RegionR\aregions\"\xd9\x01\n" +
 	"#ConvertFullyConnectedWeightsRequest\x12*\n" +
 	"\aweights\x18\x01 \x01(\v2\x10.convd.v1.TensorR\aweights\x12#\n" +
 	"\rfeature_shape\x18\x02 \x03(\x03R\ffeatureShape\x127\n" +
@@ -2464,7 +2551,7 @@ func file_convd_v1_service_proto_rawDescGZIP() []byte {
 	return file_convd_v1_service_proto_rawDescData
 }
 
-var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_convd_v1_service_proto_goTypes = []any{
 	(*ModelRef)(nil),                             // 0: convd.v1.ModelRef
 	(*Model)(nil),                                // 1: convd.v1.Model
@@ -2487,91 +2574,94 @@ var file_convd_v1_service_proto_goTypes = []any{
 	(*ExplainRequest)(nil),                       // 18: convd.v1.ExplainRequest
 	(*Candidate)(nil),                            // 19: convd.v1.Candidate
 	(*NodeExplanation)(nil),                      // 20: convd.v1.NodeExplanation
-	(*ExplainResponse)(nil),                      // 21: convd.v1.ExplainResponse
-	(*ConvertFullyConnectedWeightsRequest)(nil),  // 22: convd.v1.ConvertFullyConnectedWeightsRequest
-	(*ConvertFullyConnectedWeightsResponse)(nil), // 23: convd.v1.ConvertFullyConnectedWeightsResponse
-	(*GetModelRequest)(nil),                      // 24: convd.v1.GetModelRequest
-	(*GetModelResponse)(nil),                     // 25: convd.v1.GetModelResponse
-	(*ListModelsRequest)(nil),                    // 26: convd.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),                   // 27: convd.v1.ListModelsResponse
-	(*DeleteModelRequest)(nil),                   // 28: convd.v1.DeleteModelRequest
-	(*DeleteModelResponse)(nil),                  // 29: convd.v1.DeleteModelResponse
-	(*ListDevicesRequest)(nil),                   // 30: convd.v1.ListDevicesRequest
-	(*EngineCounters)(nil),                       // 31: convd.v1.EngineCounters
-	(*Device)(nil),                               // 32: convd.v1.Device
-	(*ListDevicesResponse)(nil),                  // 33: convd.v1.ListDevicesResponse
-	(*Graph)(nil),                                // 34: convd.v1.Graph
-	(*Layer)(nil),                                // 35: convd.v1.Layer
-	(*Tensor)(nil),                               // 36: convd.v1.Tensor
-	(Layout)(0),                                  // 37: convd.v1.Layout
+	(*Region)(nil),                               // 21: convd.v1.Region
+	(*ExplainResponse)(nil),                      // 22: convd.v1.ExplainResponse
+	(*ConvertFullyConnectedWeightsRequest)(nil),  // 23: convd.v1.ConvertFullyConnectedWeightsRequest
+	(*ConvertFullyConnectedWeightsResponse)(nil), // 24: convd.v1.ConvertFullyConnectedWeightsResponse
+	(*GetModelRequest)(nil),                      // 25: convd.v1.GetModelRequest
+	(*GetModelResponse)(nil),                     // 26: convd.v1.GetModelResponse
+	(*ListModelsRequest)(nil),                    // 27: convd.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),                   // 28: convd.v1.ListModelsResponse
+	(*DeleteModelRequest)(nil),                   // 29: convd.v1.DeleteModelRequest
+	(*DeleteModelResponse)(nil),                  // 30: convd.v1.DeleteModelResponse
+	(*ListDevicesRequest)(nil),                   // 31: convd.v1.ListDevicesRequest
+	(*EngineCounters)(nil),                       // 32: convd.v1.EngineCounters
+	(*Device)(nil),                               // 33: convd.v1.Device
+	(*ListDevicesResponse)(nil),                  // 34: convd.v1.ListDevicesResponse
+	(*Graph)(nil),                                // 35: convd.v1.Graph
+	(*Layer)(nil),                                // 36: convd.v1.Layer
+	(*Tensor)(nil),                               // 37: convd.v1.Tensor
+	(Layout)(0),                                  // 38: convd.v1.Layout
 }
 var file_convd_v1_service_proto_depIdxs = []int32{
-	34, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
+	35, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
 	3,  // 1: convd.v1.Profile.kernels:type_name -> convd.v1.KernelTime
 	4,  // 2: convd.v1.RunReport.profile:type_name -> convd.v1.Profile
-	35, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
-	36, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
+	36, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
+	37, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
 	2,  // 5: convd.v1.ConvRequest.options:type_name -> convd.v1.RunOptions
-	36, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
+	37, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
 	5,  // 7: convd.v1.ConvResponse.report:type_name -> convd.v1.RunReport
-	37, // 8: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
+	38, // 8: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
 	9,  // 9: convd.v1.Onnx.external_files:type_name -> convd.v1.ExternalFile
 	8,  // 10: convd.v1.Onnx.images:type_name -> convd.v1.ImageInput
-	34, // 11: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
+	35, // 11: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
 	10, // 12: convd.v1.CreateModelRequest.onnx:type_name -> convd.v1.Onnx
 	1,  // 13: convd.v1.CreateModelResponse.model:type_name -> convd.v1.Model
 	0,  // 14: convd.v1.RunRequest.model:type_name -> convd.v1.ModelRef
-	36, // 15: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
+	37, // 15: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
 	2,  // 16: convd.v1.RunRequest.options:type_name -> convd.v1.RunOptions
-	36, // 17: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
+	37, // 17: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
 	5,  // 18: convd.v1.RunResponse.report:type_name -> convd.v1.RunReport
 	13, // 19: convd.v1.RunChunkedRequest.head:type_name -> convd.v1.RunRequest
 	15, // 20: convd.v1.RunChunkedRequest.chunk:type_name -> convd.v1.Chunk
 	14, // 21: convd.v1.RunChunkedResponse.head:type_name -> convd.v1.RunResponse
 	15, // 22: convd.v1.RunChunkedResponse.chunk:type_name -> convd.v1.Chunk
 	0,  // 23: convd.v1.ExplainRequest.model:type_name -> convd.v1.ModelRef
-	34, // 24: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
-	36, // 25: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
+	35, // 24: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
+	37, // 25: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
 	19, // 26: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
-	36, // 27: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
-	20, // 28: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
-	36, // 29: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
-	37, // 30: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
-	37, // 31: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
-	36, // 32: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
-	0,  // 33: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
-	1,  // 34: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
-	1,  // 35: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
-	0,  // 36: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
-	31, // 37: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
-	32, // 38: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
-	6,  // 39: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
-	11, // 40: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
-	13, // 41: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
-	13, // 42: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
-	16, // 43: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
-	18, // 44: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
-	22, // 45: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
-	24, // 46: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
-	26, // 47: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
-	28, // 48: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
-	30, // 49: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
-	7,  // 50: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
-	12, // 51: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
-	14, // 52: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
-	14, // 53: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
-	17, // 54: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
-	21, // 55: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
-	23, // 56: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
-	25, // 57: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
-	27, // 58: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
-	29, // 59: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
-	33, // 60: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
-	50, // [50:61] is the sub-list for method output_type
-	39, // [39:50] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	19, // 27: convd.v1.Region.candidates:type_name -> convd.v1.Candidate
+	37, // 28: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
+	20, // 29: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
+	21, // 30: convd.v1.ExplainResponse.regions:type_name -> convd.v1.Region
+	37, // 31: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
+	38, // 32: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
+	38, // 33: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
+	37, // 34: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
+	0,  // 35: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
+	1,  // 36: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
+	1,  // 37: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
+	0,  // 38: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
+	32, // 39: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
+	33, // 40: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
+	6,  // 41: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
+	11, // 42: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
+	13, // 43: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
+	13, // 44: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
+	16, // 45: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
+	18, // 46: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
+	23, // 47: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
+	25, // 48: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
+	27, // 49: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
+	29, // 50: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
+	31, // 51: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
+	7,  // 52: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
+	12, // 53: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
+	14, // 54: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
+	14, // 55: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
+	17, // 56: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
+	22, // 57: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
+	24, // 58: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
+	26, // 59: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
+	28, // 60: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
+	30, // 61: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
+	34, // 62: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
+	52, // [52:63] is the sub-list for method output_type
+	41, // [41:52] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_service_proto_init() }
@@ -2607,7 +2697,7 @@ func file_convd_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_convd_v1_service_proto_rawDesc), len(file_convd_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

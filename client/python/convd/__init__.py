@@ -8,7 +8,7 @@ from convd._graph import Graph, Value
 from convd._layers import Quantization
 from convd._model import Model
 from convd._onnx import Image
-from convd._reports import Candidate, Counters, Device, Explanation, ModelInfo, Profile
+from convd._reports import Candidate, Counters, Device, Explanation, ModelInfo, Profile, Region
 
 __all__ = [
     "Candidate",
@@ -23,6 +23,7 @@ __all__ = [
     "ModelInfo",
     "Profile",
     "Quantization",
+    "Region",
     "Tls",
     "Value",
     "aio",

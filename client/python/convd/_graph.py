@@ -74,6 +74,19 @@ def _dtype(dtype: DTypeLike) -> pb.DataType:
     return tensors.describe(tensors.input_type(dtype, "dtype", False), (), "dtype").dtype
 
 
+def _layout_text(layout: str) -> str:
+    return layers.choice(pb.Layout, layout, "layout").removeprefix("LAYOUT_").lower()
+
+
+def _attribute(name: str, value: str | ArrayLike) -> pb.Attribute:
+    if isinstance(value, str):
+        return pb.Attribute(name=name, text=value)
+    array = tensors.as_array(value, name).ravel()
+    if array.dtype.kind in "biu":
+        return pb.Attribute(name=name, integers=[int(x) for x in array])
+    return pb.Attribute(name=name, numbers=[pb.Size(value=layers.real(x, name)) for x in array])
+
+
 class Graph:
     """Each method adds a node and returns its value. `Client.create_model` uploads the result.
 
@@ -110,11 +123,15 @@ class Graph:
         layout: str = "NHWC",
     ) -> Value:
         """An input of uint8 images in `layout`, as (pixel * scale - mean) / std in the graph's."""
-        x = self.cast(self.input(name, [None] * 4, np.uint8), np.float32)
-        if layers.choice(pb.Layout, layout, "layout") != self._layout:
-            x = self.transpose(x, (0, 3, 1, 2) if self._channel_axis == 1 else (0, 2, 3, 1))
-        spread = tensors.as_floats(std, "std").astype(np.float64)
-        return self._affine(x, scale / spread, -tensors.as_floats(mean, "mean") / spread)
+        return self.operator(
+            "normalize_image",
+            self.input(name, [None] * 4, np.uint8),
+            input_layout=_layout_text(layout),
+            layout=_layout_text(self._layout_name),
+            scale=layers.real(scale, "scale"),
+            mean=tensors.as_floats(mean, "mean"),
+            std=tensors.as_floats(std, "std"),
+        )
 
     def constant(self, value: ArrayLike) -> Value:
         """float16 stays so, and other real types become float32."""
@@ -220,10 +237,14 @@ class Graph:
         epsilon: float = 1e-5,
     ) -> Value:
         """After a layer it costs nothing: the server folds it into the weights."""
-        spread = np.sqrt(tensors.as_floats(variance, "variance").astype(np.float64) + epsilon)
-        gain = tensors.as_floats(scale, "scale") / spread
-        shift = tensors.as_floats(bias, "bias") - tensors.as_floats(mean, "mean") * gain
-        return self._affine(x, gain, shift)
+        given = {"scale": scale, "bias": bias, "mean": mean, "variance": variance}
+        return self.operator(
+            "batch_norm",
+            x,
+            *(tensors.as_floats(values, field).ravel() for field, values in given.items()),
+            axis=self._channel_axis,
+            epsilon=layers.real(epsilon, "epsilon"),
+        )
 
     def instance_norm(
         self, x: Value, scale: ArrayLike = 1.0, bias: ArrayLike = 0.0, epsilon: float = 1e-5
@@ -361,6 +382,15 @@ class Graph:
     def cast(self, x: Value, dtype: DTypeLike) -> Value:
         """To an integer type it rounds towards zero, and saturates."""
         return self._op(x, cast=pb.Cast(dtype=_dtype(dtype)))
+
+    def operator(self, kind: str, /, *operands: Operand, **attributes: str | ArrayLike) -> Value:
+        """Any operator with one output, by the names that docs/models.md lists."""
+        named = pb.NamedOperator(
+            type=layers.text(kind, "kind"),
+            attributes=[_attribute(name, value) for name, value in attributes.items()],
+        )
+        inputs = [self._name_of(x) for x in operands]
+        return self._add(pb.Node(op=pb.Operator(named=named), inputs=inputs), kind)
 
     def upload(self, outputs: Value | Mapping[str, Value], float16: bool) -> layers.Upload:
         """For `Client.create_model`."""

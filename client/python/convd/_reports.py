@@ -1,5 +1,6 @@
 """What the server reports, as plain data."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
@@ -26,7 +27,7 @@ def _size(count: float) -> str:
 
 @dataclass(frozen=True)
 class Candidate:
-    """One algorithm's best plan for a layer."""
+    """One algorithm's best plan for a region."""
 
     algorithm: str
     variant: str  # Empty if the algorithm declined.
@@ -48,6 +49,16 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Region:
+    """Nodes that run together, as one piece of work that was planned on its own."""
+
+    nodes: list[str]  # Each by the name of its first output.
+    work: str  # Such as "convolution + add + relu".
+    launches: int
+    candidates: list[Candidate]  # The chosen one first.
+
+
+@dataclass(frozen=True)
 class Explanation:
     """How a model would run. Print it."""
 
@@ -59,6 +70,7 @@ class Explanation:
     io_bytes: int
     plan: str  # Buffers and steps.
     not_batched_reason: str = ""  # Empty if such requests can share a batch.
+    regions: Sequence[Region] = ()  # In the order in which they run.
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -78,10 +90,10 @@ class Explanation:
     def __str__(self) -> str:
         shapes = ", ".join(f"{name} {shape}" for name, shape in self.output_shapes.items())
         lines = [f"{shapes} on {self.device}"]
-        for index, candidates in enumerate(self.nodes):
-            if len(self.nodes) > 1:
-                lines.append(f"node {index}")
-            lines += [f"  {candidate}" for candidate in candidates]
+        for region in self.regions:
+            if len(self.regions) > 1:
+                lines.append(f"{region.nodes[-1]!r}: {region.work}")
+            lines += [f"  {candidate}" for candidate in region.candidates]
         lines.append(
             f"memory: {_size(self.prepared_bytes)} prepared weights, "
             f"{_size(self.scratch_bytes)} scratch, {_size(self.io_bytes)} input and output"
@@ -91,12 +103,20 @@ class Explanation:
         return "\n".join(lines)
 
 
+def _candidates(messages: Iterable[api.Candidate]) -> list[Candidate]:
+    return [from_message(Candidate, message) for message in messages]
+
+
 def explanation(response: api.ExplainResponse) -> Explanation:
     return from_message(
         Explanation,
         response,
         output_shapes={output.name: tuple(output.shape) for output in response.outputs},
-        nodes=[[from_message(Candidate, c) for c in node.candidates] for node in response.nodes],
+        nodes=[_candidates(node.candidates) for node in response.nodes],
+        regions=[
+            from_message(Region, r, nodes=list(r.nodes), candidates=_candidates(r.candidates))
+            for r in response.regions
+        ],
     )
 
 

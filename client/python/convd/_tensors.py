@@ -87,7 +87,7 @@ def input_type(dtype: DTypeLike, field: str, of_layer: bool) -> np.dtype[Any]:
         known: np.dtype[Any] = np.dtype(dtype)
     except TypeError:
         raise invalid(f"{field} has dtype {dtype!r}, which is no NumPy dtype") from None
-    if known.name not in _INPUT_TYPES and (of_layer or known.kind not in "iu"):
+    if known.name not in _INPUT_TYPES and (of_layer or known.kind not in "biu"):
         raise invalid(
             f"{field} has dtype {known.name}, but convd computes in float32 and float16, or in "
             "int8 and uint8 for quantized layers: convert it with .astype(np.float32)"

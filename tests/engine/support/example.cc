@@ -9,7 +9,7 @@
 
 #include "absl/log/check.h"
 #include "common/sha256.h"
-#include "common/validate.h"
+#include "graph/ops/layer.h"
 
 namespace convd::testing {
 namespace {
@@ -221,7 +221,8 @@ std::shared_ptr<const Model> Example::model() const {
   const Layer layer = MakeLayer();
   auto storage = std::make_shared<BySlot<std::vector<std::byte>>>();
   auto model = std::make_shared<Model>();
-  model->graph = {.nodes = {{layer, {0}}}, .outputs = {1}};
+  Value* input = model->graph.AddInput("x", {});
+  model->graph.AddOutput(model->graph.Add(op::Layer{layer}, {input}).output());
   model->storage = storage;
   model->constants.resize(1);
   const std::array values = {StoredWeights(), bias_, scales_, zero_points_};
@@ -234,7 +235,7 @@ std::shared_ptr<const Model> Example::model() const {
   }
   static int next_id = 0;
   model->id = std::to_string(next_id++) + ":";
-  CHECK_OK(ValidateModel(*model));
+  CHECK_OK(ValidateConstants(*model));
   return model;
 }
 

@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "common/model.h"
 #include "common/problem.h"
 #include "engine/check/host_values.h"
+#include "graph/model.h"
 #include "gtest/gtest.h"
 
 namespace convd::testing {

@@ -20,6 +20,7 @@ class DataType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     DATA_TYPE_INT64: _ClassVar[DataType]
     DATA_TYPE_UINT64: _ClassVar[DataType]
     DATA_TYPE_FLOAT64: _ClassVar[DataType]
+    DATA_TYPE_BOOL: _ClassVar[DataType]
 
 class Layout(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -170,6 +171,7 @@ DATA_TYPE_UINT32: DataType
 DATA_TYPE_INT64: DataType
 DATA_TYPE_UINT64: DataType
 DATA_TYPE_FLOAT64: DataType
+DATA_TYPE_BOOL: DataType
 LAYOUT_UNSPECIFIED: Layout
 LAYOUT_NCHW: Layout
 LAYOUT_NHWC: Layout
@@ -466,18 +468,16 @@ class Concat(_message.Message):
     def __init__(self, axis: _Optional[int] = ...) -> None: ...
 
 class Slice(_message.Message):
-    __slots__ = ("axes", "starts", "ends", "steps", "split_totals")
+    __slots__ = ("axes", "starts", "ends", "steps")
     AXES_FIELD_NUMBER: _ClassVar[int]
     STARTS_FIELD_NUMBER: _ClassVar[int]
     ENDS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
-    SPLIT_TOTALS_FIELD_NUMBER: _ClassVar[int]
     axes: _containers.RepeatedScalarFieldContainer[int]
     starts: _containers.RepeatedCompositeFieldContainer[Size]
     ends: _containers.RepeatedCompositeFieldContainer[Size]
     steps: _containers.RepeatedScalarFieldContainer[int]
-    split_totals: _containers.RepeatedCompositeFieldContainer[Size]
-    def __init__(self, axes: _Optional[_Iterable[int]] = ..., starts: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., ends: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., steps: _Optional[_Iterable[int]] = ..., split_totals: _Optional[_Iterable[_Union[Size, _Mapping]]] = ...) -> None: ...
+    def __init__(self, axes: _Optional[_Iterable[int]] = ..., starts: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., ends: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., steps: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Pad(_message.Message):
     __slots__ = ("mode", "axes", "before", "after", "value")
@@ -567,8 +567,28 @@ class Cast(_message.Message):
     wrap: bool
     def __init__(self, dtype: _Optional[_Union[DataType, str]] = ..., wrap: bool = ...) -> None: ...
 
+class Attribute(_message.Message):
+    __slots__ = ("name", "integers", "numbers", "text")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    INTEGERS_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    integers: _containers.RepeatedScalarFieldContainer[int]
+    numbers: _containers.RepeatedCompositeFieldContainer[Size]
+    text: str
+    def __init__(self, name: _Optional[str] = ..., integers: _Optional[_Iterable[int]] = ..., numbers: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., text: _Optional[str] = ...) -> None: ...
+
+class NamedOperator(_message.Message):
+    __slots__ = ("type", "attributes")
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    type: str
+    attributes: _containers.RepeatedCompositeFieldContainer[Attribute]
+    def __init__(self, type: _Optional[str] = ..., attributes: _Optional[_Iterable[_Union[Attribute, _Mapping]]] = ...) -> None: ...
+
 class Operator(_message.Message):
-    __slots__ = ("constant", "activation", "elementwise", "pool", "normalization", "local_response_norm", "reduction", "mat_mul", "concat", "slice", "pad", "resize", "depth_to_space", "reshape", "expand", "range", "transpose", "cast")
+    __slots__ = ("constant", "activation", "elementwise", "pool", "normalization", "local_response_norm", "reduction", "mat_mul", "concat", "slice", "pad", "resize", "depth_to_space", "reshape", "expand", "range", "transpose", "cast", "named")
     CONSTANT_FIELD_NUMBER: _ClassVar[int]
     ACTIVATION_FIELD_NUMBER: _ClassVar[int]
     ELEMENTWISE_FIELD_NUMBER: _ClassVar[int]
@@ -587,6 +607,7 @@ class Operator(_message.Message):
     RANGE_FIELD_NUMBER: _ClassVar[int]
     TRANSPOSE_FIELD_NUMBER: _ClassVar[int]
     CAST_FIELD_NUMBER: _ClassVar[int]
+    NAMED_FIELD_NUMBER: _ClassVar[int]
     constant: Tensor
     activation: Activation
     elementwise: Elementwise
@@ -605,21 +626,24 @@ class Operator(_message.Message):
     range: Range
     transpose: Transpose
     cast: Cast
-    def __init__(self, constant: _Optional[_Union[Tensor, _Mapping]] = ..., activation: _Optional[_Union[Activation, _Mapping]] = ..., elementwise: _Optional[_Union[Elementwise, _Mapping]] = ..., pool: _Optional[_Union[Pool, _Mapping]] = ..., normalization: _Optional[_Union[Normalization, _Mapping]] = ..., local_response_norm: _Optional[_Union[LocalResponseNorm, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., mat_mul: _Optional[_Union[MatMul, _Mapping]] = ..., concat: _Optional[_Union[Concat, _Mapping]] = ..., slice: _Optional[_Union[Slice, _Mapping]] = ..., pad: _Optional[_Union[Pad, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., depth_to_space: _Optional[_Union[DepthToSpace, _Mapping]] = ..., reshape: _Optional[_Union[Reshape, _Mapping]] = ..., expand: _Optional[_Union[Expand, _Mapping]] = ..., range: _Optional[_Union[Range, _Mapping]] = ..., transpose: _Optional[_Union[Transpose, _Mapping]] = ..., cast: _Optional[_Union[Cast, _Mapping]] = ...) -> None: ...
+    named: NamedOperator
+    def __init__(self, constant: _Optional[_Union[Tensor, _Mapping]] = ..., activation: _Optional[_Union[Activation, _Mapping]] = ..., elementwise: _Optional[_Union[Elementwise, _Mapping]] = ..., pool: _Optional[_Union[Pool, _Mapping]] = ..., normalization: _Optional[_Union[Normalization, _Mapping]] = ..., local_response_norm: _Optional[_Union[LocalResponseNorm, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., mat_mul: _Optional[_Union[MatMul, _Mapping]] = ..., concat: _Optional[_Union[Concat, _Mapping]] = ..., slice: _Optional[_Union[Slice, _Mapping]] = ..., pad: _Optional[_Union[Pad, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., depth_to_space: _Optional[_Union[DepthToSpace, _Mapping]] = ..., reshape: _Optional[_Union[Reshape, _Mapping]] = ..., expand: _Optional[_Union[Expand, _Mapping]] = ..., range: _Optional[_Union[Range, _Mapping]] = ..., transpose: _Optional[_Union[Transpose, _Mapping]] = ..., cast: _Optional[_Union[Cast, _Mapping]] = ..., named: _Optional[_Union[NamedOperator, _Mapping]] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("layer", "inputs", "output", "op", "shape_inputs")
+    __slots__ = ("layer", "inputs", "output", "op", "shape_inputs", "more_outputs")
     LAYER_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     OP_FIELD_NUMBER: _ClassVar[int]
     SHAPE_INPUTS_FIELD_NUMBER: _ClassVar[int]
+    MORE_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     layer: Layer
     inputs: _containers.RepeatedScalarFieldContainer[str]
     output: str
     op: Operator
     shape_inputs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, layer: _Optional[_Union[Layer, _Mapping]] = ..., inputs: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., op: _Optional[_Union[Operator, _Mapping]] = ..., shape_inputs: _Optional[_Iterable[str]] = ...) -> None: ...
+    more_outputs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, layer: _Optional[_Union[Layer, _Mapping]] = ..., inputs: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., op: _Optional[_Union[Operator, _Mapping]] = ..., shape_inputs: _Optional[_Iterable[str]] = ..., more_outputs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Graph(_message.Message):
     __slots__ = ("inputs", "nodes", "outputs", "input_types", "output_types", "compute_float16")

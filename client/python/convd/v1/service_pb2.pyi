@@ -216,8 +216,20 @@ class NodeExplanation(_message.Message):
     candidates: _containers.RepeatedCompositeFieldContainer[Candidate]
     def __init__(self, candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
 
+class Region(_message.Message):
+    __slots__ = ("nodes", "work", "launches", "candidates")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    WORK_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHES_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    work: str
+    launches: int
+    candidates: _containers.RepeatedCompositeFieldContainer[Candidate]
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., work: _Optional[str] = ..., launches: _Optional[int] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
+
 class ExplainResponse(_message.Message):
-    __slots__ = ("model_id", "device", "outputs", "nodes", "prepared_bytes", "scratch_bytes", "io_bytes", "plan", "not_batched_reason")
+    __slots__ = ("model_id", "device", "outputs", "nodes", "prepared_bytes", "scratch_bytes", "io_bytes", "plan", "not_batched_reason", "regions")
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
@@ -227,6 +239,7 @@ class ExplainResponse(_message.Message):
     IO_BYTES_FIELD_NUMBER: _ClassVar[int]
     PLAN_FIELD_NUMBER: _ClassVar[int]
     NOT_BATCHED_REASON_FIELD_NUMBER: _ClassVar[int]
+    REGIONS_FIELD_NUMBER: _ClassVar[int]
     model_id: str
     device: str
     outputs: _containers.RepeatedCompositeFieldContainer[_model_pb2.Tensor]
@@ -236,7 +249,8 @@ class ExplainResponse(_message.Message):
     io_bytes: int
     plan: str
     not_batched_reason: str
-    def __init__(self, model_id: _Optional[str] = ..., device: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_model_pb2.Tensor, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeExplanation, _Mapping]]] = ..., prepared_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., io_bytes: _Optional[int] = ..., plan: _Optional[str] = ..., not_batched_reason: _Optional[str] = ...) -> None: ...
+    regions: _containers.RepeatedCompositeFieldContainer[Region]
+    def __init__(self, model_id: _Optional[str] = ..., device: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_model_pb2.Tensor, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeExplanation, _Mapping]]] = ..., prepared_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., io_bytes: _Optional[int] = ..., plan: _Optional[str] = ..., not_batched_reason: _Optional[str] = ..., regions: _Optional[_Iterable[_Union[Region, _Mapping]]] = ...) -> None: ...
 
 class ConvertFullyConnectedWeightsRequest(_message.Message):
     __slots__ = ("weights", "feature_shape", "trained_layout", "layout")

@@ -1,0 +1,7 @@
+cc_library(
+    name = "matmul",
+    srcs = ["matmul.cc"],
+    hdrs = ["matmul.h"],
+    visibility = ["//engine:__subpackages__"],
+    deps = ["//engine/regions:builder"],
+)

@@ -1,0 +1,7 @@
+cc_library(
+    name = "reduce",
+    srcs = ["reduce.cc"],
+    hdrs = ["reduce.h"],
+    visibility = ["//engine:__subpackages__"],
+    deps = ["//engine/regions:builder"],
+)

@@ -1,0 +1,154 @@
+#include "engine/regions/cover.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "common/status_macros.h"
+#include "engine/plan/verify.h"
+#include "engine/regions/lowerings.h"
+#include "graph/shapes.h"
+
+namespace convd {
+namespace {
+
+// Whether the graph's NCHW convolutions run in NHWC. They do where there are
+// several: it is the faster layout, and values need not change between them.
+bool RunsChannelsLast(const Graph& graph) {
+  return std::ranges::count_if(graph.nodes(), [](const Node& node) {
+           const auto* layer = node.As<op::Layer>();
+           return layer != nullptr && layer->convolution() != nullptr;
+         }) > 1;
+}
+
+// Puts a value in the buffer of the graph's output `index`: the one that it is
+// in, if that will do.
+LazyTensor Deliver(NodeBuilder& build, const LazyTensor& tensor,
+                   int64_t index) {
+  const TensorDesc desc{tensor.type, tensor.shape};
+  const Order order = RowMajor(tensor.rank());
+  const LazyTensor dense = build.Dense(tensor, order);
+  const Buffer output = {Role::kOutput, desc.bytes(), static_cast<int>(index)};
+  Buffer& buffer = build.values().buffers[dense.view().buffer];
+  if (buffer.role == Role::kScratch && buffer.bytes == output.bytes) {
+    buffer = output;
+  } else {
+    build.Write(dense, Allocate(build.values(), desc, order, output).view());
+  }
+  // Later nodes are better off with the layout that it had.
+  return tensor.pending() ? dense : tensor;
+}
+
+// How often its elements are needed.
+int64_t CountReads(const Value* value) {
+  int64_t reads = value->is_output ? 1 : 0;
+  for (const Node* user : std::set(value->users.begin(), value->users.end())) {
+    reads += std::ranges::count(user->inputs, value);
+  }
+  return reads;
+}
+
+// A shape of ordinary size for a layer, by its number of spatial axes.
+Problem TypicalProblem(const Layer& layer) {
+  constexpr std::array<Dims, 4> kOutputs = {
+      {{1, 1, 1}, {1, 1, 4096}, {1, 64, 64}, {16, 16, 16}}};
+  Problem problem = ProblemOf(layer);
+  problem.type = problem.weight_type;
+  problem.output = kOutputs[FilterShapeOf(layer).rank];
+  for (int axis = kDepth; axis <= kWidth; ++axis) {
+    // As with padding "same", so that no dilation makes the input large.
+    problem.input[axis] =
+        CeilDiv((problem.output[axis] - 1) * problem.stride[axis] + 1,
+                problem.upsample[axis]);
+    problem.pad[axis] = (problem.window(axis) - 1) / 2;
+  }
+  return problem;
+}
+
+// The problems that a layer meets at one input shape or another.
+std::vector<Problem> TypicalProblems(const Node& node, bool channels_last) {
+  Problem problem = TypicalProblem(*node.As<op::Layer>());
+  if (channels_last) problem.layout = Layout::kNhwc;
+  if (node.inputs.size() == 1) return {problem};
+  std::vector<Problem> problems = {problem, problem};
+  problems[0].residual = true;
+  problems[1].activation = {};  // For when the residual widens the output.
+  return problems;
+}
+
+}  // namespace
+
+absl::StatusOr<Covering> Cover(const Graph& graph,
+                               std::span<const TensorDesc> inputs) {
+  ASSIGN_OR_RETURN(const GraphTypes types,
+                   GraphTypes::OfRequest(graph, inputs));
+  const bool channels_last = RunsChannelsLast(graph);
+  Covering covering;
+  std::vector<LazyTensor> tensors(graph.value_count());
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    tensors[graph.inputs()[index]->id] = Allocate(
+        covering.values, inputs[index], RowMajor(inputs[index].shape.size()),
+        {.role = Role::kInput, .index = index});
+  }
+  for (const Node& node : graph.nodes()) {
+    std::vector<TensorDesc> descs;
+    descs.reserve(node.outputs.size());
+    for (const Value* output : node.outputs)
+      descs.push_back(types[output].desc());
+    NodeBuilder build({node, types.OperandsOf(node), std::move(descs), tensors,
+                       channels_last},
+                      covering);
+    std::vector<LazyTensor> results =
+        FindLowering(node.op->type())->lower(build);
+    for (size_t index = 0; index < results.size(); ++index) {
+      const Value* value = node.outputs[index];
+      LazyTensor& tensor = tensors[value->id] = std::move(results[index]);
+      if (value->is_output) {
+        tensor = Deliver(build, tensor,
+                         std::ranges::find(graph.outputs(), value) -
+                             graph.outputs().begin());
+      }
+      if (CountReads(value) > 1) tensor = build.Settled(tensor);
+    }
+  }
+  return covering;
+}
+
+absl::StatusOr<Plan> Link(const Covering& covering, std::vector<Plan> plans,
+                          const DeviceInfo& device) {
+  Plan plan = covering.values;
+  for (size_t index = 0; index < plans.size(); ++index) {
+    const Region& region = covering.regions[index];
+    plans[index].UseConstantsOf(region.nodes[0]->id);
+    plan.Splice(plans[index], region.inputs[0], region.output,
+                {region.inputs.begin() + 1, region.inputs.end()});
+  }
+  RETURN_IF_ERROR(Verify(plan, device));
+  return plan;
+}
+
+Covering CoverForAnyShape(const Graph& graph) {
+  Covering covering;
+  const bool channels_last = RunsChannelsLast(graph);
+  const Node& first = graph.nodes().front();
+  if (graph.nodes().size() > 1 || first.As<op::Layer>() == nullptr ||
+      first.inputs.size() > 1) {
+    covering.regions.push_back({{&first}, MapProblem().sample().workload});
+  }
+  for (const Node& node : graph.nodes()) {
+    if (const auto* constant = node.As<op::Constant>()) {
+      Upload(covering.values, constant->tensor.desc, node);
+    } else if (const auto* layer = node.As<op::Layer>()) {
+      for (const Problem& problem : TypicalProblems(node, channels_last)) {
+        covering.regions.push_back(
+            {{&node}, problem, {}, {}, layer->algorithm});
+      }
+    }
+    for (const Workload& kind : FindLowering(node.op->type())->kernels(node)) {
+      covering.regions.push_back({{&node}, kind.sample().workload});
+    }
+  }
+  return covering;
+}
+
+}  // namespace convd

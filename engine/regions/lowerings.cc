@@ -1,0 +1,59 @@
+// The list of every operator that a device can run.
+#include "engine/regions/lowerings.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/algorithms/matmul/matmul.h"
+#include "engine/algorithms/pool/pool.h"
+#include "engine/algorithms/reduce/reduce.h"
+#include "engine/algorithms/resample/resample.h"
+
+namespace convd {
+namespace {
+
+template <typename... Problems>
+std::vector<Workload> Uses(const Node& /*node*/) {
+  return {Problems()...};
+}
+
+template <OperatorStruct T>
+constexpr Lowering Entry(decltype(Lowering::kernels) kernels = Uses<>) {
+  return {T::kType,
+          [](NodeBuilder& build) {
+            return std::vector<LazyTensor>{Lower(*build.node().As<T>(), build)};
+          },
+          kernels};
+}
+
+constexpr std::array kLowerings = {
+    Entry<op::Activation>(),
+    Entry<op::Cast>(),
+    Entry<op::Concat>(),
+    Entry<op::Constant>(),
+    Entry<op::DepthToSpace>(),
+    Entry<op::Elementwise>(),
+    Entry<op::Expand>(),
+    Entry<op::Layer>(),
+    Entry<op::LocalResponseNorm>(Uses<PoolProblem>),
+    Entry<op::MatMul>(Uses<MatMulProblem>),
+    Entry<op::Normalization>(Uses<ReduceProblem>),
+    Entry<op::Pad>(Uses<ResampleProblem>),
+    Entry<op::Pool>(KernelsOfPool),
+    Entry<op::Range>(),
+    Entry<op::Reduction>(Uses<ReduceProblem>),
+    Entry<op::Reshape>(),
+    Entry<op::Resize>(Uses<ResampleProblem>),
+    Entry<op::Slice>(),
+    Entry<op::Split>(),
+    Entry<op::Transpose>(),
+};
+
+}  // namespace
+
+const Lowering* FindLowering(std::string_view type) {
+  const auto* found = std::ranges::find(kLowerings, type, &Lowering::type);
+  return found == kLowerings.end() ? nullptr : found;
+}
+
+}  // namespace convd

@@ -1,0 +1,87 @@
+#include "graph/host_tensor.h"
+
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+namespace convd {
+
+Scalar HostTensor::At(int64_t index) const {
+  const auto formula = formulas.find(index);
+  if (formula != formulas.end()) return Scalar(formula->second);
+  Scalar element = Number(index);
+  if (!IsReal(desc.type)) element.bits = IntegerAt(data, desc.type, index);
+  return element;
+}
+
+void HostTensor::Set(int64_t index, Scalar value) {
+  if (value.bits && !IsReal(desc.type)) {
+    SetInteger(data, desc.type, index, *value.bits);
+  } else if (value.known()) {
+    SetNumber(data, desc.type, index, value.number);
+  } else {
+    formulas[index] = std::move(value.formula);
+  }
+}
+
+void HostTensor::Copy(int64_t index, const HostTensor& from,
+                      int64_t from_index) {
+  if (from.desc.type != desc.type || !from.formulas.empty()) {
+    return Set(index, from.At(from_index));
+  }
+  const int bytes = SizeOf(desc.type);
+  std::memcpy(&data[index * bytes], &from.data[from_index * bytes], bytes);
+}
+
+Shape BroadcastStrides(const Shape& shape, size_t rank) {
+  Shape strides(rank);
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    strides[--rank] = shape[axis] == 1 ? 0 : stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+void ForEachElement(const Shape& shape,
+                    const std::function<void(int64_t, const Shape&)>& visit) {
+  Shape place(shape.size());
+  const int64_t count = TensorDesc{.shape = shape}.elements();
+  for (int64_t index = 0; index < count; ++index) {
+    visit(index, place);
+    for (size_t axis = shape.size(); axis-- > 0; place[axis] = 0) {
+      if (++place[axis] < shape[axis]) break;
+    }
+  }
+}
+
+int64_t Dot(const Shape& place, const Shape& strides) {
+  return std::inner_product(place.begin(), place.end(), strides.begin(),
+                            int64_t{0});
+}
+
+void CopyStrided(const HostTensor& from, int64_t offset, const Shape& strides,
+                 HostTensor& to) {
+  ForEachElement(to.shape(), [&](int64_t index, const Shape& place) {
+    to.Copy(index, from, offset + Dot(place, strides));
+  });
+}
+
+void ForEachRow(const Shape& shape, const std::vector<int>& axes,
+                const std::function<void(std::span<const int64_t>)>& visit) {
+  const Shape strides = BroadcastStrides(shape, shape.size());
+  Shape across = shape;
+  Shape along(shape.size(), 1);
+  for (const int axis : axes) std::swap(across[axis], along[axis]);
+  Shape row;
+  ForEachElement(across, [&](int64_t, const Shape& start) {
+    const int64_t first = Dot(start, strides);
+    row.clear();
+    ForEachElement(along, [&](int64_t, const Shape& place) {
+      row.push_back(first + Dot(place, strides));
+    });
+    visit(row);
+  });
+}
+
+}  // namespace convd

@@ -1,0 +1,74 @@
+#include "graph/operator.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace convd {
+namespace {
+
+absl::Status CheckOutput(const TensorType& type, bool on_host) {
+  TensorDesc least{type.element, ToShape(type.shape, 1)};
+  if (on_host) {
+    std::ranges::replace(least.shape, 0, 1);
+    return ValidateTensor(least, "a constant");
+  }
+  if (type.element == DataType::kFloat64) {
+    return Invalid("output.dtype is float64, which no device takes");
+  }
+  return ValidateTensor(least, "output");
+}
+
+}  // namespace
+
+std::vector<Formula> FormulasOf(const Operator& op) {
+  std::vector<Formula> formulas;
+  for (auto& [name, attribute] : op->attributes()) {
+    auto* scalars = std::get_if<Scalars>(&attribute);
+    if (scalars == nullptr) continue;
+    for (Scalar& scalar : *scalars) {
+      if (!scalar.known()) formulas.push_back(std::move(scalar.formula));
+    }
+  }
+  return formulas;
+}
+
+absl::Status CheckOperator(const Operator& op, size_t inputs) {
+  const Arity arity = op->arity();
+  if (std::cmp_less(inputs, arity.least) ||
+      std::cmp_greater(inputs, arity.most)) {
+    return Invalid(
+        "inputs has ", inputs, " names, but ", op->name(), " takes ",
+        arity.least,
+        arity.most > arity.least ? absl::StrCat(" to ", arity.most) : "");
+  }
+  return op->Validate();
+}
+
+absl::StatusOr<std::vector<TensorType>> InferOutputs(const Operator& op,
+                                                     const Operands& in) {
+  ASSIGN_OR_RETURN(std::vector<TensorType> outputs, op->Infer(in));
+  for (TensorType& output : outputs) {
+    output.constant = in.all_constant();
+    for (Dim& size : output.shape) size = size.AsAxis();
+    RETURN_IF_ERROR(CheckOutput(output, in.on_host()));
+  }
+  return outputs;
+}
+
+absl::Status NeedFinite(std::string_view field, double value) {
+  if (std::isfinite(value)) return absl::OkStatus();
+  return Invalid(field, " is ", value, ", but must be finite");
+}
+
+absl::Status NeedOneForEachAxis(std::string_view fields, size_t axes,
+                                std::initializer_list<size_t> lengths) {
+  for (const size_t length : lengths) {
+    if (length != axes) {
+      return Invalid("axes has ", axes, " values, so ", fields,
+                     " must have as many, and not ", length);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace convd

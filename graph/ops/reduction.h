@@ -1,0 +1,122 @@
+// Combines the elements along some axes, or finds the index of the best.
+#ifndef CONVD_GRAPH_OPS_REDUCTION_H_
+#define CONVD_GRAPH_OPS_REDUCTION_H_
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/operator.h"
+
+namespace convd::op {
+
+struct Reduction {
+  static constexpr std::string_view kType = "reduction";
+
+  enum class Kind : uint8_t { kMean, kSum, kMax, kMin, kArgMax, kArgMin };
+  static constexpr auto kKinds = std::to_array<Named<Kind>>({
+      {Kind::kMean, "mean"},
+      {Kind::kSum, "sum"},
+      {Kind::kMax, "max"},
+      {Kind::kMin, "min"},
+      {Kind::kArgMax, "argmax"},
+      {Kind::kArgMin, "argmin"},
+  });
+
+  Kind kind = Kind::kMean;
+  Shape axes;               // Empty takes all.
+  bool keep_axes = false;   // With size 1.
+  bool last_index = false;  // Which of equal values argmax and argmin find.
+
+  void Attributes(AttributeCodec& a) {
+    a.Require("kind");
+    a("kind", kind, kKinds);
+    a("axes", axes);
+    a("keep_axes", keep_axes);
+    a("last_index", last_index);
+  }
+
+  bool finds_index() const {
+    return kind == Kind::kArgMax || kind == Kind::kArgMin;
+  }
+  bool seeks_max() const { return kind == Kind::kMax || kind == Kind::kArgMax; }
+  bool seeks_min() const { return kind == Kind::kMin || kind == Kind::kArgMin; }
+  std::string_view name() const { return RowOf(kind, kKinds).name; }
+
+  absl::Status Validate() const {
+    if (!finds_index() || axes.size() == 1) return absl::OkStatus();
+    return Invalid("axes is ", ToString(axes),
+                   ", but an index is found along one axis");
+  }
+
+  absl::StatusOr<std::vector<int>> Axes(int rank) const {
+    return axes.empty() ? AxesFrom(0, rank) : ResolveAxes(axes, rank);
+  }
+
+  absl::StatusOr<TensorType> Infer(const Operands& in) const {
+    RETURN_IF_ERROR(in.NeedFloat(0));
+    ASSIGN_OR_RETURN(const std::vector<int> reduced, Axes(in[0].rank()));
+    TensorType out{finds_index() ? DataType::kInt64 : in[0].element};
+    for (int axis = 0; axis < in[0].rank(); ++axis) {
+      const Dim& size = in[0].shape[axis];
+      if (std::ranges::count(reduced, axis) == 0) {
+        out.shape.push_back(size);
+        continue;
+      }
+      if (size.Is(0)) return Invalid("axis ", axis, " has nothing to reduce");
+      if (keep_axes) out.shape.emplace_back(1);
+      if (finds_index()) {
+        RETURN_IF_ERROR(
+            in.NeedAtMost("the axis searched", size, kMaxIndexedAxis));
+      }
+    }
+    return out;
+  }
+
+  Precision precision(const Node& /*node*/) const {
+    if (finds_index()) return {.exact_inputs = {0}, .sets_type = true};
+    return {.overflows = kind == Kind::kSum};
+  }
+
+  BatchAnswer Batch(const BatchQuery& query) const {
+    const std::vector<int> reduced = *Axes(query.rank());
+    const int axis = query.from.axis;
+    if (std::ranges::count(reduced, axis) > 0) return std::nullopt;
+    const int64_t before =
+        std::ranges::count_if(reduced, [&](int other) { return other < axis; });
+    return query.MovesTo(keep_axes ? axis : axis - before);
+  }
+
+  void Evaluate(const Operands& /*in*/, HostInputs x, HostTensor& y) const {
+    const SizeOperation combine = seeks_max()   ? SizeOperation::kMaximum
+                                  : seeks_min() ? SizeOperation::kMinimum
+                                                : SizeOperation::kAdd;
+    int64_t index = 0;
+    ForEachRow(x[0]->shape(), *Axes(x[0]->rank()), [&](auto row) {
+      Scalar result = x[0]->At(row[0]);
+      for (const int64_t i : row.subspan(1)) {
+        result = Compute(combine, result, x[0]->At(i));
+      }
+      if (kind == Kind::kMean)
+        result = result / Scalar::Integer(std::ssize(row));
+      y.Set(index++,
+            finds_index() ? IndexOf(result.number, *x[0], row) : result);
+    });
+  }
+
+ private:
+  Scalar IndexOf(double best, const HostTensor& x,
+                 std::span<const int64_t> row) const {
+    int64_t found = 0;
+    for (int64_t i = 0; i < std::ssize(row); ++i) {
+      const double value = x.Number(row[i]);
+      if (value != best && !std::isnan(value)) continue;
+      found = i;
+      if (!last_index) break;
+    }
+    return Scalar::Integer(found);
+  }
+};
+
+}  // namespace convd::op
+
+#endif  // CONVD_GRAPH_OPS_REDUCTION_H_

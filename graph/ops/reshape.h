@@ -1,0 +1,78 @@
+// The same elements in another shape. 0 keeps the input's size on that axis,
+// and one -1 takes what is left.
+#ifndef CONVD_GRAPH_OPS_RESHAPE_H_
+#define CONVD_GRAPH_OPS_RESHAPE_H_
+
+#include "graph/operator.h"
+
+namespace convd::op {
+
+struct Reshape {
+  static constexpr std::string_view kType = "reshape";
+
+  Scalars shape;
+
+  void Attributes(AttributeCodec& a) { a("shape", shape); }
+
+  absl::Status Validate() const {
+    return ValidateTensor({.shape = Shape(shape.size(), 1)}, "output");
+  }
+
+  absl::StatusOr<TensorType> Infer(const Operands& in) const {
+    ASSIGN_OR_RETURN(const SymbolicShape asked, in.Integers(shape));
+    const auto mismatch = [&] {
+      return Invalid("the shape ", ToString(in[0].shape), " cannot become ",
+                     ToString(asked));
+    };
+    SymbolicShape sizes = asked;
+    Dim* open = nullptr;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      Dim& size = sizes[axis];
+      if (size.Is(0) && axis < in[0].shape.size()) size = in[0].shape[axis];
+      if (size.Is(-1) && open == nullptr) {
+        open = &(size = 1);
+      } else if (AlwaysBelow(size, 0)) {
+        return mismatch();
+      }
+      size = size.AsAxis();
+    }
+    const Dim total = Product(in[0].shape);
+    if (open != nullptr) {
+      if (Product(sizes).Is(0)) return mismatch();
+      *open = FloorDiv(total, Product(sizes));
+    }
+    if (AlwaysDiffer(Product(sizes), total)) return mismatch();
+    return in[0].WithShape(std::move(sizes));
+  }
+
+  std::vector<AxisMap> Maps(const Operands& /*in*/) const { return {}; }
+
+  // A reshape keeps the order of the elements, and so the number of runs into
+  // which the samples are cut.
+  BatchAnswer Batch(const BatchQuery& query) const {
+    const auto elements_before = [](const Shape& sizes, int axis) {
+      return TensorDesc{.shape = {sizes.begin(), sizes.begin() + axis}}
+          .elements();
+    };
+    const int axis = query.growing_axis;
+    const int64_t runs =
+        elements_before(query.in.shape(0), query.from.axis) * query.from.outer;
+    const int64_t before = elements_before(query.output, axis);
+    if (runs % before != 0 ||
+        query.output[axis] % (runs / before * query.batch) != 0) {
+      return std::nullopt;
+    }
+    return BatchAxis{axis, runs / before};
+  }
+
+  bool evaluates_formulas() const { return true; }
+
+  void Evaluate(const Operands& /*in*/, HostInputs x, HostTensor& y) const {
+    y.data = x[0]->data;
+    y.formulas = x[0]->formulas;
+  }
+};
+
+}  // namespace convd::op
+
+#endif  // CONVD_GRAPH_OPS_RESHAPE_H_

@@ -1,0 +1,49 @@
+#include "graph/passes/list.h"
+
+#include <array>
+
+#include "common/status_macros.h"
+
+namespace convd {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  absl::Status (*run)(Graph& graph, PassContext& context);
+  bool optional = true;
+};
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"remove_unused", pass::RemoveUnused},
+    {"expand_composites", pass::ExpandComposites, false},
+    {"fold_constants", pass::FoldConstants},
+    {"raise_swish", pass::RaiseSwish},
+    {"fold_affine", pass::FoldAffine},
+    {"fuse_residual", pass::FuseResidual},
+    {"fuse_activation", pass::FuseActivation},
+    {"float16", pass::ComputeInFloat16},
+    // A layer that stayed in float32 can now take what was kept apart from it.
+    {"fuse_activation", pass::FuseActivation},
+});
+
+}  // namespace
+
+PassNames OptionalPasses() {
+  PassNames names;
+  for (const Pass& pass : kPasses) {
+    if (pass.optional) names.emplace(pass.name);
+  }
+  return names;
+}
+
+absl::Status RunPasses(Graph& graph, const PassNames& skipped,
+                       PassContext& context) {
+  for (const Pass& pass : kPasses) {
+    if (pass.optional && skipped.contains(pass.name)) continue;
+    context.pass = pass.name;
+    RETURN_IF_ERROR(pass.run(graph, context));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace convd

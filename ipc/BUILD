@@ -1,0 +1,45 @@
+package(default_visibility = [
+    "//engine/process:__pkg__",
+    "//server:__subpackages__",
+    "//tests/fuzz:__pkg__",
+    "//tests/server:__pkg__",
+])
+
+cc_library(
+    name = "ipc",
+    srcs = [
+        "channel.cc",
+        "shared_memory.cc",
+    ],
+    hdrs = [
+        "channel.h",
+        "shared_memory.h",
+    ],
+    deps = [
+        ":file_descriptor",
+        "//common:mutex",
+        "//common:scheduling",
+        "//common:status_macros",
+        "//proto:ipc",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "model_manifest",
+    srcs = ["model_manifest.cc"],
+    hdrs = ["model_manifest.h"],
+    deps = [
+        ":ipc",
+        "//graph/proto",
+    ],
+)
+
+cc_library(
+    name = "file_descriptor",
+    hdrs = ["file_descriptor.h"],
+    visibility = [
+        "//bench/serving:__pkg__",
+        "//common:__pkg__",
+    ],
+)

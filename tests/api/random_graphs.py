@@ -1,0 +1,70 @@
+"""Random ONNX networks, made of the patterns that passes look for and of near misses."""
+
+import numpy as np
+
+from onnx_files import Net
+
+CHANNELS = 4
+
+
+def _per_channel(n, low=-1.0, high=1.0):
+    shape = [(CHANNELS, 1, 1), (1, CHANNELS, 1, 1), (), (1,)][n.rng.integers(4)]
+    return n.rng.uniform(low, high, shape)
+
+
+def _conv(n, x, _):
+    bias = [n.rng.normal(0, 0.1, CHANNELS)] * n.rng.integers(2)
+    return n.Conv(x, n.weights(CHANNELS, CHANNELS, 3, 3), *bias, pads=[1] * 4)
+
+
+def _batch_norm(n, x, _):
+    scale, variance = n.rng.uniform(0.5, 1.5, (2, CHANNELS))
+    return n.BatchNormalization(x, scale, *n.rng.normal(0, 0.3, (2, CHANNELS)), variance)
+
+
+def _swapped_halves(n, x, _):
+    first, second = n.Split(x, [1, CHANNELS - 1], axis=1, outputs=2)
+    return n.Concat(second, first, axis=1)
+
+
+def _linear(n, x, _):
+    rows = n.Transpose(x, perm=[0, 2, 3, 1])
+    rows = n.Add(n.MatMul(rows, n.weights(CHANNELS, CHANNELS)), n.rng.normal(0, 0.1, CHANNELS))
+    return n.Transpose(rows, perm=[0, 3, 1, 2])
+
+
+# Each keeps the shape of `x`. `other` is an earlier value.
+STEPS = [
+    *[_conv] * 5,
+    _batch_norm,
+    _batch_norm,
+    _swapped_halves,
+    _linear,
+    lambda n, x, other: n.Add(x, other),
+    lambda n, x, other: n.Add(other, x),
+    lambda n, x, other: n.Mul(x, n.Sigmoid(other)),
+    lambda n, x, _: n.Mul(x, n.Sigmoid(x)),
+    lambda n, x, _: n.Mul(n.HardSigmoid(x, alpha=1 / 6), x),
+    lambda n, x, _: n.Mul(x, n.HardSigmoid(x)),
+    lambda n, x, _: n.Mul(_per_channel(n), x),
+    lambda n, x, _: n.Div(x, _per_channel(n, 0.5, 2)),
+    lambda n, x, _: n.Sub(x, _per_channel(n)),
+    lambda n, x, _: n.Sub(_per_channel(n), x),
+    lambda n, x, _: n.Add(x, n.Tanh(_per_channel(n))),
+    lambda n, x, _: n.Relu(x),
+    lambda n, x, _: n.Clip(x, -0.5, 1.0),
+    lambda n, x, _: n.Softmax(x, axis=1),
+    lambda n, x, _: n.Add(x, n.GlobalAveragePool(x)),
+    lambda n, x, _: n.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4),
+    lambda n, x, other: n.Reshape(n.Flatten(x), n.Shape(other)),
+]
+
+
+def random_network(seed):
+    n = Net(("n", CHANNELS, "h", "w"))
+    n.rng = np.random.default_rng(seed)
+    values = ["input"]
+    for _ in range(n.rng.integers(4, 14)):
+        x = values[-1] if n.rng.random() < 0.85 else str(n.rng.choice(values))
+        values.append(STEPS[n.rng.integers(len(STEPS))](n, x, str(n.rng.choice(values))))
+    return n.model(*dict.fromkeys([values[-1], str(n.rng.choice(values[1:]))]))

@@ -1,0 +1,56 @@
+#include "tests/graph/examples.h"
+
+#include "engine/regions/lowerings.h"
+#include "graph/ops/local_response_norm.h"
+#include "graph/ops/mat_mul.h"
+#include "graph/ops/normalization.h"
+#include "graph/ops/pad.h"
+#include "graph/ops/pool.h"
+#include "graph/ops/reduction.h"
+#include "graph/ops/resize.h"
+#include "tests/graph/test_graph.h"
+
+namespace convd::testing {
+
+std::vector<OperatorExample> AllExamples() {
+  const Scalar half = Scalar(Formula{AxisOf{0, 1}}) / 2;
+  return {
+      {op::Activation{{kElu, 0.5F}}, {{2, 3}}, "01"},
+      {op::Cast{DataType::kInt8}, {{2, 3}}, "01"},
+      {op::Concat{1}, {{2, 3}}, "0-"},
+      {op::Concat{1}, {{2, 3}, {2, 4}}, "0-", {0, 1}},
+      {op::DepthToSpace{.block = 2}, {{2, 4, 3, 3}}, "0---"},
+      {op::Elementwise{kAdd}, {{2, 3}, {4, 1, 1}}, "12"},
+      {op::Elementwise{kDivide, 1}, {{1, 1, 1}, {3}}, "1", {1}},
+      {op::Expand{{4, 1, 1}}, {{2, 3}}, "12"},
+      {SmallLayer(), {{2, 2, 3, 3}}, "0.--"},
+      {op::LocalResponseNorm{.size = 3, .alpha = 1, .beta = 1, .bias = 1},
+       {{2, 3, 4}},
+       "0-2"},
+      {op::MatMul{}, {{2, 3, 4}, {4, 5}}, "01."},
+      {op::MatMul{}, {{3, 4}, {2, 4, 5}}, "0.2", {1}},
+      {op::MatMul{}, {{4}, {2, 4, 5}}, "0.1", {1}},
+      {op::Normalization{op::Normalization::Kind::kSoftmax, 1, 2},
+       {{2, 3, 4, 2}},
+       "0--3"},
+      {op::Pad{op::PadMode::kEdge, {1}, {1}, {-1}}, {{2, 3}}, "0-"},
+      {op::Pool{.window = {3}, .padding_mode = PaddingMode::kSame},
+       {{2, 3, 4}},
+       "01-"},
+      {op::Reduction{op::Reduction::Kind::kSum, {1}}, {{2, 3, 4}}, "0.1"},
+      {op::Reduction{op::Reduction::Kind::kArgMax, {0}, true}, {{2, 3}}, ".1"},
+      {op::Reshape{{-1}}, {{2, 3}}, "0*"},
+      {op::Reshape{{3, -1}}, {{2, 3}}, "--"},
+      {op::Resize{.axes = {1},
+                  .scales = {1},
+                  .coordinates = op::Resize::Coordinates::kCropAndResize,
+                  .region = {0.25F, 0.5F}},
+       {{2, 5}},
+       "0-"},
+      {op::Slice{{1}, {-1}, {-kPastAnySize}, {-1}}, {{2, 3}}, "0-"},
+      {op::Split{1, {half, half}}, {{2, 4}}, "0-"},
+      {op::Transpose{{1, 2, 0}}, {{2, 3, 4}}, "201"},
+  };
+}
+
+}  // namespace convd::testing
