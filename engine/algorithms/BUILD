@@ -28,6 +28,7 @@ cc_library(
         "//engine/algorithms/fft",
         "//engine/algorithms/gemm",
         "//engine/algorithms/gemv",
+        "//engine/algorithms/grid_sample",
         "//engine/algorithms/map",
         "//engine/algorithms/matmul",
         "//engine/algorithms/permute",

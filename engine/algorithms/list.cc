@@ -7,6 +7,7 @@
 #include "engine/algorithms/fft/fft.h"
 #include "engine/algorithms/gemm/gemm.h"
 #include "engine/algorithms/gemv/gemv.h"
+#include "engine/algorithms/grid_sample/grid_sample.h"
 #include "engine/algorithms/map/map.h"
 #include "engine/algorithms/matmul/matmul.h"
 #include "engine/algorithms/permute/permute.h"
@@ -47,6 +48,7 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<Problem, GemvCandidates>("gemv"),
       Entry<Problem, WinogradCandidates>("winograd", true),
       Entry<Problem, FftCandidates>("fft", true),
+      Entry<GridSampleProblem, GridSampleCandidates>("grid_sample"),
       Entry<MapProblem, MapCandidates>("map"),
       Entry<MatMulProblem, MatMulCandidates>("matmul"),
       Entry<PermuteProblem, PermuteCandidates>("permute"),

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/algorithms/grid_sample/grid_sample.h"
 #include "engine/algorithms/matmul/matmul.h"
 #include "engine/algorithms/pool/pool.h"
 #include "engine/algorithms/reduce/reduce.h"
@@ -34,6 +35,7 @@ constexpr std::array kLowerings = {
     Entry<op::DepthToSpace>(),
     Entry<op::Elementwise>(),
     Entry<op::Expand>(),
+    Entry<op::GridSample>(Uses<GridSampleProblem>),
     Entry<op::Layer>(),
     Entry<op::LocalResponseNorm>(Uses<PoolProblem>),
     Entry<op::MatMul>(Uses<MatMulProblem>),

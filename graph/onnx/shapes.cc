@@ -4,6 +4,7 @@
 
 #include "graph/onnx/onnx_node.h"
 #include "graph/ops/depth_to_space.h"
+#include "graph/ops/grid_sample.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/resize.h"
 #include "graph/ops/slice.h"
@@ -363,6 +364,7 @@ std::span<const Converter> ShapeConverters() {
       {"Expand", Expand},
       {"Flatten", Flatten},
       {"Gather", Gather},
+      {"GridSample", Alike<op::GridSample>},
       {"Identity", Identity},
       {"Pad", Pad},
       {"Range", Range, true},

@@ -11,6 +11,7 @@
 #include "graph/ops/depth_to_space.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/expand.h"
+#include "graph/ops/grid_sample.h"
 #include "graph/ops/layer.h"
 #include "graph/ops/local_response_norm.h"
 #include "graph/ops/mat_mul.h"
@@ -59,6 +60,7 @@ constexpr std::array kOperators = {
     kEntry<op::DepthToSpace>,
     kEntry<op::Elementwise>,
     kEntry<op::Expand>,
+    kEntry<op::GridSample>,
     kEntry<op::Layer>,
     kEntry<op::LocalResponseNorm>,
     kEntry<op::MatMul>,

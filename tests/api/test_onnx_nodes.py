@@ -20,7 +20,7 @@ LAYERS = {"Conv", "ConvInteger", "ConvTranspose", "Gemm", "QLinearConv"}
 OTHERS = set(
     """Abs Add ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Celu Clip Concat DepthToSpace
     Div Dropout DynamicQuantizeLinear Elu Erf Exp Expand Flatten Floor Gather Gelu GlobalAveragePool
-    GlobalMaxPool HardSigmoid HardSwish Identity InstanceNormalization LRN
+    GlobalMaxPool GridSample HardSigmoid HardSwish Identity InstanceNormalization LRN
     LayerNormalization
     LeakyRelu Log LogSoftmax MatMul Max MaxPool Mean Min Mish Mul Neg PRelu Pad Pow QuantizeLinear
     Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Round Selu

@@ -1,6 +1,7 @@
 #include "tests/graph/examples.h"
 
 #include "engine/regions/lowerings.h"
+#include "graph/ops/grid_sample.h"
 #include "graph/ops/local_response_norm.h"
 #include "graph/ops/mat_mul.h"
 #include "graph/ops/normalization.h"
@@ -23,6 +24,7 @@ std::vector<OperatorExample> AllExamples() {
       {op::Elementwise{kAdd}, {{2, 3}, {4, 1, 1}}, "12"},
       {op::Elementwise{kDivide, 1}, {{1, 1, 1}, {3}}, "1", {1}},
       {op::Expand{{4, 1, 1}}, {{2, 3}}, "12"},
+      {op::GridSample{}, {{2, 1, 3, 3}, {2, 4, 4, 2}}, "0.-.", {0, 1}},
       {SmallLayer(), {{2, 2, 3, 3}}, "0.--"},
       {op::LocalResponseNorm{.size = 3, .alpha = 1, .beta = 1, .bias = 1},
        {{2, 3, 4}},
