@@ -70,8 +70,8 @@ void Graph::Connect(Node& node, std::vector<Value*> inputs) {
       }
     }
   }
-  for (Value* value : node.inputs) value->users.push_back(&node);
-  for (Value* value : node.measured) value->users.push_back(&node);
+  for (Value* value : node.inputs) ++value->users[&node];
+  for (Value* value : node.measured) ++value->users[&node];
   Infer(node).IgnoreError();
 }
 
@@ -79,7 +79,7 @@ std::vector<Node*> Graph::Disconnect(Node& node) {
   std::vector<Node*> producers;
   for (std::vector<Value*>* list : {&node.inputs, &node.measured}) {
     for (Value* value : std::exchange(*list, {})) {
-      value->users.erase(std::ranges::find(value->users, &node));
+      value->users.erase(&node);
       if (value->producer != nullptr) producers.push_back(value->producer);
     }
   }

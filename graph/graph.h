@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -26,13 +27,15 @@ struct Value {
   std::optional<TensorDesc> declared;
 
   Node* producer = nullptr;  // Null for an input of the graph.
-  // A node is here once for each place where it reads or measures the value.
-  std::vector<Node*> users;
+  // For each node that reads or measures it: in how many places.
+  std::map<Node*, int> users;
   bool is_output = false;
 
   // The node that reads it, if there is one and nothing else needs the value.
   Node* only_user() const {
-    return users.size() == 1 && !is_output ? users[0] : nullptr;
+    const bool one =
+        users.size() == 1 && users.begin()->second == 1 && !is_output;
+    return one ? users.begin()->first : nullptr;
   }
   // The operator that gives it, if that is a T.
   template <OperatorStruct T>

@@ -1,5 +1,6 @@
 #include "graph/host_tensor.h"
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -67,19 +68,26 @@ void CopyStrided(const HostTensor& from, int64_t offset, const Shape& strides,
   });
 }
 
+int64_t Row::operator[](int64_t place) const {
+  int64_t index = first;
+  for (size_t axis = 0; axis < sizes.size(); place /= sizes[axis++]) {
+    index += place % sizes[axis] * strides[axis];
+  }
+  return index;
+}
+
 void ForEachRow(const Shape& shape, const std::vector<int>& axes,
-                const std::function<void(std::span<const int64_t>)>& visit) {
+                const std::function<void(const Row&)>& visit) {
   const Shape strides = BroadcastStrides(shape, shape.size());
   Shape across = shape;
-  Shape along(shape.size(), 1);
-  for (const int axis : axes) std::swap(across[axis], along[axis]);
-  Shape row;
+  Row row;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (std::ranges::count(axes, axis) == 0) continue;
+    row.length *= row.sizes.emplace_back(std::exchange(across[axis], 1));
+    row.strides.push_back(strides[axis]);
+  }
   ForEachElement(across, [&](int64_t, const Shape& start) {
-    const int64_t first = Dot(start, strides);
-    row.clear();
-    ForEachElement(along, [&](int64_t, const Shape& place) {
-      row.push_back(first + Dot(place, strides));
-    });
+    row.first = Dot(start, strides);
     visit(row);
   });
 }

@@ -32,7 +32,7 @@ struct HostTensor {
   }
   Scalar At(int64_t index) const;
   void Set(int64_t index, Scalar value);
-  // `from` has the same type.
+  // It converts the element if `from` has another type.
   void Copy(int64_t index, const HostTensor& from, int64_t from_index);
 
   TensorDesc desc;
@@ -55,10 +55,22 @@ int64_t Dot(const Shape& place, const Shape& strides);
 void CopyStrided(const HostTensor& from, int64_t offset, const Shape& strides,
                  HostTensor& to);
 
-// Calls `visit` with the indices of each set of elements that differ only on
-// `axes`. Sets, and the indices in each, come in row-major order.
+// Elements that differ only on some axes, in row-major order. It lists none of
+// them, since a row may be most of a large tensor.
+struct Row {
+  int64_t size() const { return length; }
+  int64_t operator[](
+      int64_t place) const;  // The element's index in its tensor.
+
+  int64_t first = 0;
+  int64_t length = 1;
+  Shape sizes;    // Of those axes, innermost first.
+  Shape strides;  // The same.
+};
+
+// Visits the rows along `axes`, in row-major order.
 void ForEachRow(const Shape& shape, const std::vector<int>& axes,
-                const std::function<void(std::span<const int64_t>)>& visit);
+                const std::function<void(const Row&)>& visit);
 
 }  // namespace convd
 

@@ -69,7 +69,8 @@ void AddLimitFlags(CLI::App& serve, Limits& limits) {
         INT32_MAX);
   size("--max-model-bytes", limits.max_model_bytes,
        "The constants of one model");
-  count("--max-graph-nodes", limits.max_graph_nodes, "The nodes of one model");
+  count("--max-graph-nodes", limits.max_graph_nodes,
+        "The nodes of one model, each once for each of its outputs");
   count("--max-named-models", limits.max_named_models, "Named models");
   size("--max-named-bytes", limits.max_named_bytes, "Named models, together");
   count("--model-cache-count", limits.model_cache_count, "Unnamed models kept");

@@ -1,7 +1,6 @@
 #include "engine/regions/cover.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "common/status_macros.h"
@@ -39,11 +38,12 @@ LazyTensor Deliver(NodeBuilder& build, const LazyTensor& tensor,
   return tensor.pending() ? dense : tensor;
 }
 
-// How often its elements are needed.
-int64_t CountReads(const Value* value) {
-  int64_t reads = value->is_output ? 1 : 0;
-  for (const Node* user : std::set(value->users.begin(), value->users.end())) {
-    reads += std::ranges::count(user->inputs, value);
+// How often the elements of each value are needed, by Value::id.
+std::vector<int> CountReads(const Graph& graph) {
+  std::vector<int> reads(graph.value_count());
+  for (const Value* output : graph.outputs()) ++reads[output->id];
+  for (const Node& node : graph.nodes()) {
+    for (const Value* input : node.inputs) ++reads[input->id];
   }
   return reads;
 }
@@ -84,6 +84,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
                    GraphTypes::OfRequest(graph, inputs));
   const bool channels_last = RunsChannelsLast(graph);
   Covering covering;
+  const std::vector<int> reads = CountReads(graph);
   std::vector<LazyTensor> tensors(graph.value_count());
   for (int index = 0; index < std::ssize(inputs); ++index) {
     tensors[graph.inputs()[index]->id] = Allocate(
@@ -108,7 +109,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
                          std::ranges::find(graph.outputs(), value) -
                              graph.outputs().begin());
       }
-      if (CountReads(value) > 1) tensor = build.Settled(tensor);
+      if (reads[value->id] > 1) tensor = build.Settled(tensor);
     }
   }
   return covering;

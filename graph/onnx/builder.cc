@@ -140,7 +140,8 @@ std::vector<Tensor> GraphBuilder::Emit(const Operator& op,
     // The graph, its message and the graph that is read back each have them.
     Fail(graph_memory_.Add(8 * BytesOf(formula)));
   }
-  if (!Spend(left_.nodes, 1, "the graph would pass --max-graph-nodes"))
+  if (!Spend(left_.nodes, std::ssize(outputs),
+             "the graph would pass --max-graph-nodes"))
     return outputs;
   Node& node = graph_.Add(op, std::move(values));
   if (!node.output()->type) {

@@ -305,7 +305,7 @@ class Importer {
     node.RefuseUnreadAttributes();
     RETURN_IF_ERROR(g_.status());
     node.outputs.resize(proto.output_size());
-    node.outputs[0] = first;
+    if (first.host || first.value != nullptr) node.outputs[0] = first;
     for (int index = 0; index < proto.output_size(); ++index) {
       if (proto.output(index).empty()) continue;
       absl::StatusOr<Tensor> value = absl::UnimplementedError(absl::StrCat(

@@ -69,6 +69,14 @@ Tensor WithAlpha(OnnxNode& n) {
   return n.g.Activate(n.In(0), kKind, {Float(n, "alpha", usual)});
 }
 
+// The root of a size stays a formula, which a reshape may need.
+Tensor Sqrt(OnnxNode& n) {
+  const Tensor x = n.In(0);
+  return x.host && !x.host->formulas.empty()
+             ? n.g.Binary(kPower, x, n.g.Number(0.5))
+             : n.g.Activate(x, kSqrt);
+}
+
 Tensor Neg(OnnxNode& n) {
   return n.g.Binary(kMultiply, n.In(0), n.g.Number(-1));
 }
@@ -402,7 +410,7 @@ std::span<const Converter> MathConverters() {
       {"Softmax", Softmax<Norm::kSoftmax>},
       {"Softplus", Plain<kSoftplus>},
       {"Softsign", Softsign},
-      {"Sqrt", Plain<kSqrt>},
+      {"Sqrt", Sqrt},
       {"Sub", Binary<kSubtract>},
       {"Sum", Variadic<kAdd>},
       {"Swish", WithAlpha<kSwish>},

@@ -215,8 +215,20 @@ Tensor Split(OnnxNode& n) {
   if (std::ssize(sizes) != count) {
     return g.Refuse("split needs a size for each output");
   }
-  std::ranges::copy(g.ApplyAll(op::Split{axis, sizes}, {x}), n.outputs.begin());
-  return *n.outputs[0];
+  // A device has no empty tensor, so such a part is an error, but only if it is
+  // read.
+  const auto is_left_out = [&](const Scalar& size) {
+    return !x.host && size.Is(0);
+  };
+  Scalars kept = sizes;
+  std::erase_if(kept, is_left_out);
+  const std::vector<Tensor> parts = g.ApplyAll(op::Split{axis, kept}, {x});
+  auto part = parts.begin();
+  for (int64_t i = 0; i < count; ++i) {
+    if (!is_left_out(sizes[i])) n.outputs[i] = *part++;
+  }
+  n.outputs_are_independent = true;
+  return n.outputs[0].value_or(Tensor());
 }
 
 Tensor Gather(OnnxNode& n) {

@@ -3,6 +3,8 @@
 #ifndef CONVD_GRAPH_OPS_BATCH_NORM_H_
 #define CONVD_GRAPH_OPS_BATCH_NORM_H_
 
+#include <set>
+
 #include "graph/graph.h"
 #include "graph/ops/activation.h"
 #include "graph/ops/cast.h"
@@ -39,6 +41,16 @@ struct BatchNorm {
   }
 
   absl::StatusOr<Value*> Expand(const Node& node, Inserter& add) const {
+    // The parameters meet one another first, where their last axes line up.
+    std::set<int> ranks;
+    for (const Value* input : std::span(node.inputs).subspan(1)) {
+      if (!input->type)
+        return Invalid("scale, bias, mean and variance need declared shapes");
+      if (!Product(input->type->shape).Is(1)) ranks.insert(input->type->rank());
+    }
+    if (ranks.size() > 1)
+      return Invalid(
+          "scale, bias, mean and variance differ in their number of axes");
     const auto parameter = [&](size_t input) {
       return add(Cast{DataType::kFloat32}, {node.inputs[input]});
     };

@@ -51,7 +51,7 @@ struct LocalResponseNorm {
   }
 
   void Evaluate(const Operands& /*in*/, HostInputs x, HostTensor& y) const {
-    ForEachRow(y.shape(), {ChannelAxis(layout, y.rank())}, [&](auto row) {
+    ForEachRow(y.shape(), {ChannelAxis(layout, y.rank())}, [&](const Row& row) {
       for (int64_t c = 0; c < std::ssize(row); ++c) {
         double sum = 0;
         for (int64_t near = std::max<int64_t>(c - (size - 1) / 2, 0);

@@ -66,23 +66,23 @@ struct Normalization {
 
   void Evaluate(const Operands& /*in*/, HostInputs x, HostTensor& y) const {
     const bool standard = kind == Kind::kStandard;
-    ForEachRow(y.shape(), *Axes(y.rank()), [&](std::span<const int64_t> row) {
+    ForEachRow(y.shape(), *Axes(y.rank()), [&](const Row& row) {
       const auto count = static_cast<double>(row.size());
       double center = standard ? 0 : x[0]->Number(row[0]);
-      for (const int64_t i : row) {
-        const double value = x[0]->Number(i);
+      for (int64_t i = 0; i < row.size(); ++i) {
+        const double value = x[0]->Number(row[i]);
         center = standard ? center + value / count : std::max(center, value);
       }
       double spread = 0;
-      for (const int64_t i : row) {
-        const double d = x[0]->Number(i) - center;
+      for (int64_t i = 0; i < row.size(); ++i) {
+        const double d = x[0]->Number(row[i]) - center;
         spread += standard ? d * d / count : std::exp(d);
       }
-      for (const int64_t i : row) {
-        const double d = x[0]->Number(i) - center;
-        y.Set(i, standard                 ? d / std::sqrt(spread + epsilon)
-                 : kind == Kind::kSoftmax ? std::exp(d) / spread
-                                          : d - std::log(spread));
+      for (int64_t i = 0; i < row.size(); ++i) {
+        const double d = x[0]->Number(row[i]) - center;
+        y.Set(row[i], standard                 ? d / std::sqrt(spread + epsilon)
+                      : kind == Kind::kSoftmax ? std::exp(d) / spread
+                                               : d - std::log(spread));
       }
     });
   }

@@ -91,10 +91,10 @@ struct Reduction {
                                   : seeks_min() ? SizeOperation::kMinimum
                                                 : SizeOperation::kAdd;
     int64_t index = 0;
-    ForEachRow(x[0]->shape(), *Axes(x[0]->rank()), [&](auto row) {
+    ForEachRow(x[0]->shape(), *Axes(x[0]->rank()), [&](const Row& row) {
       Scalar result = x[0]->At(row[0]);
-      for (const int64_t i : row.subspan(1)) {
-        result = Compute(combine, result, x[0]->At(i));
+      for (int64_t i = 1; i < row.size(); ++i) {
+        result = Compute(combine, result, x[0]->At(row[i]));
       }
       if (kind == Kind::kMean)
         result = result / Scalar::Integer(std::ssize(row));
@@ -104,8 +104,7 @@ struct Reduction {
   }
 
  private:
-  Scalar IndexOf(double best, const HostTensor& x,
-                 std::span<const int64_t> row) const {
+  Scalar IndexOf(double best, const HostTensor& x, const Row& row) const {
     int64_t found = 0;
     for (int64_t i = 0; i < std::ssize(row); ++i) {
       const double value = x.Number(row[i]);

@@ -175,11 +175,16 @@ struct Resize {
     return out;
   }
 
-  double Operations(const Operands& in, const TensorDesc& output) const {
-    // One axis is resized at a time, and those that shrink come first.
-    return 2 * ReachOf(interpolation) * static_cast<double>(axes.size()) *
-           static_cast<double>(
-               std::max(in[0].desc().elements(), output.elements()));
+  double Operations(const Operands& in, const TensorDesc& /*output*/) const {
+    TensorDesc desc = in[0].desc();
+    double work = 0;
+    for (const Axis& pass : Passes(in)) {
+      desc.shape[pass.axis] = pass.size;
+      const double squeeze = antialias ? std::min(pass.scale, 1.0) : 1;
+      work += 2 * std::ceil(ReachOf(interpolation) / squeeze) *
+              static_cast<double>(desc.elements());
+    }
+    return work;
   }
 
   std::vector<AxisMap> Maps(const Operands& in) const {

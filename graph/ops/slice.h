@@ -107,11 +107,10 @@ struct Slice {
       const int64_t from = start.value();
       const int64_t to = end.value();
       if (size.fixed()) return ResolveSlice(from, to, step, size.value()).count;
-      // It takes at most one cell, and an empty result is refused.
-      if ((step > 0 && from == -1) ||
-          ((from < 0) == (to < 0) && std::abs(to - from) <= 1)) {
+      // Every axis has a first and a last cell.
+      if (step > 0 &&
+          ((from == 0 && to == 1) || (from == -1 && to >= kMaxTensorElements)))
         return 1;
-      }
     }
     const auto place = [&](const Dim& index) -> std::optional<Dim> {
       if (index.low() >= kMaxTensorElements) return size;

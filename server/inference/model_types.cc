@@ -23,11 +23,11 @@ DataType InputTypeOf(const Layer& layer) {
   return layer.constants[Slot::kWeights]->type;
 }
 
-TensorDesc DescOf(const Value* input) {
+TensorDesc DescOf(const Graph& graph, const Value* input) {
   if (input->declared) return *input->declared;
-  for (const Node* node : input->users) {
-    const auto* layer = node->As<op::Layer>();
-    if (layer == nullptr || node->inputs[0] != input) continue;
+  for (const Node& node : graph.nodes()) {
+    const auto* layer = node.As<op::Layer>();
+    if (layer == nullptr || node.inputs[0] != input) continue;
     const FilterShape filter = FilterShapeOf(*layer);
     Shape shape(filter.rank + 2, -1);
     shape[layer->layout == Layout::kNchw ? 1 : filter.rank + 1] =
@@ -47,7 +47,7 @@ std::vector<TensorDesc> Trial(std::vector<TensorDesc> inputs, int64_t size) {
 ModelTypes TypesOf(const Graph& graph) {
   ModelTypes types;
   for (const Value* input : graph.inputs())
-    types.inputs.push_back(DescOf(input));
+    types.inputs.push_back(DescOf(graph, input));
   const auto inferred = GraphTypes::OfAny(graph, types.inputs);
   if (!inferred.ok()) return types;
   types.outputs = inferred->Outputs();

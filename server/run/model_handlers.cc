@@ -26,7 +26,10 @@ v1::Model Describe(const NamedModel& named) {
 }  // namespace
 
 absl::StatusOr<ModelDraft> BeginModel(v1::Graph graph, const Limits& limits) {
-  RETURN_IF_ERROR(CheckLimit("the count of graph.nodes", graph.nodes_size(),
+  int64_t count = 0;  // A node counts once for each of its outputs.
+  for (const v1::Node& node : graph.nodes())
+    count += 1 + node.more_outputs_size();
+  RETURN_IF_ERROR(CheckLimit("the count of graph.nodes", count,
                              "--max-graph-nodes", limits.max_graph_nodes));
   ASSIGN_OR_RETURN(ModelDraft draft, ModelDraft::Begin(std::move(graph)));
   RETURN_IF_ERROR(CheckLimit("the byte count of the model's constants",

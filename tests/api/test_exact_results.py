@@ -174,3 +174,26 @@ def test_a_partly_float16_model_keeps_its_id_over_a_restart(start):
     model = server.client.create_model(g, y, name="wide", float16=True)
     server.process.kill()
     assert [stored.id for stored in start().client.models()] == [model.id]
+
+
+def test_the_root_of_a_free_size_is_a_size(client):
+    n = Net(("n", "tokens", 2))
+    root = n.Sqrt(n.Cast(n.size("input", 1), to=onnx.TensorProto.FLOAT))
+    side = n.Cast(root, to=onnx.TensorProto.INT64)
+    grid = n.Reshape("input", n.Concat([0], side, side, [2], axis=0))
+    assert_agrees(client, n.model(grid), normal(3, 49, 2))
+
+
+@pytest.mark.parametrize("read", [0, 1])
+def test_a_split_may_have_an_empty_part_that_nothing_reads(client, read):
+    n = Net()
+    parts = n.Split("input", np.roll([4, 0], read), axis=1, outputs=2)
+    assert_agrees(client, n.model(n.Relu(parts[read])), normal(1, 4, 2, 2))
+
+
+def test_the_size_of_a_slice_that_may_be_empty_is_not_assumed(client):
+    n = Net(("n", "w"))
+    model = n.model(n.Shape(n.Slice("input", [5], [6], [1])))
+    assert_agrees(client, model, normal(2, 7))
+    with refused(Code.INVALID_ARGUMENT, "at least 1"):
+        client.load_onnx(model)(normal(2, 3))

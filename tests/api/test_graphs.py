@@ -8,6 +8,8 @@ from scipy import special
 
 import convd
 import reference
+from convd.v1 import model_pb2 as pb
+from convd.v1 import service_pb2 as api
 from harness import Code, Server, refused
 from reference import assert_close, normal
 
@@ -374,3 +376,26 @@ def test_explain_lists_regions(client):
     assert [r.work for r in regions] == ["convolution + relu", "max_pool", "multiply + abs"]
     assert [r.candidates[0].algorithm for r in regions[1:]] == ["pool", "map"]
     assert regions[-1].nodes[-1] == "output"
+
+
+def test_batch_norm_refuses_parameters_that_would_not_line_up(client):
+    g = convd.Graph()
+    y = g.operator("batch_norm", g.input(), np.ones((2, 1, 1)), *np.ones((3, 2)))
+    with refused(Code.INVALID_ARGUMENT, "number of axes"):
+        client.create_model(g, y)
+
+
+def test_each_output_counts_as_a_node(server):
+    sizes = pb.Attribute(name="sizes", integers=[1] * 3000)
+    nodes = [
+        pb.Node(
+            op={"named": {"type": "split", "attributes": [sizes]}},
+            inputs=["x"],
+            output=name,
+            more_outputs=[f"{name}{i}" for i in range(2999)],
+        )
+        for name in "ab"
+    ]
+    graph = pb.Graph(inputs=["x"], nodes=nodes, outputs=["a"])
+    with refused(Code.RESOURCE_EXHAUSTED, "--max-graph-nodes"):
+        server.call("CreateModel", iter([api.CreateModelRequest(graph=graph)]))

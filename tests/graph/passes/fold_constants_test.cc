@@ -1,4 +1,5 @@
 #include "graph/ops/expand.h"
+#include "graph/ops/resize.h"
 #include "tests/graph/test_graph.h"
 
 namespace convd::testing {
@@ -21,6 +22,19 @@ TEST_F(FoldConstants, DoesNotGrowTheModel) {
   Value* large = Add(op::Expand{{1000, 1000}}, {Constant({}, {1})});
   EXPECT_THAT(After(pass::FoldConstants, {large}), ElementsAre("expand"));
   EXPECT_THAT(context_.declined, ElementsAre(HasSubstr("would grow")));
+}
+
+TEST_F(FoldConstants, LeavesLongWorkToTheDevice) {
+  const op::Resize blur{.axes = {1},
+                        .sizes = {1},
+                        .scales = {2e-9},
+                        .interpolation = op::Interpolation::kLinear,
+                        .coordinates = op::Resize::Coordinates::kAsymmetric,
+                        .antialias = true};
+  EXPECT_THAT(
+      After(pass::FoldConstants, {Add(blur, {Constant({4096, 2}, {1})})}),
+      ElementsAre("resize"));
+  EXPECT_THAT(context_.declined, ElementsAre(HasSubstr("too long")));
 }
 
 TEST_F(FoldConstants, AsksBeforeItAllocates) {
