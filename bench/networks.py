@@ -1,201 +1,235 @@
 #!/usr/bin/env python3
-"""Times whole networks in convd beside PyTorch with cuDNN, and verifies every result.
+"""Times whole networks in convd beside compiled PyTorch, and verifies every result.
 
-docs/models.md has the method.
+Each row has a process and a server of its own, since NVIDIA's driver compiles one kernel at a
+time in each process. The rows prepare side by side, and are then timed one at a time while all
+the others wait. docs/models.md has the method.
 """
 
 import argparse
 import contextlib
 import copy
 import io
+import multiprocessing
+import statistics
 import sys
 import tempfile
-import time
+import traceback
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "client/python")]
 
 import torch  # noqa: E402
-import torchvision  # noqa: E402
-from torch.fx.experimental.optimization import fuse  # noqa: E402
 
 import convd  # noqa: E402
+from bench.network_peer import allow_tf32, peer_calls  # noqa: E402
+from bench.network_zoo import HELD_OUT, MAIN, NETWORKS  # noqa: E402
 from bench.peer import replayed_us  # noqa: E402
 from tools.local_server import LocalServer  # noqa: E402
 
-NETWORKS = ["resnet50", "mobilenet_v2"]
-# Of the logits, as relative L2 error against float64.
+# The relative L2 error of the worst sample, against the next wider type.
 TOLERANCE = {"float32": 1e-4, "float16": 2e-2}
-MIB = 2**20
+WIDER = {"float32": torch.float64, "float16": torch.float32}
+# At batch 1 the time is mostly the host's, which varies.
+ROUNDS = 9
 
 
-@dataclass(frozen=True)
-class Case:
+@dataclass
+class Row:
     network: str
-    dtype: str
     batch: int
+    us: dict[str, float] = field(default_factory=dict)  # By who ran it, and how.
+    error: float = float("nan")
+    kernels: list[tuple[str, float]] = field(default_factory=list)
 
-    @property
-    def model(self) -> str:
-        return f"{self.network}-{self.dtype}"
+    def ratio(self) -> float:
+        return min(self.us["eager"], self.us["compiled"]) / self.us["tuned"]
 
-
-def images(batch: int, size: int) -> torch.Tensor:
-    """Noise of a different strength and colour for each, so that their logits differ."""
-    generator = torch.Generator().manual_seed(batch)
-    noise, gain, tint = (
-        torch.randn(batch, 3, side, side, generator=generator) for side in (size, 1, 1)
-    )
-    return noise * (1 + gain / 4) + tint / 2
-
-
-def build(name: str) -> torch.nn.Module:
-    """Random weights, scaled to keep the signal alive, and batch norms that do something."""
-    torch.manual_seed(0)
-    network = getattr(torchvision.models, name)().eval()
-    for module in network.modules():
-        if isinstance(module, torch.nn.Conv2d):
-            torch.nn.init.normal_(module.weight, std=(1.3 / module.weight[0].numel()) ** 0.5)
-        elif isinstance(module, torch.nn.BatchNorm2d):
-            for tensor in (module.weight, module.running_var):
-                torch.nn.init.uniform_(tensor, 0.8, 1.2)
-            for tensor in (module.bias, module.running_mean):
-                torch.nn.init.normal_(tensor, std=0.02)
-    return network
+    def __str__(self) -> str:
+        times = ", ".join(f"{who} {us / 1000:.3f}" for who, us in self.us.items())
+        ratio = f"{self.ratio():.2f}x, " if "compiled" in self.us else ""
+        totals: dict[str, float] = defaultdict(float)
+        for name, us in self.kernels:
+            totals[name] += us
+        launches = Counter(name for name, _ in self.kernels)
+        by_time = sorted(totals, key=totals.__getitem__, reverse=True)
+        return (
+            f"{self.network:16}{self.batch:3}  {ratio}ms: {times}; error {self.error:.1e}; "
+            f"{len(self.kernels)} launches\n    "
+            + ", ".join(f"{launches[name]} {name} {totals[name]:.0f}" for name in by_time)
+        )
 
 
-def export(network: torch.nn.Module, size: int) -> bytes:
+def export(network: torch.nn.Module, x: torch.Tensor) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That this exporter is the older one.
+        axes = {"input": {0: "batch"}}
         torch.onnx.export(
-            *(network, (images(1, size),), file),
-            input_names=["input"],
-            dynamic_axes={"input": {0: "batch"}},
-            dynamo=False,
+            network, (x,), file, input_names=["input"], dynamic_axes=axes, dynamo=False
         )
     return file.getvalue()
 
 
-def error_of(y: torch.Tensor, reference: torch.Tensor) -> float:
-    """That of the worst sample."""
-    return float(((y.to(reference) - reference).norm(dim=1) / reference.norm(dim=1)).max())
-
-
-def peer_us(network: torch.nn.Module, x: torch.Tensor, dtype: str, logits: torch.Tensor) -> float:
-    """Batch norm folded, autotuned, TF32 off, in a CUDA graph: the better of both layouts."""
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    times = []
-    for layout in (torch.contiguous_format, torch.channels_last):
-        where = {"device": "cuda", "dtype": getattr(torch, dtype), "memory_format": layout}
-        module, resident = fuse(network).to(**where), x.to(**where)
-        if not (error := error_of(module(resident), logits)) <= TOLERANCE["float16"]:
-            raise RuntimeError(f"PyTorch errs by {error}")
-        times.append(replayed_us(lambda module=module, x=resident: module(x)))  # type: ignore[misc]
-    return min(times)
-
-
-def print_kernels(profile: convd.Profile, count: int) -> None:
-    totals: dict[str, float] = defaultdict(float)
-    for name, us in profile.kernels:
-        totals[name] += us
-    launches = Counter(name for name, _ in profile.kernels)
-    by_time = sorted(totals, key=totals.__getitem__, reverse=True)
-    print("    " + ", ".join(f"{launches[name]} {name} {totals[name]:.0f}" for name in by_time))
-    slowest = sorted(enumerate(profile.kernels), key=lambda step: -step[1][1])[:count]
-    print("    " + ", ".join(f"#{i} {name} {us:.1f}" for i, (name, us) in sorted(slowest)))
-
-
 @contextlib.contextmanager
-def serving(args: argparse.Namespace, state_dir: Path) -> Iterator[convd.Client]:
-    flags = ["--device", args.device, "--no-idle-tuning"]
-    with (
-        LocalServer(args.package / "bin/convd", state_dir, flags) as server,
-        convd.Client(server.address) as client,
-    ):
-        yield client
-    for line in server.log.splitlines():
-        if "[warning]" in line or "[error]" in line:
-            print(line)
+def serving(package: Path, kernels: Path, device: str) -> Iterator[convd.Client]:
+    """A server that has tuned nothing, and keeps its compiled kernels in `kernels`."""
+    with tempfile.TemporaryDirectory() as folder:
+        kernels.mkdir(parents=True, exist_ok=True)
+        (Path(folder) / "cache").mkdir()
+        (Path(folder) / "cache/kernels").symlink_to(kernels.resolve())
+        flags = ["--device", device, "--no-idle-tuning"]
+        with (
+            LocalServer(package / "bin/convd", Path(folder), flags) as server,
+            convd.Client(server.address) as client,
+        ):
+            (found,) = client.devices()
+            if torch.cuda.is_available() and torch.cuda.get_device_name() not in found.name:
+                raise RuntimeError(f"convd is on {found.name}, and PyTorch is not")
+            yield client
+        for line in server.log.splitlines():
+            if "[warning]" in line or "[error]" in line:
+                print(line, flush=True)
 
 
-def measure(
-    client: convd.Client, case: Case, network: torch.nn.Module, args: argparse.Namespace
-) -> bool:
-    """Prints the case's lines, and returns whether its result is right."""
-    model, x = client.model(case.model), images(case.batch, args.size)
-    start = time.monotonic()
-    if not args.no_tune:
-        model.tune(x)
-    seconds = time.monotonic() - start
-    profile = model.profile(x)
-    where = "cuda" if torch.cuda.is_available() else "cpu"
-    reference = copy.deepcopy(network).to(where, torch.float64)(x.to(where, torch.float64))
-    error = error_of(torch.from_numpy(model(x)), reference)
-    peer = None if args.no_peer else peer_us(network, x, case.dtype, reference)
-    plan = model.explain(x.shape)
-    print(
-        f"{case.network:13}{case.dtype:8}{case.batch:3}{profile.device_us / 1000:8.3f} ms, "
-        + (f"PyTorch {peer / 1000:7.3f} ({peer / profile.device_us:4.2f}x), " if peer else "")
-        + f"error {error:.1e}{'' if error <= TOLERANCE[case.dtype] else ' WRONG'}, "
-        + f"{len(profile.kernels)} launches, "
-        + f"{(plan.prepared_bytes + plan.scratch_bytes + plan.io_bytes) / MIB:.0f} MiB, "
-        + f"tuned in {seconds:.0f} s"
-    )
-    print_kernels(profile, args.kernels)
-    sys.stdout.flush()
-    return error <= TOLERANCE[case.dtype]
+class Trial:
+    """The work for one row: `prepare`, and then `measure`."""
+
+    def __init__(self, row: Row, args: argparse.Namespace, servers: contextlib.ExitStack) -> None:
+        self.row, self.args, self.servers = row, args, servers
+        self.x = NETWORKS[row.network].inputs(row.batch)
+        self.peers: dict[str, Callable[[], torch.Tensor]] = {}
+
+    def load(self, file: bytes, who: str, package: Path) -> convd.Model:
+        """Tuning beside other rows is misled by them, so this only keeps what it compiles."""
+        start = partial(serving, package, self.args.kernels / who, self.args.device)
+        float16 = self.args.dtype == "float16"
+        with start() as client:
+            client.load_onnx(file, float16=float16).tune(self.x)
+        model: convd.Model = self.servers.enter_context(start()).load_onnx(file, float16=float16)
+        model.profile(self.x)
+        return model
+
+    def prepare(self) -> None:
+        where, wider = "cuda" if torch.cuda.is_available() else "cpu", WIDER[self.args.dtype]
+        network = NETWORKS[self.row.network].build()
+        file = export(copy.deepcopy(network).to(where), self.x[:1].to(where))
+        packages = {"tuned": self.args.package, "beside": self.args.beside}
+        with ThreadPoolExecutor() as pool:
+            loading = {
+                who: pool.submit(self.load, file, who, at) for who, at in packages.items() if at
+            }
+            allow_tf32(False)
+            self.reference = (
+                copy.deepcopy(network).to(where, wider)(self.x.to(where, wider)).flatten(1)
+            )
+            allow_tf32(self.args.tf32)
+            if not self.args.no_peer:
+                self.peers = peer_calls(network, self.x, self.args.dtype)
+            self.models = {who: future.result() for who, future in loading.items()}
+        torch.cuda.empty_cache()
+
+    def verify(self, who: str, y: Any, dtype: str) -> float:
+        difference = torch.as_tensor(y).to(self.reference).flatten(1) - self.reference
+        error = float((difference.norm(dim=1) / self.reference.norm(dim=1)).max())
+        if not error <= TOLERANCE[dtype]:
+            raise RuntimeError(f"WRONG: {who} errs by {error}")
+        return error
+
+    def measure(self) -> None:
+        row, x, ours = self.row, self.x, self.models["tuned"]
+        for who, call in self.peers.items():
+            self.verify(who, call(), "float16")
+            row.us[who] = replayed_us(call)
+        row.us["untuned"] = ours.profile(x).device_us
+        self.verify("untuned", ours(x), self.args.dtype)
+        for model in self.models.values():
+            model.tune(x)
+        rounds = ROUNDS if row.batch == 1 or len(self.models) > 1 else 1
+        profiles = [{who: m.profile(x) for who, m in self.models.items()} for _ in range(rounds)]
+        for who, model in reversed(self.models.items()):
+            row.us[who] = statistics.median(each[who].device_us for each in profiles)
+            row.error = self.verify(who, model(x), self.args.dtype)
+        row.kernels = profiles[-1]["tuned"].kernels
+        print(row, flush=True)
 
 
-def run(args: argparse.Namespace, state_dir: Path) -> bool:
-    cases = [Case(n, d, b) for n in args.network for d in args.dtype for b in args.batch]
-    networks = {name: build(name) for name in args.network}
-    with serving(args, state_dir) as client:
-        (device,) = client.devices()
-        print(f"convd: {device.id}, {device.name}, driver {device.driver}")
-        if not args.no_peer:
-            peer = torch.cuda.get_device_name()
-            print(f"cuDNN {torch.backends.cudnn.version()}, PyTorch {torch.__version__}: {peer}")
-            if not device.is_gpu or peer not in device.name:
-                raise SystemExit("convd and PyTorch are not on the same GPU")
-        files = {name: export(network, args.size) for name, network in networks.items()}
-        for name, case in {case.model: case for case in cases}.items():
-            client.load_onnx(files[case.network], name, float16=case.dtype == "float16")
-        right = [measure(client, case, networks[case.network], args) for case in cases]
-        for name in {case.model for case in cases}:
-            client.delete_model(name)
-    # Tuning leaves the losers' weights in the cache, so memory is read on a fresh server.
-    case = Case(args.network[0], args.dtype[0], max(args.batch))
-    with serving(args, state_dir) as client:
-        model = client.load_onnx(files[case.network], float16=case.dtype == "float16")
-        model.profile(images(case.batch, args.size))
-        held = client.devices()[0].counters.device_bytes / MIB
-        print(f"a server with only {case.model}, at batch {case.batch}, holds {held:.0f} MiB")
-    return all(right)
+def succeeds(row: Row, step: Callable[[], None]) -> bool:
+    try:
+        step()
+    except Exception:
+        print(f"{row.network} {row.batch} FAILED\n{traceback.format_exc(limit=-3)}", flush=True)
+        return False
+    return True
+
+
+def run_trial(args: argparse.Namespace, barrier: Any, place: int, row: Row) -> Row | None:
+    """Gives nothing if it fails. The other rows still get their turns."""
+    torch.set_num_threads(2)
+    with torch.no_grad(), contextlib.ExitStack() as servers:
+        trial = Trial(row, args, servers)
+        right = succeeds(row, trial.prepare)
+        for turn in range(barrier.parties):
+            barrier.wait()
+            if turn == place and right:
+                right = succeeds(row, trial.measure)
+        barrier.wait()
+    return row if right else None
+
+
+def summarize(rows: list[Row]) -> None:
+    for title, names in (("main", MAIN), ("held out", HELD_OUT)):
+        for batched in (False, True):
+            chosen = [row for row in rows if row.network in names and (row.batch > 1) == batched]
+            if not chosen:
+                continue
+            untuned = statistics.geometric_mean(r.us["untuned"] / r.us["tuned"] for r in chosen)
+            text = f"{len(chosen)} {title}, {'batched' if batched else 'batch 1'}: "
+            if ratios := [row.ratio() for row in chosen if "compiled" in row.us]:
+                mean = statistics.geometric_mean(ratios)
+                text += f"PyTorch over convd {mean:.2f}, least {min(ratios):.2f}; "
+            print(f"{text}untuned over tuned {untuned:.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--package", type=Path, required=True, help="an unpacked package")
-    parser.add_argument("--network", nargs="+", default=NETWORKS, help="torchvision's names")
-    parser.add_argument("--dtype", nargs="+", choices=list(TOLERANCE), default=list(TOLERANCE))
-    parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
-    parser.add_argument("--size", type=int, default=224, help="of the images")
+    parser.add_argument("--beside", type=Path, help="another one, to time in the same run")
+    parser.add_argument("--network", nargs="+", choices=list(NETWORKS), default=list(MAIN))
+    parser.add_argument("--dtype", choices=list(TOLERANCE), default="float16")
+    parser.add_argument("--batch", type=int, nargs="+", help="default: 1, and the network's own")
+    parser.add_argument("--tf32", action="store_true", help="allow PyTorch TF32")
     parser.add_argument("--device", default="opencl", help="as for convd serve")
-    parser.add_argument("--state-dir", type=Path, help="keeps kernels and tunings between runs")
-    parser.add_argument("--kernels", type=int, default=8, help="how many of the slowest to print")
-    parser.add_argument("--no-tune", action="store_true", help="time the cost model's choice")
+    parser.add_argument("--kernels", type=Path, help="keeps compiled kernels between runs")
     parser.add_argument("--no-peer", action="store_true", help="leave PyTorch's time out")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        if not run(args, args.state_dir or Path(folder)):
-            raise SystemExit("some results are wrong")
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    print(f"{device}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    rows = [
+        Row(name, batch)
+        for name in args.network
+        for batch in args.batch or (NETWORKS[name].batch, 1)
+    ]
+    spawning = multiprocessing.get_context("spawn")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        spawning.Manager() as manager,
+        ProcessPoolExecutor(len(rows), spawning) as pool,
+    ):
+        args.kernels = args.kernels or Path(folder)
+        run = partial(run_trial, args, manager.Barrier(len(rows)))
+        results = list(pool.map(run, range(len(rows)), rows))
+    summarize([row for row in results if row])
+    if not all(results):
+        raise SystemExit("some rows failed")
 
 
 if __name__ == "__main__":

@@ -138,12 +138,19 @@ def latency(bench: Bench, server: LocalServer, client: convd.Client) -> None:
     )
 
 
+def build(name: str) -> Any:
+    """The network of that name in torchvision."""
+    import torchvision
+
+    from bench.network_zoo import Network
+
+    return Network(getattr(torchvision.models, name)).build()
+
+
 def peer_network(name: str) -> Any:
     """With batch norm and the scaling of pixels folded into the convolutions."""
     import torch
     from torch.fx.experimental.optimization import fuse
-
-    from bench.networks import build
 
     network = fuse(build(name))
     next(m for m in network.modules() if isinstance(m, torch.nn.Conv2d)).weight.data /= 255
@@ -156,10 +163,11 @@ def prepare_network(
     """Also returns the engine's own rate at the largest batch."""
     import torch
 
-    from bench.networks import TOLERANCE, build, export
+    from bench.networks import TOLERANCE, export
 
     network = build(args.network)
-    model = client.load_onnx(export(network, args.size), float16=True, image=convd.Image())
+    file = export(network, torch.zeros(1, 3, args.size, args.size))
+    model = client.load_onnx(file, float16=True, image=convd.Image())
     images = np.random.default_rng(0).integers(
         0, 256, (BATCHES[-1], args.size, args.size, 3), np.uint8
     )
