@@ -39,9 +39,10 @@ var elements = map[convdpb.DataType]any{
 
 // NewTensor returns a tensor with a copy of values.
 func NewTensor[T Element](values []T, shape ...int64) Tensor {
+	var zero T
 	t := Tensor{Shape: shape}
-	for kind, zero := range elements {
-		if zero == any(T(0)) {
+	for kind, element := range elements {
+		if element == any(zero) {
 			t.Type = kind
 		}
 	}
@@ -51,10 +52,11 @@ func NewTensor[T Element](values []T, shape ...int64) Tensor {
 
 // Values returns a copy of the values of t, which must be of type T.
 func Values[T Element](t Tensor) ([]T, error) {
-	if elements[t.Type] != any(T(0)) {
-		return nil, invalid("the tensor is of %v, not %T", t.Type, T(0))
+	var zero T
+	if elements[t.Type] != any(zero) {
+		return nil, invalid("the tensor is of %v, not %T", t.Type, zero)
 	}
-	values := make([]T, len(t.Data)/binary.Size(T(0)))
+	values := make([]T, len(t.Data)/binary.Size(zero))
 	_, err := binary.Decode(t.Data, binary.LittleEndian, values)
 	return values, err
 }

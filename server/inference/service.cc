@@ -59,7 +59,8 @@ class Statistics {
   };
 
   // A model that replaces another starts from zero.
-  bool Has(const ModelPtr& model, const std::string& name) const {
+  bool Has(const ModelPtr& model, const std::string& name) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const auto found = entries_.find(name);
     return found != entries_.end() && found->second.model.lock() == model;
   }
