@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/quote.h"
+#include "graph/ops/group_norm.h"
 #include "graph/ops/layer.h"
 
 namespace convd {
@@ -59,12 +60,17 @@ void AppendDefinition(std::string* text, const Value* value) {
 
 std::string Describe(const Node& node) {
   std::string text(node.op->name());
+  ActivationKind activation = ActivationKind::kIdentity;
   if (const auto* layer = node.As<op::Layer>()) {
     if (node.inputs.size() > 1) text += " + add";
-    if (layer->activation.kind != ActivationKind::kIdentity) {
-      absl::StrAppend(&text, " + ", Name(layer->activation.kind));
-    }
+    activation = layer->activation.kind;
   }
+  if (const auto* norm = node.As<op::LayerNorm>())
+    activation = norm->activation.kind;
+  if (const auto* norm = node.As<op::GroupNorm>())
+    activation = norm->activation.kind;
+  if (activation != ActivationKind::kIdentity)
+    absl::StrAppend(&text, " + ", Name(activation));
   return text;
 }
 

@@ -23,6 +23,8 @@ cc_library(
     srcs = ["list.cc"],
     deps = [
         ":algorithm",
+        "//engine/algorithms/attention",
+        "//engine/algorithms/concat",
         "//engine/algorithms/depthwise",
         "//engine/algorithms/direct",
         "//engine/algorithms/fft",
@@ -31,6 +33,7 @@ cc_library(
         "//engine/algorithms/grid_sample",
         "//engine/algorithms/map",
         "//engine/algorithms/matmul",
+        "//engine/algorithms/norm",
         "//engine/algorithms/permute",
         "//engine/algorithms/pool",
         "//engine/algorithms/reduce",

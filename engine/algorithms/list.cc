@@ -2,6 +2,8 @@
 #include <array>
 
 #include "engine/algorithms/algorithm.h"
+#include "engine/algorithms/attention/attention.h"
+#include "engine/algorithms/concat/concat.h"
 #include "engine/algorithms/depthwise/depthwise.h"
 #include "engine/algorithms/direct/direct.h"
 #include "engine/algorithms/fft/fft.h"
@@ -10,6 +12,8 @@
 #include "engine/algorithms/grid_sample/grid_sample.h"
 #include "engine/algorithms/map/map.h"
 #include "engine/algorithms/matmul/matmul.h"
+#include "engine/algorithms/norm/group_norm.h"
+#include "engine/algorithms/norm/row_norm.h"
 #include "engine/algorithms/permute/permute.h"
 #include "engine/algorithms/pool/pool.h"
 #include "engine/algorithms/reduce/reduce.h"
@@ -48,6 +52,12 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<Problem, GemvCandidates>("gemv"),
       Entry<Problem, WinogradCandidates>("winograd", true),
       Entry<Problem, FftCandidates>("fft", true),
+      Entry<AttentionProblem, PortableAttentionCandidates>("attention"),
+      Entry<AttentionProblem, TensorCoreAttentionCandidates>("attention"),
+      Entry<AttentionProblem, StoredScoresCandidates>("stored_scores"),
+      Entry<ConcatProblem, ConcatCandidates>("concat"),
+      Entry<GroupNormProblem, GroupNormCandidates>("group_norm"),
+      Entry<RowNormProblem, RowNormCandidates>("row_norm"),
       Entry<GridSampleProblem, GridSampleCandidates>("grid_sample"),
       Entry<MapProblem, MapCandidates>("map"),
       Entry<MatMulProblem, MatMulCandidates>("matmul"),

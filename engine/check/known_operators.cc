@@ -46,12 +46,14 @@ KnownProblem KnownSample(const Sample& sample, const Plan& plan,
     for (int64_t i = 0; i < tensor.size(); ++i) tensor.Set(i, x[i]);
     inputs.push_back(&tensor);
   }
-  known.judge = [expected =
+  known.judge = [type = sample.workload.output_type(),
+                 expected =
                      Folding::Of(sample.op, inputs).value().Compute()[0]](
                     std::span<const std::vector<std::byte>> outputs) {
-    const DataType type = expected.desc.type;
     const double tolerance =
-        type == DataType::kFloat16 ? kFloat16Tolerance : kTolerance;
+        type == DataType::kFloat16 || expected.desc.type == DataType::kFloat16
+            ? kFloat16Tolerance
+            : kTolerance;
     const std::vector<double> y = Decode(outputs[0], type);
     for (int64_t i = 0; i < expected.size(); ++i) {
       const double value = expected.Number(i);
@@ -76,6 +78,7 @@ KnownProblem KnownAgreement(const Workload& workload, const Plan& trusted,
         {Role::kInput, bytes, static_cast<int>(known.inputs.size()) - 1});
   };
   std::vector<BufferId> inputs;
+  inputs.reserve(workload.input_types().size());
   for (size_t index = 0; index < workload.input_types().size(); ++index) {
     inputs.push_back(add_input(InputBuffer(index)));
   }

@@ -11,13 +11,18 @@
 namespace convd {
 namespace {
 
-// Whether the graph's NCHW convolutions run in NHWC. They do where there are
-// several: it is the faster layout, and values need not change between them.
+// Whether the graph's NCHW convolutions run in NHWC. It is the faster layout,
+// and the one in which fully connected layers take tokens. Converting to it
+// pays only in a graph of several layers.
 bool RunsChannelsLast(const Graph& graph) {
-  return std::ranges::count_if(graph.nodes(), [](const Node& node) {
-           const auto* layer = node.As<op::Layer>();
-           return layer != nullptr && layer->convolution() != nullptr;
-         }) > 1;
+  int convolutions = 0;
+  int layers = 0;
+  for (const Node& node : graph.nodes()) {
+    const auto* layer = node.As<op::Layer>();
+    layers += layer != nullptr ? 1 : 0;
+    convolutions += layer != nullptr && layer->convolution() != nullptr ? 1 : 0;
+  }
+  return convolutions > 1 || (convolutions == 1 && layers > 4);
 }
 
 // Puts a value in the buffer of the graph's output `index`: the one that it is

@@ -4,8 +4,12 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/algorithms/attention/attention.h"
+#include "engine/algorithms/concat/concat.h"
 #include "engine/algorithms/grid_sample/grid_sample.h"
 #include "engine/algorithms/matmul/matmul.h"
+#include "engine/algorithms/norm/group_norm.h"
+#include "engine/algorithms/norm/row_norm.h"
 #include "engine/algorithms/pool/pool.h"
 #include "engine/algorithms/reduce/reduce.h"
 #include "engine/algorithms/resample/resample.h"
@@ -29,17 +33,20 @@ constexpr Lowering Entry(decltype(Lowering::kernels) kernels = Uses<>) {
 
 constexpr std::array kLowerings = {
     Entry<op::Activation>(),
+    Entry<op::Attention>(KernelsOfAttention),
     Entry<op::Cast>(),
-    Entry<op::Concat>(),
+    Entry<op::Concat>(Uses<ConcatProblem>),
     Entry<op::Constant>(),
     Entry<op::DepthToSpace>(),
     Entry<op::Elementwise>(),
     Entry<op::Expand>(),
     Entry<op::GridSample>(Uses<GridSampleProblem>),
+    Entry<op::GroupNorm>(KernelsOfGroupNorm),
     Entry<op::Layer>(),
+    Entry<op::LayerNorm>(KernelsOfRowNorm),
     Entry<op::LocalResponseNorm>(Uses<PoolProblem>),
     Entry<op::MatMul>(Uses<MatMulProblem>),
-    Entry<op::Normalization>(Uses<ReduceProblem>),
+    Entry<op::Normalization>(KernelsOfRowNorm),
     Entry<op::Pad>(Uses<ResampleProblem>),
     Entry<op::Pool>(KernelsOfPool),
     Entry<op::Range>(),

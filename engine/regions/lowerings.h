@@ -9,7 +9,6 @@
 #include "engine/regions/builder.h"
 #include "graph/ops/activation.h"
 #include "graph/ops/cast.h"
-#include "graph/ops/concat.h"
 #include "graph/ops/constant.h"
 #include "graph/ops/depth_to_space.h"
 #include "graph/ops/elementwise.h"
@@ -46,7 +45,6 @@ LazyTensor Lower(const op::Range& range, NodeBuilder& build);
 
 // In views.cc.
 LazyTensor Lower(const op::Constant& constant, NodeBuilder& build);
-LazyTensor Lower(const op::Concat& concat, NodeBuilder& build);
 LazyTensor Lower(const op::DepthToSpace& shuffle, NodeBuilder& build);
 LazyTensor Lower(const op::Expand& expand, NodeBuilder& build);
 LazyTensor Lower(const op::Reshape& reshape, NodeBuilder& build);

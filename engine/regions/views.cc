@@ -9,23 +9,6 @@ LazyTensor Lower(const op::Constant& constant, NodeBuilder& build) {
   return Upload(build.values(), constant.tensor.desc, build.node());
 }
 
-LazyTensor Lower(const op::Concat& concat, NodeBuilder& build) {
-  const int axis = *ResolveAxis(concat.axis, build.output().shape.size());
-  const size_t count = build.node().inputs.size();
-  size_t largest = 0;
-  for (size_t i = 1; i < count; ++i) {
-    if (build.input(i).shape[axis] > build.input(largest).shape[axis])
-      largest = i;
-  }
-  LazyTensor y = build.Allocate(build.output(), build.input(largest).order());
-  View part = y.view();
-  for (size_t i = 0; i < count; ++i) {
-    build.Write(build.input(i), part);
-    part.offset += build.input(i).shape[axis] * part.strides[axis];
-  }
-  return y;
-}
-
 LazyTensor Lower(const op::DepthToSpace& shuffle, NodeBuilder& build) {
   const bool first = shuffle.layout == Layout::kNchw;
   LazyTensor x =

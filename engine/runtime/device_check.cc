@@ -82,8 +82,12 @@ void CheckEveryAlgorithm(Device& device, const CheckListener& listener) {
       listener.ends(checker.Check(problem, plan, false));
     }
   }
+  std::set<std::string_view> checked;  // Several entries may share a name.
   for (const Algorithm& algorithm : AllAlgorithms()) {
-    if (algorithm.example == nullptr) continue;
+    if (algorithm.example == nullptr ||
+        !checked.insert(algorithm.name).second) {
+      continue;
+    }
     listener.starts(std::string(algorithm.name));
     const Workload example = algorithm.example();
     const auto ranking = planner.Rank(example, std::string(algorithm.name));

@@ -18,9 +18,11 @@ constexpr double kMaxEstimateRatio = 3;
 // A CPU driver compiles for seconds, on the cores that requests need.
 constexpr int kGpuTrials = 14;
 constexpr int kCpuTrials = 3;
+constexpr size_t kGpuOperatorTrials = 3;  // Each is compiled for its shape.
 // A layer that takes fewer launches' time than this gains nothing from being
 // compiled for its shape.
 constexpr double kLeastSpecializedLaunches = 2.5;
+constexpr double kCloseSecond = 1.3;
 constexpr int kSamples = 3;
 constexpr double kBatchUs = 400;
 
@@ -138,23 +140,24 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
     }
   }
   std::vector<Timed> timed;
+  if (subject_.workload.layer() == nullptr)
+    return TuneOperator(candidates[0], std::move(trials));
   RETURN_IF_ERROR(TimeAll(std::exchange(trials, {}), timed));
-  const bool is_layer = subject_.workload.layer() != nullptr;
   if (!timed.empty() &&
-      (!is_layer ||
-       timed[0].us > kLeastSpecializedLaunches * device_.speed.launch_us)) {
+      timed[0].us > kLeastSpecializedLaunches * device_.speed.launch_us) {
     trials.push_back({timed[0].generic, true});
+    // Kernels gain unequally from that, so a close second of another kernel may
+    // win.
+    const auto second = std::ranges::find_if(timed, [&](const Timed& other) {
+      return NameOf(other.generic->steps.back()) !=
+             NameOf(timed[0].generic->steps.back());
+    });
+    if (device_.is_gpu && second != timed.end() &&
+        second->us < kCloseSecond * timed[0].us) {
+      trials.push_back({second->generic, true});
+    }
   }
   RETURN_IF_ERROR(TimeAll(std::move(trials), timed));
-  if (!is_layer && !timed.empty()) {
-    // An operator's generic kernel branches on every type and mode. That costs
-    // the device time even where the launch hides it from a stopwatch.
-    const auto specialized =
-        std::ranges::find(timed, true, &Timed::specialized);
-    const Timed& best = specialized != timed.end() ? *specialized : timed[0];
-    return Winner{best.generic->algorithm, best.generic->variant,
-                  best.specialized, best.us};
-  }
   for (const Timed& trial : timed) {
     const Plan& plan = *trial.generic;
     ASSIGN_OR_RETURN(const bool agrees, Agrees(trial.plan(), references));
@@ -169,8 +172,30 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
     spdlog::warn("tuning leaves out {} ({}): its result differs",
                  plan.algorithm, plan.variant);
   }
+  return NoWinner(candidates[0]);
+}
+
+absl::StatusOr<Winner> Tuner::TuneOperator(const Plan& best,
+                                           std::vector<Timed> trials) {
+  trials.resize(
+      std::min(trials.size(), device_.is_gpu ? kGpuOperatorTrials : 1));
+  // A generic kernel branches on every type and mode. That costs the device
+  // time even where the launch hides it from a stopwatch, so it is only the
+  // fallback.
+  std::vector<Timed> timed;
+  for (const bool specialized : {true, false}) {
+    for (Timed& trial : trials) trial.specialized = specialized;
+    RETURN_IF_ERROR(TimeAll(trials, timed));
+    if (timed.empty()) continue;
+    return Winner{timed[0].generic->algorithm, timed[0].generic->variant,
+                  specialized, timed[0].us};
+  }
+  return NoWinner(best);
+}
+
+absl::Status Tuner::NoWinner(const Plan& best) {
   // Other candidates take the place of those that were dropped.
-  if (checker_.blocklist().ReasonFor(candidates[0])) {
+  if (checker_.blocklist().ReasonFor(best)) {
     return absl::AbortedError("the best candidates were dropped");
   }
   return absl::FailedPreconditionError(

@@ -60,6 +60,10 @@ class Tuner {
   absl::StatusOr<double> CheckAndTime(const Timed& trial);
   // Adds those that run to `timed`, and sorts it.
   absl::Status TimeAll(std::vector<Timed> trials, std::vector<Timed>& timed);
+  absl::StatusOr<Winner> TuneOperator(const Plan& best,
+                                      std::vector<Timed> trials);
+  // The error, given the best-rated candidate.
+  absl::Status NoWinner(const Plan& best);
   absl::StatusOr<Job> JobFor(Plan trial);
 
   const Subject subject_;

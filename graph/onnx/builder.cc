@@ -165,8 +165,9 @@ Value* GraphBuilder::OnDevice(const Tensor& x) {
   for (int64_t i = 0; i < x.host->size() && status_.ok(); ++i) {
     const Scalar element = x.host->At(i);
     elements.push_back(
-        element.known() ? Make({x.type, {1}}, [&](int64_t) { return element; })
-                        : Range(x.type, element, 0, 1));
+        element.known()
+            ? Make({x.type, {1}}, [&](int64_t) { return x.host->At(i); })
+            : Range(x.type, element, 0, 1));
   }
   return uploaded_[x.host] =
              Reshape(Concat(std::move(elements), 0), ShapeOf(x)).value;

@@ -6,6 +6,7 @@
 
 #include "graph/onnx/onnx_node.h"
 #include "graph/ops/batch_norm.h"
+#include "graph/ops/group_norm.h"
 #include "graph/ops/local_response_norm.h"
 #include "graph/ops/normalization.h"
 #include "graph/ops/reduction.h"
@@ -230,6 +231,35 @@ Tensor LayerNormalization(OnnxNode& n) {
   return n.Has(2) ? g.Binary(kAdd, y, n.In(2)) : y;
 }
 
+Tensor GroupNormalization(OnnxNode& n) {
+  GraphBuilder& g = n.g;
+  const int64_t groups = n.Int("num_groups", 0);
+  if (groups < 1) return g.Refuse("num_groups must be at least 1");
+  n.Ignore({"stash_type"});  // The statistics are always in float32.
+  std::vector<Tensor> inputs = n.AllInputs();
+  // Before opset 21, the scale and the bias have an element for each group.
+  for (size_t i = 1; i < inputs.size() && n.opset < 21; ++i) {
+    const Scalar width = g.SizeOf(inputs[0], 1) / static_cast<double>(groups);
+    inputs[i] = g.Expand(g.Reshape(inputs[i], {-1, 1}), {1, width});
+  }
+  return g.Apply(op::GroupNorm{{Float(n, "epsilon", 1e-5)}, groups}, inputs);
+}
+
+Tensor RmsNormalization(OnnxNode& n) {
+  GraphBuilder& g = n.g;
+  Tensor x = n.In(0);
+  const int axis = g.Axis(n.Int("axis", -1), x.rank);
+  n.Ignore({"stash_type"});  // The statistics are always in float32.
+  const Scalars shape = g.ShapeOf(x);
+  const bool flattens = axis + 1 < x.rank;
+  Scalars rows(axis, 0);
+  rows.emplace_back(-1);
+  if (flattens) x = g.Reshape(x, rows);
+  x = g.Apply(op::LayerNorm{{Float(n, "epsilon", 1e-5)}, axis, true},
+              {x, g.Number(1), g.Number(0)});
+  return g.Binary(kMultiply, flattens ? g.Reshape(x, shape) : x, n.In(1));
+}
+
 Tensor Lrn(OnnxNode& n) {
   return n.g.Apply(op::LocalResponseNorm{.size = n.Int("size", 0),
                                          .alpha = Float(n, "alpha", 1e-4),
@@ -376,6 +406,7 @@ std::span<const Converter> MathConverters() {
       {"Floor", Unary<kFloor>},
       {"Gelu", Gelu},
       {"Greater", Logic, true},
+      {"GroupNormalization", GroupNormalization},
       {"HardSigmoid", HardSigmoid},
       {"HardSwish", Plain<kHardSwish>},
       {"InstanceNormalization", InstanceNormalization},
@@ -396,6 +427,7 @@ std::span<const Converter> MathConverters() {
       {"PRelu", Binary<kPrelu>},
       {"Pow", Binary<kPower>},
       {"QuantizeLinear", QuantizeLinear},
+      {"RMSNormalization", RmsNormalization},
       {"Reciprocal", Reciprocal},
       {"ReduceL2", ReduceL2},
       {"ReduceMax", Reduce<Combine::kMax>},

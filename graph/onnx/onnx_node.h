@@ -97,6 +97,7 @@ Tensor Alike(OnnxNode& node) {
   return ConvertAlike(node, T::kType);
 }
 
+std::span<const Converter> AttentionConverters();
 std::span<const Converter> LayerConverters();
 std::span<const Converter> MathConverters();
 std::span<const Converter> ShapeConverters();

@@ -1,6 +1,7 @@
 #include "graph/onnx/structure.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <string>
 #include <utility>
@@ -21,8 +22,8 @@ bool IsStandard(const std::string& domain) {
 
 const Converter* FindConverter(const onnx::NodeProto& node) {
   if (!IsStandard(node.domain())) return nullptr;
-  for (const auto list :
-       {LayerConverters(), MathConverters(), ShapeConverters()}) {
+  for (const auto list : {AttentionConverters(), LayerConverters(),
+                          MathConverters(), ShapeConverters()}) {
     const auto found =
         std::ranges::find(list, node.op_type(), &Converter::type);
     if (found != list.end()) return &*found;
@@ -110,12 +111,11 @@ void DropUnusedNodes(onnx::GraphProto& graph) {
   const auto is_needed = [&](const std::string& name) {
     return !name.empty() && needed.contains(name);
   };
-  for (auto node = graph.mutable_node()->rbegin();
-       node != graph.mutable_node()->rend(); ++node) {
-    if (std::ranges::any_of(node->output(), is_needed)) {
-      needed.insert(node->input().begin(), node->input().end());
+  for (onnx::NodeProto& node : std::views::reverse(*graph.mutable_node())) {
+    if (std::ranges::any_of(node.output(), is_needed)) {
+      needed.insert(node.input().begin(), node.input().end());
     } else {
-      node->Clear();
+      node.Clear();
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include "common/quote.h"
 #include "graph/ops/activation.h"
+#include "graph/ops/attention.h"
 #include "graph/ops/batch_norm.h"
 #include "graph/ops/cast.h"
 #include "graph/ops/concat.h"
@@ -12,7 +13,9 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/expand.h"
 #include "graph/ops/grid_sample.h"
+#include "graph/ops/group_norm.h"
 #include "graph/ops/layer.h"
+#include "graph/ops/layer_norm.h"
 #include "graph/ops/local_response_norm.h"
 #include "graph/ops/mat_mul.h"
 #include "graph/ops/normalization.h"
@@ -52,29 +55,19 @@ constexpr Entry kEntry = {
     }};
 
 constexpr std::array kOperators = {
-    kEntry<op::Activation>,
-    kEntry<op::BatchNorm>,
-    kEntry<op::Cast>,
-    kEntry<op::Concat>,
-    kEntry<op::Constant>,
-    kEntry<op::DepthToSpace>,
-    kEntry<op::Elementwise>,
-    kEntry<op::Expand>,
-    kEntry<op::GridSample>,
-    kEntry<op::Layer>,
-    kEntry<op::LocalResponseNorm>,
-    kEntry<op::MatMul>,
-    kEntry<op::Normalization>,
-    kEntry<op::NormalizeImage>,
-    kEntry<op::Pad>,
-    kEntry<op::Pool>,
-    kEntry<op::Range>,
-    kEntry<op::Reduction>,
-    kEntry<op::Reshape>,
-    kEntry<op::Resize>,
-    kEntry<op::Slice>,
-    kEntry<op::Split>,
-    kEntry<op::Transpose>,
+    kEntry<op::Activation>,     kEntry<op::Attention>,
+    kEntry<op::BatchNorm>,      kEntry<op::Cast>,
+    kEntry<op::Concat>,         kEntry<op::Constant>,
+    kEntry<op::DepthToSpace>,   kEntry<op::Elementwise>,
+    kEntry<op::Expand>,         kEntry<op::GridSample>,
+    kEntry<op::GroupNorm>,      kEntry<op::Layer>,
+    kEntry<op::LayerNorm>,      kEntry<op::LocalResponseNorm>,
+    kEntry<op::MatMul>,         kEntry<op::Normalization>,
+    kEntry<op::NormalizeImage>, kEntry<op::Pad>,
+    kEntry<op::Pool>,           kEntry<op::Range>,
+    kEntry<op::Reduction>,      kEntry<op::Reshape>,
+    kEntry<op::Resize>,         kEntry<op::Slice>,
+    kEntry<op::Split>,          kEntry<op::Transpose>,
 };
 
 }  // namespace

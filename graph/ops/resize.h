@@ -237,6 +237,15 @@ struct Resize {
     y = std::move(from);
   }
 
+  // The cell that the nearest interpolation takes at a place in the input.
+  double NearestCell(double at, double scale) const {
+    if (nearest_mode == Nearest::kPreferFloor) return std::ceil(at - 0.5);
+    if (nearest_mode == Nearest::kPreferCeil) return std::floor(at + 0.5);
+    const bool up = nearest_mode == Nearest::kCeil ||
+                    (nearest_mode == Nearest::kCeilIfShrinking && scale < 1);
+    return up ? std::ceil(at) : std::floor(at);
+  }
+
  private:
   AxisMap MapOf(size_t index, double input, double size, double scale) const {
     const double length = scales.empty() ? size : scale * input;
@@ -299,14 +308,6 @@ struct Resize {
       total += weight;
     }
     return sum / total;
-  }
-
-  double NearestCell(double at, double scale) const {
-    if (nearest_mode == Nearest::kPreferFloor) return std::ceil(at - 0.5);
-    if (nearest_mode == Nearest::kPreferCeil) return std::floor(at + 0.5);
-    const bool up = nearest_mode == Nearest::kCeil ||
-                    (nearest_mode == Nearest::kCeilIfShrinking && scale < 1);
-    return up ? std::ceil(at) : std::floor(at);
   }
 };
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "common/numbers.h"
@@ -19,22 +20,6 @@
 
 namespace convd::pass {
 namespace {
-
-// Whether each output channel's largest weight is 0 or a normal float16. The
-// others then lose no more than that one does.
-bool FitsFloat16(const Problem& p, std::string_view weights) {
-  constexpr double kLeastNormal = 0x1p-14;
-  constexpr double kOverflows = 65520;
-  for (int64_t channel = 0; channel < p.all_out_channels(); ++channel) {
-    double peak = 0;
-    ForEachWeight(p, channel, [&](int64_t at) {
-      const double size = std::abs(NumberAt(weights, DataType::kFloat32, at));
-      if (std::isfinite(size)) peak = std::max(peak, size);
-    });
-    if (peak >= kOverflows || (peak > 0 && peak < kLeastNormal)) return false;
-  }
-  return true;
-}
 
 // Rounds float32 weights to float16 if they fit, and says whether they did.
 absl::StatusOr<bool> NarrowWeights(op::Layer& layer,
@@ -61,18 +46,17 @@ absl::StatusOr<bool> NarrowWeights(op::Layer& layer,
 // The values that must not be rounded.
 std::set<const Value*> FindExactValues(const Graph& graph) {
   std::set<const Value*> exact;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend();
-       ++node) {
-    const std::vector<int> own = node->op->precision(*node).exact_inputs;
-    const bool is_layer = node->As<op::Layer>() != nullptr;
-    if (is_layer && !own.empty()) exact.insert(node->output());
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const std::vector<int> own = node.op->precision(node).exact_inputs;
+    const bool is_layer = node.As<op::Layer>() != nullptr;
+    if (is_layer && !own.empty()) exact.insert(node.output());
     const bool gives_exact = std::ranges::any_of(
-        node->outputs, [&](const Value* x) { return exact.contains(x); });
+        node.outputs, [&](const Value* x) { return exact.contains(x); });
     // A layer's second input is added to its result, and may be the epsilon.
-    for (int input = is_layer ? 1 : 0; input < std::ssize(node->inputs);
+    for (int input = is_layer ? 1 : 0; input < std::ssize(node.inputs);
          ++input) {
       if (gives_exact || std::ranges::count(own, input) > 0) {
-        exact.insert(node->inputs[input]);
+        exact.insert(node.inputs[input]);
       }
     }
   }

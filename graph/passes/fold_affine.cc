@@ -1,112 +1,48 @@
 // Moves the scales and shifts of channels that follow a layer, such as a bias
 // and batch norm, into its weights and its bias. A whole chain of them is
 // composed first, so that the weights are rounded once.
-#include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "common/numbers.h"
 #include "common/status_macros.h"
-#include "graph/ops/activation.h"
 #include "graph/ops/constant.h"
-#include "graph/ops/elementwise.h"
+#include "graph/passes/affine.h"
 #include "graph/passes/layers.h"
 #include "graph/passes/pass.h"
+#include "graph/passes/patterns.h"
 
 namespace convd::pass {
 namespace {
 
-using op::Function;
-
-// x * scale + shift, for each output channel.
-struct Affine {
-  explicit Affine(int64_t channels) : scale(channels, 1), shift(channels, 0) {}
-
-  bool scales() const {
-    return std::ranges::any_of(scale, [](double x) { return x != 1; });
-  }
-  void Then(const Affine& next) {
-    for (size_t i = 0; i < scale.size(); ++i) {
-      scale[i] *= next.scale[i];
-      shift[i] = shift[i] * next.scale[i] + next.shift[i];
-    }
-  }
-
-  std::vector<double> scale;
-  std::vector<double> shift;
-};
-
-// Two of those at a time, and the values of one operand.
-constexpr int64_t kWorkingBytesPerChannel = 6 * sizeof(double);
-
-// The elements of a constant operand for each output channel of `layer`. Empty
-// if it is no constant, or varies along another axis.
-std::vector<double> ChannelValues(const Layer& layer, const Value* operand,
-                                  std::optional<int64_t> axis) {
-  const auto* constant = operand->From<op::Constant>();
-  if (constant == nullptr || !IsFloat(constant->tensor.desc.type)) return {};
-  const FilterShape filter = FilterShapeOf(layer);
-  const int rank = filter.rank + 2;
-  const Shape& shape = constant->tensor.desc.shape;
-  int64_t first = axis.value_or(rank - std::ssize(shape));
-  if (axis && first < 0) first += rank;
-  if (first < 0 || first > rank - std::ssize(shape)) return {};
-  const int64_t own = op::ChannelAxis(layer.layout, rank) - first;
-  const int64_t count = constant->tensor.desc.elements();
-  if (count > 1 && (count != filter.all_out_channels || own < 0 ||
-                    own >= std::ssize(shape) || shape[own] != count)) {
-    return {};
-  }
-  const HostTensor tensor = constant->ToHost();
-  std::vector<double> values(filter.all_out_channels);
-  for (int64_t i = 0; i < std::ssize(values); ++i)
-    values[i] = tensor.Number(i % count);
-  return values;
-}
-
-// What `node` does to `x`, which has the shape of the layer's output.
-std::optional<Affine> AffineOf(const Node& node, const Value* x,
-                               const Layer& layer) {
-  const int64_t channels = FilterShapeOf(layer).all_out_channels;
-  Affine affine(channels);
-  if (const auto* activation = node.As<op::Activation>()) {
-    if (activation->kind != ActivationKind::kLinear) return std::nullopt;
-    affine.scale.assign(channels, activation->alpha);
-    affine.shift.assign(channels, activation->beta);
-    return affine;
-  }
-  const auto* map = node.As<op::Elementwise>();
-  if (map == nullptr) return std::nullopt;
-  const bool scales =
-      map->kind == Function::kMultiply || map->kind == Function::kDivide;
-  const bool inverse =
-      map->kind == Function::kSubtract || map->kind == Function::kDivide;
-  const bool first = node.inputs[0] == x;
-  if (!(scales || inverse || map->kind == Function::kAdd) ||
-      (!first && (inverse || map->axis))) {
-    return std::nullopt;
-  }
-  std::vector<double>& values = scales ? affine.scale : affine.shift;
-  values = ChannelValues(layer, node.inputs[first ? 1 : 0], map->axis);
-  if (values.empty()) return std::nullopt;
-  for (double& value : values) {
-    if (inverse) value = scales ? 1 / value : -value;
-  }
-  return affine;
-}
-
 // Empty if the layer's constants can do it.
 std::string_view ReasonToDecline(const Affine& affine, const Layer& layer) {
-  for (size_t i = 0; i < affine.scale.size(); ++i) {
-    if (!std::isfinite(affine.scale[i] + affine.shift[i])) {
-      return "a scale or a shift is not finite";
-    }
-  }
+  if (!affine.is_finite()) return "a scale or a shift is not finite";
   if (layer.constants[Slot::kWeights]->type == DataType::kFloat16 &&
       affine.scales()) {
     return "float16 weights have too little range to be scaled";
   }
   return {};
+}
+
+// Whether `node` is a layer scale, as ConvNeXt's are, that would keep a fully
+// connected layer out of float16. It is cheaper done with the addition after
+// it.
+absl::StatusOr<bool> IsTinyLayerScale(const Node& node, const Affine& step,
+                                      const op::Layer& layer,
+                                      const PassContext& context) {
+  const Node* sum = node.output()->only_user();
+  if (!step.scales() || layer.convolution() != nullptr || sum == nullptr ||
+      OperandsOf(sum->output(), op::Function::kAdd)[0] == nullptr ||
+      std::ranges::any_of(sum->inputs, [](const Value* x) {
+        return x->From<op::Constant>() != nullptr;
+      })) {
+    return false;
+  }
+  MemoryReservation memory(context.meter);
+  RETURN_IF_ERROR(memory.Add(layer.constants[Slot::kWeights]->bytes()));
+  const std::string weights(*layer.data[Slot::kWeights]);
+  return !FitsFloat16(ProblemOf(layer), weights, step.scale) &&
+         FitsFloat16(ProblemOf(layer), weights);
 }
 
 absl::Status Apply(const Affine& affine, const PassContext& context,
@@ -141,17 +77,29 @@ absl::Status Apply(const Affine& affine, const PassContext& context,
 
 absl::Status FoldInto(Node& node, Graph& graph, PassContext& context) {
   op::Layer layer = *node.As<op::Layer>();
-  const int64_t channels = FilterShapeOf(layer).all_out_channels;
+  const FilterShape filter = FilterShapeOf(layer);
+  const Channels channels = {filter.rank + 2,
+                             op::ChannelAxis(layer.layout, filter.rank + 2),
+                             filter.all_out_channels};
   MemoryReservation working(context.meter);
-  RETURN_IF_ERROR(working.Add(kWorkingBytesPerChannel * channels));
-  Affine all(channels);
+  RETURN_IF_ERROR(working.Add(kAffineBytesPerChannel * channels.count));
+  Affine all(channels.count);
   Node* last = &node;
   while (Node* next = last->output()->only_user()) {
-    const std::optional<Affine> step = AffineOf(*next, last->output(), layer);
+    const std::optional<Affine> step =
+        AffineOf(*next, last->output(), channels);
     if (!step) break;
     if (const auto reason = ReasonToDecline(*step, layer); !reason.empty()) {
       context.Decline(*next, reason);
       break;
+    }
+    if (graph.compute_float16 && !all.scales()) {
+      ASSIGN_OR_RETURN(const bool tiny,
+                       IsTinyLayerScale(*next, *step, layer, context));
+      if (tiny) {
+        context.Decline(*next, "float16 could not hold the scaled weights");
+        break;
+      }
     }
     all.Then(*step);
     last = next;

@@ -2,8 +2,12 @@
 #ifndef CONVD_GRAPH_PASSES_LAYERS_H_
 #define CONVD_GRAPH_PASSES_LAYERS_H_
 
+#include <algorithm>
+#include <cmath>
+#include <span>
 #include <string_view>
 
+#include "common/numbers.h"
 #include "common/problem.h"
 #include "graph/graph.h"
 #include "graph/ops/layer.h"
@@ -35,6 +39,25 @@ void ForEachWeight(const Problem& p, int64_t channel, auto visit) {
       visit(first + in * strides.in_outer + tap * strides.taps[kWidth]);
     }
   }
+}
+
+// Whether each output channel's largest float32 weight is 0 or a normal
+// float16, once it is multiplied by its `scale` if there are any. The channel's
+// other weights then lose no more than that one does.
+inline bool FitsFloat16(const Problem& p, std::string_view weights,
+                        std::span<const double> scale = {}) {
+  constexpr double kLeastNormal = 0x1p-14;
+  constexpr double kOverflows = 65520;
+  for (int64_t channel = 0; channel < p.all_out_channels(); ++channel) {
+    double peak = 0;
+    ForEachWeight(p, channel, [&](int64_t at) {
+      const double size = std::abs(NumberAt(weights, DataType::kFloat32, at));
+      if (std::isfinite(size)) peak = std::max(peak, size);
+    });
+    if (!scale.empty()) peak *= std::abs(scale[channel]);
+    if (peak >= kOverflows || (peak > 0 && peak < kLeastNormal)) return false;
+  }
+  return true;
 }
 
 }  // namespace convd::pass

@@ -18,6 +18,13 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"expand_composites", pass::ExpandComposites, false},
     {"fold_constants", pass::FoldConstants},
     {"raise_swish", pass::RaiseSwish},
+    {"raise_gelu", pass::RaiseGelu},
+    {"raise_norms", pass::RaiseNorms},
+    {"raise_attention", pass::RaiseAttention},
+    {"sink_views", pass::SinkViews},
+    {"fold_constants", pass::FoldConstants},  // Those two have made new ones.
+    {"fuse_norms", pass::FuseNorms},
+    {"fuse_padding", pass::FusePadding},
     {"fold_affine", pass::FoldAffine},
     {"fuse_residual", pass::FuseResidual},
     {"fuse_activation", pass::FuseActivation},

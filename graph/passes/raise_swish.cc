@@ -12,7 +12,7 @@ namespace {
 using enum ActivationKind;
 
 // The input of the activation that gives `value`, if that is the one `wanted`.
-Value* InputOf(const Value* value, const Activation& wanted) {
+Value* InputOfActivation(const Value* value, const Activation& wanted) {
   const auto* found =
       value != nullptr ? value->From<op::Activation>() : nullptr;
   const bool matches = found != nullptr && found->kind == wanted.kind &&
@@ -33,9 +33,10 @@ absl::Status RaiseSwish(Graph& graph, PassContext& context) {
     for (const int side : {0, 1}) {
       Value* x = node.inputs[side];
       const Value* gate = node.inputs[1 - side];
-      const Value* line = InputOf(gate, {kClamp, 0, 1});
-      const bool soft = InputOf(gate, {kSigmoid}) == x;
-      if (!soft && InputOf(line, {kLinear, 1.0F / 6, 0.5F}) != x) continue;
+      const Value* line = InputOfActivation(gate, {kClamp, 0, 1});
+      const bool soft = InputOfActivation(gate, {kSigmoid}) == x;
+      if (!soft && InputOfActivation(line, {kLinear, 1.0F / 6, 0.5F}) != x)
+        continue;
       if (gate->only_user() == nullptr ||
           (!soft && line->only_user() == nullptr)) {
         context.Decline(node, "its gate is needed elsewhere too");

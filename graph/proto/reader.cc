@@ -232,7 +232,7 @@ class GraphReader {
     }
     RETURN_IF_ERROR(ReadInputs(message));
     for (int index = 0; index < message.nodes_size(); ++index) {
-      const absl::Status status = ReadNode(message.nodes(index));
+      absl::Status status = ReadNode(message.nodes(index));
       if (status.ok()) continue;
       if (message.nodes_size() == 1) return status;
       return absl::Status(

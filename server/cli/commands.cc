@@ -32,7 +32,7 @@ namespace convd {
 namespace {
 
 using Stub = v1::ConvService::Stub;
-using Row = std::vector<std::string>;
+using TableRow = std::vector<std::string>;
 using Names = google::protobuf::RepeatedPtrField<std::string>;
 
 struct Server {
@@ -65,15 +65,15 @@ absl::StatusOr<Server> Reach(const Remote& remote) {
 }
 
 // Names come from models, and must not drive the terminal.
-void PrintTable(std::vector<Row> rows) {
+void PrintTable(std::vector<TableRow> rows) {
   std::vector<size_t> widths(rows[0].size());
-  for (Row& row : rows) {
+  for (TableRow& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
       row[column] = absl::Utf8SafeCEscape(row[column]);
       widths[column] = std::max(widths[column], row[column].size());
     }
   }
-  for (const Row& row : rows) {
+  for (const TableRow& row : rows) {
     std::string line;
     for (size_t column = 0; column < row.size(); ++column) {
       absl::StrAppendFormat(&line, "%-*s", widths[column] + 2, row[column]);
@@ -97,7 +97,7 @@ std::string Text(const TensorDesc& desc) {
 std::string Signature(
     const Names& names,
     const google::protobuf::RepeatedPtrField<v1::Tensor>& types) {
-  Row parts(names.begin(), names.end());
+  TableRow parts(names.begin(), names.end());
   for (const v1::Tensor& type : types) {
     const auto part = std::ranges::find(parts, type.name());
     if (part == parts.end()) continue;
@@ -110,7 +110,7 @@ std::string Signature(
 
 void PrintNodes(const Graph& graph, const GraphTypes& types,
                 const v1::ExplainResponse& plan) {
-  std::vector<Row> rows = {
+  std::vector<TableRow> rows = {
       {"NODE", "DOES", "OUTPUT", "ALGORITHM", "MEMORY", "TIME"}};
   for (const Value* input : graph.inputs()) {
     rows.push_back({input->name, "input", Text(types[input].desc())});
@@ -141,7 +141,7 @@ void PrintNodes(const Graph& graph, const GraphTypes& types,
 }
 
 void PrintProfile(const v1::Profile& profile) {
-  std::vector<Row> rows = {{"KERNEL", "TIME"}};
+  std::vector<TableRow> rows = {{"KERNEL", "TIME"}};
   for (const v1::KernelTime& kernel : profile.kernels()) {
     rows.push_back(
         {kernel.name(), absl::StrFormat("%.1f us", kernel.device_us())});
@@ -186,7 +186,7 @@ absl::Status Save(const v1::Tensor& tensor, const std::string& path) {
               : absl::ErrnoToStatus(errno, "cannot write " + Quote(path));
 }
 
-absl::StatusOr<Row> Summary(const v1::Tensor& tensor) {
+absl::StatusOr<TableRow> Summary(const v1::Tensor& tensor) {
   constexpr int64_t kShown = 6;
   ASSIGN_OR_RETURN(const TensorDesc desc, FromProto(tensor, "output"));
   const std::string data(tensor.data().Subcord(0, kShown * SizeOf(desc.type)));
@@ -194,8 +194,8 @@ absl::StatusOr<Row> Summary(const v1::Tensor& tensor) {
   for (int64_t i = 0; i < std::ssize(data) / SizeOf(desc.type); ++i) {
     absl::StrAppend(&values, NumberAt(data, desc.type, i), " ");
   }
-  return Row{tensor.name(), Text(desc),
-             desc.elements() > kShown ? values + "..." : values};
+  return TableRow{tensor.name(), Text(desc),
+                  desc.elements() > kShown ? values + "..." : values};
 }
 
 }  // namespace
@@ -203,7 +203,7 @@ absl::StatusOr<Row> Summary(const v1::Tensor& tensor) {
 absl::Status PrintModels(const Remote& remote) {
   constexpr size_t kIdDigits = 12;
   ASSIGN_OR_RETURN(const Server server, Reach(remote));
-  std::vector<Row> rows = {{"NAME", "ID", "WEIGHTS", "INPUTS", "OUTPUTS"}};
+  std::vector<TableRow> rows = {{"NAME", "ID", "WEIGHTS", "INPUTS", "OUTPUTS"}};
   v1::ListModelsRequest request;
   do {
     ASSIGN_OR_RETURN(const auto page, server.Call(&Stub::ListModels, request));
@@ -277,7 +277,7 @@ absl::Status RunFiles(const RunFilesOptions& options) {
   for (const auto& [output, path] : output_files) {
     RETURN_IF_ERROR(Save(response.outputs(output), path));
   }
-  std::vector<Row> rows = {{"OUTPUT", "TYPE", "VALUES"}};
+  std::vector<TableRow> rows = {{"OUTPUT", "TYPE", "VALUES"}};
   for (const v1::Tensor& output : response.outputs()) {
     ASSIGN_OR_RETURN(rows.emplace_back(), Summary(output));
   }

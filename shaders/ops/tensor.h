@@ -3,7 +3,9 @@
 // Types, strides and modes are arguments, so that one kernel serves every use
 // of an operator. With SPECIAL they are constants, and the branches fold away.
 
-#if SPECIAL
+// A kernel with barriers must have FIXED_TYPES: PoCL takes minutes to compile one
+// that has loops behind branches.
+#if SPECIAL || defined(FIXED_TYPES)
 #define EACH UNROLL
 #else
 #define EACH NO_UNROLL
@@ -109,3 +111,11 @@ FUNCTION vec4 Larger4(vec4 a, vec4 b) {
   return VEC4(Larger(a.x, b.x), Larger(a.y, b.y), Larger(a.z, b.z),
               Larger(a.w, b.w));
 }
+
+// The first `count` lanes, and zeros in the others.
+FUNCTION vec4 FirstLanes(vec4 x, int count) {
+  return VEC4(count > 0 ? x.x : 0.0f, count > 1 ? x.y : 0.0f,
+              count > 2 ? x.z : 0.0f, count > 3 ? x.w : 0.0f);
+}
+
+FUNCTION float SumOfLanes(vec4 x) { return (x.x + x.y) + (x.z + x.w); }

@@ -33,13 +33,49 @@ def _linear(n, x, _):
     return n.Transpose(rows, perm=[0, 3, 1, 2])
 
 
+def _padded_conv(n, x, _):
+    padded = n.Pad(x, [0, 0, 1, 0, 0, 0, 1, 2], n.rng.choice([0.0, 0.0, 0.5]))
+    return n.Conv(padded, n.weights(CHANNELS, CHANNELS, 3, 3))
+
+
+def _gelu(n, x, _):
+    gate = n.Add(n.Erf(n.Div(x, n.rng.choice([2**0.5, 2**0.5, 1.5]))), 1.0)
+    return n.Mul(n.Mul(x, gate), 0.5) if n.rng.integers(2) else n.Mul(n.Mul(x, 0.5), gate)
+
+
+def _group_norm(n, x, _):
+    grouped = n.InstanceNormalization(
+        n.Reshape(x, [0, 2, -1]), np.ones(2), np.zeros(2), epsilon=0.1
+    )
+    return n.Add(n.Mul(n.Reshape(grouped, n.Shape(x)), _per_channel(n)), _per_channel(n))
+
+
+def _spelled_norm(n, x, _):
+    axes = [int(n.rng.choice([1, 3]))]
+    d = n.Sub(x, n.ReduceMean(x, axes=axes)) if n.rng.integers(2) else x
+    spread = n.Sqrt(n.Add(n.ReduceMean(n.Pow(d, 2.0), axes=axes), 0.1))
+    return n.Mul(n.Div(d, spread), _per_channel(n))
+
+
+def _attention(n, x, other):
+    scores = n.Mul(n.MatMul(x, n.Transpose(other, perm=[0, 1, 3, 2])), 0.3)
+    if n.rng.integers(2):
+        scores = n.Add(scores, n.ReduceMean(n.Transpose(x, perm=[0, 1, 3, 2]), axes=[2]))
+    return n.MatMul(n.Softmax(scores, axis=int(n.rng.choice([3, 3, 2]))), x)
+
+
 # Each keeps the shape of `x`. `other` is an earlier value.
 STEPS = [
     *[_conv] * 5,
     _batch_norm,
     _batch_norm,
     _swapped_halves,
-    _linear,
+    *[_linear] * 2,
+    _padded_conv,
+    _gelu,
+    _group_norm,
+    _spelled_norm,
+    _attention,
     lambda n, x, other: n.Add(x, other),
     lambda n, x, other: n.Add(other, x),
     lambda n, x, other: n.Mul(x, n.Sigmoid(other)),
@@ -56,7 +92,7 @@ STEPS = [
     lambda n, x, _: n.Softmax(x, axis=1),
     lambda n, x, _: n.Add(x, n.GlobalAveragePool(x)),
     lambda n, x, _: n.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4),
-    lambda n, x, other: n.Reshape(n.Flatten(x), n.Shape(other)),
+    lambda n, x, other: n.Reshape(n.Flatten(x), n.Shape(n.Abs(other))),
 ]
 
 

@@ -18,14 +18,14 @@ FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
 LAYERS = {"Conv", "ConvInteger", "ConvTranspose", "Gemm", "QLinearConv"}
 # Of these, the tests run whose first input is float32.
 OTHERS = set(
-    """Abs Add ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Celu Clip Concat DepthToSpace
-    Div Dropout DynamicQuantizeLinear Elu Erf Exp Expand Flatten Floor Gather Gelu GlobalAveragePool
-    GlobalMaxPool GridSample HardSigmoid HardSwish Identity InstanceNormalization LRN
-    LayerNormalization
-    LeakyRelu Log LogSoftmax MatMul Max MaxPool Mean Min Mish Mul Neg PRelu Pad Pow QuantizeLinear
-    Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Round Selu
-    Shape Sigmoid Size Slice Softmax Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Swish
-    Tanh Tile Transpose Unsqueeze Upsample""".split()  # noqa: SIM905 (a list would take a line for each)
+    """Abs Add ArgMax ArgMin Attention AveragePool BatchNormalization Cast Ceil Celu Clip Concat
+    DepthToSpace Div Dropout DynamicQuantizeLinear Elu Erf Exp Expand Flatten Floor Gather Gelu
+    GlobalAveragePool GlobalMaxPool GridSample GroupNormalization HardSigmoid HardSwish Identity
+    InstanceNormalization LRN LayerNormalization LeakyRelu Log LogSoftmax MatMul Max MaxPool Mean
+    Min Mish Mul Neg PRelu Pad Pow QuantizeLinear RMSNormalization Reciprocal ReduceL2 ReduceMax
+    ReduceMean ReduceMin ReduceSum Relu Reshape Resize Round Selu Shape Sigmoid Size Slice Softmax
+    Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Swish Tanh Tile Transpose Unsqueeze
+    Upsample""".split()  # noqa: SIM905 (a list would take a line for each)
 )
 # Their inputs after the first are parameters, which must be known at load.
 PARAMETERIZED = set(
@@ -47,6 +47,11 @@ EXCLUSIONS = {
         *("e4m3fn", "e5m2", "float4e2m1", "int4", "int2"),
     ],
     "quantization in blocks": ["quantizelinear_blocked"],
+    "the soft cap, the scores and the key counts of Attention": [
+        "softcap",
+        "qk_matmul",
+        "padded_kv",
+    ],
     "a matrix of indices": ["gather_2d_indices"],
 }
 # Their stored outputs do not align the corners, as PyTorch and ONNX Runtime do. The latter judges.

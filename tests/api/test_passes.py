@@ -15,9 +15,15 @@ PASSES = [
     "fold_affine",
     "fold_constants",
     "fuse_activation",
+    "fuse_norms",
+    "fuse_padding",
     "fuse_residual",
+    "raise_attention",
+    "raise_gelu",
+    "raise_norms",
     "raise_swish",
     "remove_unused",
+    "sink_views",
 ]
 
 

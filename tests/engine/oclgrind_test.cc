@@ -35,8 +35,8 @@ class Oclgrind : public ::testing::Test {
     std::string findings;
   };
 
-  Outcome Interpret(const Example& example, const Plan& plan) {
-    // One at a time, since its compiler is not thread-safe.
+  // One kernel at a time, since Oclgrind's compiler is not thread-safe.
+  void CompileInTurn(const Plan& plan) {
     const auto compile = [&](const Program& program) {
       for (const Step& step : program.steps) {
         rig_.kernels().Get(std::get<Dispatch>(step)).wait();
@@ -44,6 +44,10 @@ class Oclgrind : public ::testing::Test {
     };
     compile(plan);
     std::ranges::for_each(plan.preparations, compile);
+  }
+
+  Outcome Interpret(const Example& example, const Plan& plan) {
+    CompileInTurn(plan);
     ::testing::internal::CaptureStderr();
     const ::testing::AssertionResult right = rig_.Passes(example, plan);
     return {right, ::testing::internal::GetCapturedStderr().substr(0, 2000)};
@@ -106,15 +110,17 @@ TEST_F(Oclgrind, EveryOperatorKernel) {
   for (const Algorithm& algorithm : AllAlgorithms()) {
     if (algorithm.example == nullptr) continue;
     const Workload example = algorithm.example();
-    const Plan plan = Planner({&algorithm, 1}, rig_.info())
-                          .Rank(example, "")
-                          .value()
-                          .plans[0];
-    ::testing::internal::CaptureStderr();
-    const absl::Status status = checker.Check(example, plan, false);
-    EXPECT_EQ(::testing::internal::GetCapturedStderr().substr(0, 2000), "")
-        << algorithm.name;
-    EXPECT_EQ(status, absl::OkStatus());
+    const Ranking ranking = Planner(AllAlgorithms(), rig_.info())
+                                .Rank(example, std::string(algorithm.name))
+                                .value();
+    for (const Plan& plan : ranking.plans) {
+      CompileInTurn(plan);
+      ::testing::internal::CaptureStderr();
+      const absl::Status status = checker.Check(example, plan, false);
+      EXPECT_EQ(::testing::internal::GetCapturedStderr().substr(0, 2000), "")
+          << algorithm.name << " (" << plan.variant << ")";
+      EXPECT_EQ(status, absl::OkStatus());
+    }
   }
 }
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "common/read_file.h"
+#include "engine/algorithms/attention/attention.h"
 #include "engine/source/source.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/hopper.h"
@@ -229,6 +230,29 @@ TEST_P(OtherGpus, TheBenchmarkLayersGetPlansThatFit) {
     EXPECT_LE(std::stoi(used[1]) * dispatch.group_size, 65536) << key;
     // The driver's compiler adds 16 bytes, which Clang does not.
     EXPECT_LE(std::stoi(used[2]) + 16, kLocalBytes) << key;
+  }
+}
+
+TEST(Attention, TakesTensorCoresAndSpillsNothing) {
+  for (const auto& [head, biased] :
+       {std::pair{16, true}, {64, false}, {80, true}, {512, false}}) {
+    const View half{.type = DataType::kFloat16};
+    const Workload workload =
+        AttentionProblem{.from = std::vector(biased ? 4 : 3, half),
+                         .to = half,
+                         .depth = head,
+                         .width = head}
+            .sample()
+            .workload;
+    const Plan best = Planner(AllAlgorithms(), HopperInfo())
+                          .Rank(workload, "")
+                          .value()
+                          .plans[0];
+    ASSERT_THAT(best.variant, ::testing::StartsWith("mma")) << head;
+    EXPECT_THAT(
+        Assemble(std::get<Dispatch>(best.steps[0]), 90,
+                 absl::StrCat("attention_", head)),
+        ::testing::HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"));
   }
 }
 

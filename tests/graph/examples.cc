@@ -1,7 +1,10 @@
 #include "tests/graph/examples.h"
 
 #include "engine/regions/lowerings.h"
+#include "graph/ops/attention.h"
+#include "graph/ops/concat.h"
 #include "graph/ops/grid_sample.h"
+#include "graph/ops/group_norm.h"
 #include "graph/ops/local_response_norm.h"
 #include "graph/ops/mat_mul.h"
 #include "graph/ops/normalization.h"
@@ -17,6 +20,11 @@ std::vector<OperatorExample> AllExamples() {
   const Scalar half = Scalar(Formula{AxisOf{0, 1}}) / 2;
   return {
       {op::Activation{{kElu, 0.5F}}, {{2, 3}}, "01"},
+      {op::Attention{}, {{2, 3, 4}, {5, 4}, {5, 2}}, "01."},
+      {op::Attention{}, {{2, 3, 4}, {2, 3, 4}, {2, 3, 4}}, "0--", {0, 1, 2}},
+      {op::Attention{}, {{2, 3, 4}, {5, 4}, {5, 2}, {2, 3, 1}}, "01.", {0, 3}},
+      {op::GroupNorm{{}, 2}, {{2, 4, 3}, {1}, {1}}, "0--"},
+      {op::LayerNorm{{}, 1}, {{2, 3, 4}, {1}, {1}}, "0-2"},
       {op::Cast{DataType::kInt8}, {{2, 3}}, "01"},
       {op::Concat{1}, {{2, 3}}, "0-"},
       {op::Concat{1}, {{2, 3}, {2, 4}}, "0-", {0, 1}},

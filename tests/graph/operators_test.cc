@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/regions/lowerings.h"
+#include "graph/ops/concat.h"
 #include "graph/ops/mat_mul.h"
 #include "graph/ops/reduction.h"
 #include "graph/proto/reader.h"

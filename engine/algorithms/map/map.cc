@@ -1,5 +1,6 @@
 #include "engine/algorithms/map/map.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -34,6 +35,23 @@ void CopyAsWords(Shape& shape, std::span<View> views) {
     view.offset *= words;
     for (int64_t& stride : view.strides) stride *= words;
     view.strides.push_back(1);
+  }
+}
+
+// A copy of narrow elements moves words too, if its collapsed views allow that.
+void PackIntoWords(Shape& grid, std::span<View> views) {
+  const int each = 4 / std::min(SizeOf(views[0].type), 4);
+  const auto is_whole = [&](int64_t count) { return count % each == 0; };
+  const auto can_pack = [&](const View& view) {
+    return view.strides[0] == 1 && is_whole(view.offset) &&
+           std::all_of(view.strides.begin() + 1, view.strides.end(), is_whole);
+  };
+  if (!is_whole(grid[0]) || !std::ranges::all_of(views, can_pack)) return;
+  grid[0] /= each;
+  for (View& view : views) {
+    view.type = DataType::kFloat32;
+    view.offset /= each;
+    for (int64_t& stride : std::span(view.strides).subspan(1)) stride /= each;
   }
 }
 
@@ -84,11 +102,11 @@ Candidates MapCandidates(const MapProblem& problem, const DeviceInfo& device) {
   Shape shape = problem.shape;
   std::vector<View> views = {problem.to};
   views.insert(views.end(), problem.from.begin(), problem.from.end());
-  if (problem.steps.empty() && !problem.counts &&
-      views[0].type == views[1].type && SizeOf(problem.to.type) >= 4) {
-    CopyAsWords(shape, views);
-  }
+  const bool copies = problem.steps.empty() && !problem.counts &&
+                      views[0].type == views[1].type;
+  if (copies && SizeOf(problem.to.type) >= 4) CopyAsWords(shape, views);
   Shape grid = Collapse(shape, views);
+  if (copies) PackIntoWords(grid, views);
   const int64_t inner = std::exchange(grid[0], CeilDiv(grid[0], 4));
   Dispatch dispatch = StartOperator(
       {"lib/activation.h", "ops/strided.h", "ops/integers.h", "ops/map.kernel"},

@@ -1,10 +1,11 @@
 cc_library(
     name = "operator_parts",
-    srcs = ["operator_kernel.cc"],
-    hdrs = ["operator_kernel.h"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     visibility = ["//engine:__subpackages__"],
     deps = [
         "//engine/algorithms:algorithm",
         "//engine/algorithms:workload",
+        "//engine/algorithms/parts",
     ],
 )

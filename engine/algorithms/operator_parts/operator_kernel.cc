@@ -47,6 +47,7 @@ int TypeCode(DataType type) {
 Dispatch StartOperator(std::vector<std::string_view> files, int64_t items,
                        int64_t loads, const DeviceInfo& device) {
   constexpr double kInstructionsALoad = 80;
+  constexpr double kLoadUs = 0.05;  // A work item has few of its own in flight.
   const DeviceSpeed& speed = device.speed;
   const double work =
       static_cast<double>(items) * (static_cast<double>(loads) + 1);
@@ -57,7 +58,7 @@ Dispatch StartOperator(std::vector<std::string_view> files, int64_t items,
       .groups = CeilDiv(items, kGroupSize),
       .loop_iterations = (loads + 1) * (kLaneLoops + 3) + 64,
       .estimated_us =
-          speed.launch_us +
+          speed.launch_us + kLoadUs * static_cast<double>(loads) +
           std::max(static_cast<double>(items) * 32 / speed.bytes_per_us,
                    work * kInstructionsALoad * 2 / speed.flops_per_us)};
   dispatch.Define(kSpecializedFlag, 0).Int("COUNT", items);

@@ -9,19 +9,6 @@ namespace {
 
 constexpr int kReduceGroupSize = 128;
 
-// ReLU and bounded ReLU are clamps, and share that kernel.
-Activation Canonical(Activation activation) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  switch (activation.kind) {
-    case ActivationKind::kRelu:
-      return {ActivationKind::kClamp, 0, kInfinity};
-    case ActivationKind::kBoundedRelu:
-      return {ActivationKind::kClamp, 0, activation.alpha};
-    default:
-      return activation;
-  }
-}
-
 // A guarded step usually costs only its look at the alarm.
 void AppendStep(Plan& plan, Dispatch dispatch, const Work& work, bool guarded,
                 const DeviceInfo& device) {
@@ -36,6 +23,18 @@ void AppendStep(Plan& plan, Dispatch dispatch, const Work& work, bool guarded,
 }
 
 }  // namespace
+
+Activation CanonicalActivation(Activation activation) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  switch (activation.kind) {
+    case ActivationKind::kRelu:
+      return {ActivationKind::kClamp, 0, kInfinity};
+    case ActivationKind::kBoundedRelu:
+      return {ActivationKind::kClamp, 0, activation.alpha};
+    default:
+      return activation;
+  }
+}
 
 Plan StartPlan(const Problem& problem, const DeviceInfo& device,
                std::string variant) {
@@ -114,7 +113,7 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
   const bool partial = epilogue.partials.has_value();
   // A kernel that writes partial sums is the same for every activation.
   const Activation activation =
-      partial ? Activation{} : Canonical(problem.activation);
+      partial ? Activation{} : CanonicalActivation(problem.activation);
   const bool quads = partial || AlignedQuads(problem, runs.channels);
   const bool residual = problem.residual && !partial;
   const int words = quads ? SizeOf(problem.type) : 1;

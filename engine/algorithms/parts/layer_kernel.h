@@ -75,6 +75,9 @@ struct Reduction {
 void AddReduction(Plan& plan, const Problem& problem, const DeviceInfo& device,
                   Reduction reduction, Epilogue epilogue);
 
+// ReLU and bounded ReLU are clamps, and share that kernel.
+Activation CanonicalActivation(Activation activation);
+
 }  // namespace convd
 
 #endif  // CONVD_ENGINE_ALGORITHMS_PARTS_LAYER_KERNEL_H_

@@ -3,18 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-namespace convd {
+#include "absl/strings/str_cat.h"
+#include "engine/algorithms/operator_parts/columns.h"
 
-Sample ReduceProblem::sample() const {
-  const TensorDesc x{.shape = {9, 13, 7}};
-  return {
-      ReduceProblem{{DenseView(x)}, DenseView({.shape = {9, 7}}), {9, 7}, 13},
-      op::Reduction{op::Reduction::Kind::kSum, {1}},
-      {x}};
-}
+namespace convd {
+namespace {
 
 // Each round leaves at most a 64th of the rows, so together they sum as a tree.
-Candidates ReduceCandidates(const ReduceProblem& p, const DeviceInfo& device) {
+Plan InRounds(const ReduceProblem& p, const DeviceInfo& device) {
   constexpr int64_t kMaxTurns = 64;
   Plan plan = StartPlan(p.from, p.to);
   View from = p.from[0];
@@ -41,7 +37,54 @@ Candidates ReduceCandidates(const ReduceProblem& p, const DeviceInfo& device) {
     from = to;
     measure = Measure::kValue;
   }
-  return std::vector{std::move(plan)};
+  plan.variant = "rounds";
+  return plan;
+}
+
+// Of a sum. A work group takes whole columns.
+Plan InOneLaunch(const ReduceProblem& p, const Columns& columns,
+                 const DeviceInfo& device) {
+  Dispatch dispatch =
+      columns.Start("ops/column_sums.kernel", p.from[0], 0, device);
+  dispatch.Define("DST_TYPE", TypeCode(p.to.type))
+      .Float("FACTOR", p.mean ? 1 / static_cast<float>(p.length) : 1)
+      .Write("dst", p.to.buffer)
+      .Local("sums", columns.group_size, 4);
+  Plan plan = StartPlan(p.from, p.to);
+  plan.variant = absl::StrCat(4 * columns.quads, " columns a work group");
+  plan.universal = false;
+  plan.steps.emplace_back(std::move(dispatch));
+  return plan;
+}
+
+}  // namespace
+
+Sample ReduceProblem::sample() const {
+  // Only the kernel of sums in one launch has its types compiled in.
+  const bool typed =
+      measure == Measure::kValue && combine == Combine::kSum && !from.empty();
+  const TensorDesc x{typed ? from[0].type : DataType::kFloat32, {9, 13, 7}};
+  const TensorDesc y{typed ? to.type : DataType::kFloat32, {9, 7}};
+  return {ReduceProblem{{DenseView(x)}, DenseView(y), {9, 7}, 13},
+          op::Reduction{op::Reduction::Kind::kSum, {1}},
+          {x}};
+}
+
+Candidates ReduceCandidates(const ReduceProblem& p, const DeviceInfo& device) {
+  constexpr int64_t kMostTurns = 1024;
+  std::vector<Plan> plans = {InRounds(p, device)};
+  if (p.measure != Measure::kValue || p.combine != Combine::kSum) return plans;
+  int64_t last_quads = 0;
+  for (const int64_t widest : {4, 16, 64}) {
+    Columns columns(p.rows, p.length, std::min(device.limits.group_size, 512),
+                    widest);
+    columns.turns = CeilDiv(p.length, columns.rows);
+    if (std::exchange(last_quads, columns.quads) != columns.quads &&
+        columns.turns <= kMostTurns) {
+      plans.push_back(InOneLaunch(p, columns, device));
+    }
+  }
+  return plans;
 }
 
 LazyTensor Gathered(NodeBuilder& build, const LazyTensor& x,
@@ -92,32 +135,6 @@ LazyTensor Lower(const op::Reduction& reduction, NodeBuilder& build) {
   }
   options.type = build.output().type;
   return build.Reshaped(Reduce(build, x, axes, options), build.output().shape);
-}
-
-LazyTensor Lower(const op::Normalization& norm, NodeBuilder& build) {
-  using enum op::Function;
-  const std::vector<int> axes = *norm.Axes(build.input(0).rank());
-  const LazyTensor x = Gathered(build, build.input(0), axes);
-  const bool standard = norm.kind == op::Normalization::Kind::kStandard;
-  const LazyTensor center = Reduce(
-      build, x, axes,
-      {.combine = standard ? Combine::kSum : Combine::kMax, .mean = standard});
-  LazyTensor spread =
-      Reduce(build, x, axes,
-             {.measure = standard ? Measure::kSquaredDistance : Measure::kExp,
-              .centers = &center,
-              .mean = standard});
-  LazyTensor y = build.Binary(x, kSubtract, center);
-  if (norm.kind == op::Normalization::Kind::kLogSoftmax) {
-    return build.Binary(y, kSubtract, build.Apply(spread, MapStep::Of(kLog)));
-  }
-  if (standard) {
-    spread = build.Apply(build.Apply(spread, MapStep::Linear(1, norm.epsilon)),
-                         MapStep::Of({ActivationKind::kSqrt}));
-  } else {
-    y = build.Apply(y, MapStep::Of(kExp));
-  }
-  return build.Binary(y, kDivide, spread);
 }
 
 }  // namespace convd

@@ -6,7 +6,6 @@
 
 #include "engine/algorithms/operator_parts/operator_kernel.h"
 #include "engine/regions/builder.h"
-#include "graph/ops/normalization.h"
 #include "graph/ops/reduction.h"
 
 namespace convd {
@@ -49,7 +48,6 @@ LazyTensor Reduce(NodeBuilder& build, const LazyTensor& x,
                   const std::vector<int>& axes, const ReduceOptions& options);
 
 LazyTensor Lower(const op::Reduction& reduction, NodeBuilder& build);
-LazyTensor Lower(const op::Normalization& norm, NodeBuilder& build);
 
 }  // namespace convd
 

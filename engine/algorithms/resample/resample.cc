@@ -80,6 +80,36 @@ LazyTensor Resample(NodeBuilder& build, ResampleProblem problem,
   return x;
 }
 
+// Whether the pass only repeats each of `input` cells a whole number of times.
+bool Repeats(const op::Resize& resize, const Axis& pass, int64_t input) {
+  const int64_t times = pass.size / input;
+  const auto source = [&](int64_t cell) {
+    return resize.NearestCell(
+        pass.map.slope * static_cast<double>(cell) + pass.map.offset,
+        pass.scale);
+  };
+  return resize.interpolation == op::Interpolation::kNearest &&
+         resize.region.empty() && pass.size == times * input &&
+         pass.map.slope == 1 / static_cast<double>(times) && source(0) == 0 &&
+         source(times - 1) == 0 && source(times) == 1;
+}
+
+// One copy, from a view in which each of those axes has another inside it.
+LazyTensor Repeated(NodeBuilder& build, const std::vector<Axis>& passes) {
+  LazyTensor x = build.input(0);
+  LazyTensor y = build.Allocate(build.output(), x.order());
+  View to = y.view();
+  for (const Axis& pass : passes) {
+    const int64_t times = pass.size / x.shape[pass.axis];
+    x.shape.push_back(times);
+    for (View& view : x.sources) view.strides.push_back(0);
+    to.strides.push_back(to.strides[pass.axis]);
+    to.strides[pass.axis] *= times;
+  }
+  build.Write(x, to);
+  return y;
+}
+
 }  // namespace
 
 // A row between each two, halfway.
@@ -163,12 +193,21 @@ LazyTensor Lower(const op::Pad& pad, NodeBuilder& build) {
 }
 
 LazyTensor Lower(const op::Resize& resize, NodeBuilder& build) {
+  constexpr int kMostViewAxes = 6;
+  const std::vector<Axis> passes = resize.Passes(build.operands());
+  const Shape& shape = build.input(0).shape;
+  if (!passes.empty() && shape.size() + passes.size() <= kMostViewAxes &&
+      std::ranges::all_of(passes, [&](const Axis& a) {
+        return Repeats(resize, a, shape[a.axis]);
+      })) {
+    return Repeated(build, passes);
+  }
   return Resample(build,
                   {.boundary = resize.region.empty() ? op::PadMode::kEdge
                                                      : op::PadMode::kConstant,
                    .fill = resize.extrapolation_value,
                    .resize = resize},
-                  resize.Passes(build.operands()));
+                  passes);
 }
 
 }  // namespace convd

@@ -24,6 +24,21 @@ TEST_F(FoldAffine, LeavesWhatIsNoScaleOfChannels) {
   EXPECT_EQ(context_.rewrites, 0);
 }
 
+TEST_F(FoldAffine, LeavesALayerScaleThatFloat16CouldNotHold) {
+  graph_.compute_float16 = true;
+  op::Layer layer;
+  layer.operation = FullyConnected{};
+  layer.Set(Slot::kWeights, Filled({.shape = {2, 2}}, {1}));
+  Value* x = graph_.AddInput("rows", TensorDesc{.shape = {-1, 2}});
+  const auto block = [&](double scale) {
+    return Apply(kAdd, x,
+                 Apply(kMultiply, Add(layer, {x}), Constant({2}, {1, scale})));
+  };
+  EXPECT_THAT(After(pass::FoldAffine, {block(1e-6), block(0.1)}),
+              ElementsAre("fully_connected", "multiply", "add",
+                          "fully_connected", "add"));
+}
+
 TEST_F(FoldAffine, SaysWhyItDeclines) {
   Value* narrow = Add(SmallLayer({1}, DataType::kFloat16), {x_});
   After(pass::FoldAffine, {Activate(narrow, kLinear, 2),

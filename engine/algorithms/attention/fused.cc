@@ -1,0 +1,221 @@
+// The two kernels that never store the scores.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "engine/algorithms/attention/attention.h"
+#include "engine/algorithms/operator_parts/operator_kernel.h"
+#include "engine/algorithms/parts/cost.h"
+#include "engine/plan/verify.h"
+
+namespace convd {
+namespace {
+
+constexpr size_t kStackAxes = 3;
+
+struct ViewNames {
+  std::string_view buffer, type, at, row;
+  std::array<std::string_view, 6> strides;
+};
+#define CONVD_VIEW(buffer, x) \
+  ViewNames { buffer, x "_TYPE", x "_AT", x "_ROW", CONVD_NUMBERED(x) }
+constexpr std::array kViews = {CONVD_VIEW("dst", "DST"), CONVD_VIEW("q", "Q"),
+                               CONVD_VIEW("k", "K"), CONVD_VIEW("v", "V"),
+                               CONVD_VIEW("bias", "BIAS")};
+
+// Whether each row of q, k, v and the output starts on a multiple of
+// `elements`, and is as long as one.
+bool RowsAreAligned(const AttentionProblem& p, int64_t elements) {
+  Shape sizes = p.stack;
+  bool aligned = p.depth % elements == 0 && p.width % elements == 0;
+  for (const auto& [view, rows] : {std::pair(&p.from[0], p.queries),
+                                   {&p.from[1], p.keys},
+                                   {&p.from[2], p.keys},
+                                   {&p.to, p.queries}}) {
+    sizes.resize(p.stack.size());
+    sizes.push_back(rows);
+    aligned = aligned && view->offset % elements == 0;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      aligned =
+          aligned && (sizes[axis] == 1 || view->strides[axis] % elements == 0);
+    }
+  }
+  return aligned;
+}
+
+// What a work group has of one head's output.
+struct Tile {
+  int64_t queries;
+  int64_t columns;
+};
+
+// A dispatch with all that ops/attention.h needs.
+absl::StatusOr<Dispatch> Start(const AttentionProblem& p,
+                               std::vector<std::string_view> files,
+                               const Tile& tile, int group_size,
+                               const DeviceInfo& device) {
+  std::vector<View> views = {p.to};
+  views.insert(views.end(), p.from.begin(), p.from.end());
+  const std::vector<View> whole = views;
+  Shape stack = Collapse(p.stack, views);
+  if (stack.size() > kStackAxes) {
+    return absl::ResourceExhaustedError(
+        "its heads lie along too many separate axes");
+  }
+  stack.resize(kStackAxes, 1);
+  const int64_t tiles = CeilDiv(p.queries, tile.queries);
+  const int64_t slabs = CeilDiv(p.width, tile.columns);
+  files.insert(files.begin(), "ops/attention.h");
+  Dispatch dispatch = StartOperator(std::move(files), 1, 1, device);
+  dispatch.group_size = group_size;
+  dispatch.groups = p.heads() * tiles * slabs;
+  dispatch.Define("FIXED_TYPES", 1)
+      .Define("BIASED", p.biased() ? 1 : 0)
+      .Int("QUERIES", p.queries)
+      .Int("KEYS", p.keys)
+      .Divisor("TILES", tiles)
+      .Divisor("SLABS", slabs)
+      .Divisor("SIZE_0", stack[0])
+      .Divisor("SIZE_1", stack[1])
+      .Float("SCALE", p.scale);
+  for (size_t i = 0; i < views.size(); ++i) {
+    const ViewNames& names = kViews[i];
+    views[i].strides.resize(kStackAxes);
+    for (size_t axis = 0; axis < kStackAxes; ++axis)
+      dispatch.Int(names.strides[axis], views[i].strides[axis]);
+    dispatch.Define(names.type, TypeCode(views[i].type))
+        .Int(names.at, views[i].offset)
+        .Int(names.row, whole[i].strides[p.stack.size()]);
+    i == 0 ? dispatch.Write(names.buffer, views[i].buffer)
+           : dispatch.Read(names.buffer, views[i].buffer);
+  }
+  if (p.biased()) dispatch.Int("BIAS_KEY", p.from[3].strides.back());
+  return dispatch;
+}
+
+double TensorBytes(const AttentionProblem& p) {
+  return static_cast<double>(p.heads()) *
+         static_cast<double>(p.queries + p.keys) *
+         static_cast<double>((p.depth + p.width) * SizeOf(p.to.type));
+}
+
+Plan PlanOf(const AttentionProblem& p, std::string variant, Dispatch dispatch,
+            double flops_per_us) {
+  Plan plan = StartPlan(p.from, p.to);
+  plan.variant = std::move(variant);
+  plan.arithmetic_us = 2 * static_cast<double>(p.heads() * p.queries) *
+                       static_cast<double>(p.keys) *
+                       static_cast<double>(p.depth + p.width) / flops_per_us;
+  plan.steps.emplace_back(std::move(dispatch));
+  return plan;
+}
+
+}  // namespace
+
+Candidates PortableAttentionCandidates(const AttentionProblem& p,
+                                       const DeviceInfo& device) {
+  // ops/attention.kernel has these numbers too.
+  constexpr Tile kTile = {32, 64};
+  constexpr int64_t kKeys = 64;
+  constexpr int kGroupSize = 128;
+  ASSIGN_OR_RETURN(Dispatch dispatch, Start(p, {"ops/attention.kernel"}, kTile,
+                                            kGroupSize, device));
+  const bool wide = RowsAreAligned(p, 4);
+  dispatch.Int("DEPTH", p.depth)
+      .Int("WIDTH", p.width)
+      .Int("WIDE", wide ? 1 : 0)
+      .Local("tops", kGroupSize, 4)
+      .Local("weights", kKeys * kTile.queries / 4, 4);
+  const int64_t steps = CeilDiv(p.keys, kKeys);
+  const int64_t loads = 8 * CeilDiv(p.depth, 4) + kKeys + 8;
+  dispatch.loop_iterations = steps * (loads * (kLaneLoops + 3) + 64) + 128;
+  dispatch.estimated_us = EstimateUs(
+      dispatch,
+      {.instructions =
+           static_cast<double>(steps * (28 * (p.depth + kKeys) + 500)),
+       .round_trips = static_cast<double>(steps * loads) / 32,
+       .registers = 96,
+       .bytes = TensorBytes(p)},
+      device);
+  return std::vector{
+      PlanOf(p, "portable", std::move(dispatch), device.speed.flops_per_us)};
+}
+
+Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
+                                         const DeviceInfo& device) {
+  constexpr int64_t kLongestRow = 512;
+  constexpr int64_t kWidestSlab =
+      256;  // Its sums fill half of a work item's registers.
+  constexpr int64_t kOrdinaryLocalBytes = (48 << 10) - 256;
+  constexpr double kPeakRatio =
+      10;  // Of `mma` in float16, to float32 arithmetic.
+  if (device.ptx_target < 80)
+    return absl::FailedPreconditionError("the device has no tensor cores");
+  for (const View* view : {&p.from[0], &p.from[1], &p.from[2], &p.to}) {
+    if (view->type != DataType::kFloat16)
+      return absl::FailedPreconditionError("it takes only float16");
+  }
+  if (!RowsAreAligned(p, 8) || p.depth > kLongestRow || p.width > kLongestRow) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "a head must have a multiple of 8 elements, up to ", kLongestRow));
+  }
+  const int64_t depth = RoundUp(p.depth, 16);
+  const int64_t columns =
+      RoundUp(CeilDiv(p.width, CeilDiv(p.width, kWidestSlab)), 16);
+  std::vector<Plan> plans;
+  for (const auto& [warps, keys] :
+       {std::pair{4, 64}, {8, 64}, {4, 32}, {8, 32}, {2, 16}}) {
+    const Tile tile = {int64_t{16} * warps, columns};
+    // Each row has 16 bytes of padding, against bank conflicts.
+    const int64_t local_bytes =
+        (tile.queries + int64_t{2} * keys) * (2 * depth + 16) +
+        int64_t{2} * keys * (2 * columns + 16);
+    // Short steps are only for large heads, which leave no room for long ones.
+    if (local_bytes > UsableLocalBytes(device) ||
+        (keys == 64 && columns > 128) ||
+        (keys == 32 && depth + columns <= 128) ||
+        (keys == 16 && !plans.empty())) {
+      continue;
+    }
+    ASSIGN_OR_RETURN(
+        Dispatch dispatch,
+        Start(p, {"tensor_core/ptx.h", "tensor_core/attention.kernel"}, tile,
+              32 * warps, device));
+    dispatch.ptx_target = 80;
+    if (local_bytes >
+        kOrdinaryLocalBytes) {  // Only Hopper's own target has more.
+      dispatch.files.insert(dispatch.files.end() - 1, "tensor_core/hopper.h");
+      dispatch.ptx_target = 90;
+    }
+    dispatch.Define("TYPE", TypeCode(DataType::kFloat16))
+        .Define("DEPTH", p.depth)
+        .Define("WIDTH", p.width)
+        .Define("PADDED_DEPTH", depth)
+        .Define("COLUMNS", columns)
+        .Define("STEP_KEYS", keys)
+        .Local("stages", local_bytes / 16, 4);
+    // An `mma` and its share of the loads take about 12 slots of the scheduler.
+    const int64_t steps = CeilDiv(p.keys, keys);
+    const int64_t step_instructions = 12 * keys * (depth + columns) / 128 +
+                                      6 * keys + columns / 2 +
+                                      keys * (depth + columns) / (32 * warps);
+    dispatch.estimated_us = EstimateUs(
+        dispatch,
+        {.instructions = static_cast<double>(200 + steps * step_instructions),
+         .round_trips = 3 + static_cast<double>(steps) / 2,
+         .registers = static_cast<int>(80 + columns / 2 + keys / 2),
+         .bytes = TensorBytes(p)},
+        device);
+    plans.push_back(PlanOf(
+        p, absl::StrCat("mma, ", tile.queries, " queries by ", keys, " keys"),
+        std::move(dispatch), kPeakRatio * device.speed.flops_per_us));
+  }
+  if (plans.empty())
+    return absl::FailedPreconditionError(
+        "a head is too large for local memory");
+  return plans;
+}
+
+}  // namespace convd
