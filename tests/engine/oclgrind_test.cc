@@ -39,7 +39,9 @@ class Oclgrind : public ::testing::Test {
   void CompileInTurn(const Plan& plan) {
     const auto compile = [&](const Program& program) {
       for (const Step& step : program.steps) {
-        rig_.kernels().Get(std::get<Dispatch>(step)).wait();
+        if (const auto* dispatch = std::get_if<Dispatch>(&step)) {
+          rig_.kernels().Get(*dispatch).wait();
+        }
       }
     };
     compile(plan);
