@@ -187,8 +187,10 @@ absl::StatusOr<Winner> Tuner::TuneOperator(const Plan& best,
     for (Timed& trial : trials) trial.specialized = specialized;
     RETURN_IF_ERROR(TimeAll(trials, timed));
     if (timed.empty()) continue;
-    return Winner{timed[0].generic->algorithm, timed[0].generic->variant,
-                  specialized, timed[0].us};
+    // The winner is stored as specialized even where that form was dropped, as
+    // for want of memory. So the next engine tries it again.
+    return Winner{timed[0].generic->algorithm, timed[0].generic->variant, true,
+                  timed[0].us};
   }
   return NoWinner(best);
 }
