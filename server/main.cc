@@ -229,6 +229,9 @@ CLI::App* AddExplain(CLI::App& app, ExplainOptions& options) {
                       "Of the inputs; by default the model's own");
   explain->add_flag("--profile", options.profile,
                     "Also run it on random data, and time each kernel");
+  explain->add_option(
+      "--trace", options.trace,
+      "Profile, and write a timeline for Perfetto to this file");
   AddRemoteFlags(*explain, options.remote);
   return explain;
 }

@@ -9,6 +9,8 @@ cc_library(
         "remote.cc",
         "remote.h",
         "requests.cc",
+        "trace.cc",
+        "trace.h",
         "tune.cc",
     ],
     hdrs = [

@@ -27,6 +27,7 @@
 #include "server/cli/npy.h"
 #include "server/cli/remote.h"
 #include "server/cli/requests.h"
+#include "server/cli/trace.h"
 
 namespace convd {
 namespace {
@@ -131,9 +132,10 @@ void PrintNodes(const Graph& graph, const GraphTypes& types,
   }
   PrintTable(std::move(rows));
   absl::PrintF(
-      "\n%.1f us on %s (~ is an estimate; `convd tune` measures them)\n"
+      "\n%d launches, %.1f us on %s (~ is an estimate; `convd tune` measures "
+      "them)\n"
       "memory: %s prepared weights, %s scratch, %s input and output\n",
-      total_us, plan.device(), Bytes(plan.prepared_bytes()),
+      LaunchesOf(plan), total_us, plan.device(), Bytes(plan.prepared_bytes()),
       Bytes(plan.scratch_bytes()), Bytes(plan.io_bytes()));
   if (!plan.not_batched_reason().empty()) {
     absl::PrintF("not batched: %s\n", plan.not_batched_reason());
@@ -177,10 +179,10 @@ absl::Status CheckOutputName(const std::string& path) {
                  "with .npy");
 }
 
-absl::Status Save(const v1::Tensor& tensor, const std::string& path) {
-  ASSIGN_OR_RETURN(const TensorDesc desc, FromProto(tensor, "output"));
+absl::Status Write(const std::string& path,
+                   std::initializer_list<absl::Cord> parts) {
   std::ofstream file(path, std::ios::binary);
-  file << NpyHeader(desc) << tensor.data();
+  for (const absl::Cord& part : parts) file << part;
   file.close();
   return file ? absl::OkStatus()
               : absl::ErrnoToStatus(errno, "cannot write " + Quote(path));
@@ -232,7 +234,7 @@ absl::Status PrintExplanation(const ExplainOptions& options) {
   for (const TensorDesc& input : inputs) *request.add_inputs() = ToProto(input);
   ASSIGN_OR_RETURN(const auto plan, server.Call(&Stub::Explain, request));
   PrintNodes(graph, types, plan);
-  if (!options.profile) return absl::OkStatus();
+  if (!options.profile && options.trace.empty()) return absl::OkStatus();
 
   v1::RunRequest run;
   *run.mutable_model() = request.model();
@@ -243,7 +245,14 @@ absl::Status PrintExplanation(const ExplainOptions& options) {
   }
   ASSIGN_OR_RETURN(const auto response, server.Call(&Stub::Run, run));
   PrintProfile(response.report().profile());
-  return absl::OkStatus();
+  if (options.trace.empty()) return absl::OkStatus();
+
+  // A profile may move the shape to a better plan.
+  request.set_device(plan.device());
+  ASSIGN_OR_RETURN(const auto profiled, server.Call(&Stub::Explain, request));
+  ASSIGN_OR_RETURN(const std::string trace,
+                   TraceOf(profiled, response.report().profile()));
+  return Write(options.trace, {absl::Cord(trace)});
 }
 
 absl::Status RunFiles(const RunFilesOptions& options) {
@@ -275,7 +284,9 @@ absl::Status RunFiles(const RunFilesOptions& options) {
   }
   ASSIGN_OR_RETURN(const auto response, server.Call(&Stub::Run, request));
   for (const auto& [output, path] : output_files) {
-    RETURN_IF_ERROR(Save(response.outputs(output), path));
+    const v1::Tensor& tensor = response.outputs(output);
+    ASSIGN_OR_RETURN(const TensorDesc desc, FromProto(tensor, "output"));
+    RETURN_IF_ERROR(Write(path, {absl::Cord(NpyHeader(desc)), tensor.data()}));
   }
   std::vector<TableRow> rows = {{"OUTPUT", "TYPE", "VALUES"}};
   for (const v1::Tensor& output : response.outputs()) {

@@ -20,6 +20,7 @@ struct ExplainOptions {
   std::string shapes;
   std::string dtype;
   bool profile = false;
+  std::string trace;  // A file for the timeline of a profile.
 };
 
 absl::Status PrintExplanation(const ExplainOptions& options);

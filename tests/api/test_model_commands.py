@@ -1,5 +1,6 @@
 """`convd models`, `convd explain`, `convd run`, and the types of `convd tune`."""
 
+import json
 import re
 
 import numpy as np
@@ -40,6 +41,24 @@ def test_explain(command, model):
     assert re.search(r"best +argmax +int64 \[5, 1, 3\] +2 passes", text)
     assert "ops/reduce" in text
     assert "[-1, 1, 3, 4]" in command("explain", "two", "1x1x3x5,1x1x3x5").stderr
+
+
+def test_trace(command, model, tmp_path):
+    text = command("explain", "two", "--trace", tmp_path / "trace.json").stdout
+    events = json.loads((tmp_path / "trace.json").read_text())
+    regions, kernels = ([e for e in events if e["cat"] == kind] for kind in ("region", "kernel"))
+    explanation = model.explain({"a": A[:1], "b": B[:1]})
+    assert len(kernels) == explanation.launches > 1
+    assert re.search(r"\d+ launches", text)
+    assert f"launches: {len(kernels)}" in str(explanation)
+    assert any(e["name"].endswith("y: convolution + add + relu") for e in regions)
+    for slices in (regions, kernels):
+        ends = np.cumsum([e["dur"] for e in slices])
+        assert [e["ts"] for e in slices] == [0, *ends[:-1]]
+        assert ends[-1] == sum(e["dur"] for e in kernels) > 0
+    assert (
+        "no/trace.json" in command("explain", "two", "--trace", tmp_path / "no/trace.json").stderr
+    )
 
 
 def test_run(command, tmp_path):

@@ -87,6 +87,11 @@ class Explanation:
         """That of the first output."""
         return next(iter(self.output_shapes.values()))
 
+    @property
+    def launches(self) -> int:
+        """How many kernels and copies one run queues."""
+        return sum(region.launches for region in self.regions)
+
     def __str__(self) -> str:
         shapes = ", ".join(f"{name} {shape}" for name, shape in self.output_shapes.items())
         lines = [f"{shapes} on {self.device}"]
@@ -94,6 +99,7 @@ class Explanation:
             if len(self.regions) > 1:
                 lines.append(f"{region.nodes[-1]!r}: {region.work}")
             lines += [f"  {candidate}" for candidate in region.candidates]
+        lines.append(f"launches: {self.launches}")
         lines.append(
             f"memory: {_size(self.prepared_bytes)} prepared weights, "
             f"{_size(self.scratch_bytes)} scratch, {_size(self.io_bytes)} input and output"
