@@ -22,7 +22,9 @@ constexpr size_t kGpuOperatorTrials = 3;  // Each is compiled for its shape.
 // A layer that takes fewer launches' time than this gains nothing from being
 // compiled for its shape.
 constexpr double kLeastSpecializedLaunches = 2.5;
-constexpr double kCloseSecond = 1.3;
+// The fastest plan of another kernel is specialized too, if it takes less than
+// this many times the winner's time.
+constexpr double kRunnerUpRatio = 1.3;
 constexpr int kSamples = 3;
 constexpr double kBatchUs = 400;
 
@@ -146,14 +148,13 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
   if (!timed.empty() &&
       timed[0].us > kLeastSpecializedLaunches * device_.speed.launch_us) {
     trials.push_back({timed[0].generic, true});
-    // Kernels gain unequally from that, so a close second of another kernel may
-    // win.
+    // Specializing speeds some kernels up more than others.
     const auto second = std::ranges::find_if(timed, [&](const Timed& other) {
       return NameOf(other.generic->steps.back()) !=
              NameOf(timed[0].generic->steps.back());
     });
     if (device_.is_gpu && second != timed.end() &&
-        second->us < kCloseSecond * timed[0].us) {
+        second->us < kRunnerUpRatio * timed[0].us) {
       trials.push_back({second->generic, true});
     }
   }

@@ -1,25 +1,23 @@
 // Has a layer add what is added to its result, as its second input.
-#include "graph/ops/elementwise.h"
 #include "graph/passes/layers.h"
 #include "graph/passes/pass.h"
+#include "graph/passes/patterns.h"
 
 namespace convd::pass {
 
 absl::Status FuseResidual(Graph& graph, PassContext& context) {
   return ForEachNode(graph, [&](Node& node) {
-    const auto* sum = node.As<op::Elementwise>();
-    if (sum == nullptr || sum->kind != op::Function::kAdd || sum->axis) {
-      return absl::OkStatus();
-    }
+    const auto terms = OperandsOf(node.output(), op::Function::kAdd);
+    if (terms[0] == nullptr) return absl::OkStatus();
     std::string_view reason;
     for (const int side : {0, 1}) {
-      const Value* value = node.inputs[side];
+      const Value* value = terms[side];
       if (value->From<op::Layer>() == nullptr) continue;
       const Node& layer = *value->producer;
       reason = layer.inputs.size() > 1 ? "the layer has a second input"
                                        : ReasonNotToFuse(value);
       if (!reason.empty()) continue;
-      graph.Rewrite(node, layer.op, {layer.inputs[0], node.inputs[1 - side]});
+      graph.Rewrite(node, layer.op, {layer.inputs[0], terms[1 - side]});
       ++context.rewrites;
       break;
     }

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "graph/ops/activation.h"
-#include "graph/ops/elementwise.h"
 #include "graph/passes/pass.h"
+#include "graph/passes/patterns.h"
 
 namespace convd::pass {
 namespace {
@@ -25,14 +25,11 @@ Value* InputOfActivation(const Value* value, const Activation& wanted) {
 
 absl::Status RaiseSwish(Graph& graph, PassContext& context) {
   return ForEachNode(graph, [&](Node& node) {
-    const auto* product = node.As<op::Elementwise>();
-    if (product == nullptr || product->kind != op::Function::kMultiply ||
-        product->axis) {
-      return absl::OkStatus();
-    }
+    const auto factors = OperandsOf(node.output(), op::Function::kMultiply);
+    if (factors[0] == nullptr) return absl::OkStatus();
     for (const int side : {0, 1}) {
-      Value* x = node.inputs[side];
-      const Value* gate = node.inputs[1 - side];
+      Value* x = factors[side];
+      const Value* gate = factors[1 - side];
       const Value* line = InputOfActivation(gate, {kClamp, 0, 1});
       const bool soft = InputOfActivation(gate, {kSigmoid}) == x;
       if (!soft && InputOfActivation(line, {kLinear, 1.0F / 6, 0.5F}) != x)

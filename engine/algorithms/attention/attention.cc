@@ -9,8 +9,8 @@
 namespace convd {
 namespace {
 
-// With rows that are contiguous, and that start on 16 bytes if their length
-// lets them.
+// Gives `input` with contiguous rows, which start on a multiple of 8 elements
+// if their length is one. It copies only if it must.
 LazyTensor WithAlignedRows(NodeBuilder& build, const LazyTensor& input) {
   const LazyTensor x = build.Settled(input);
   const View& view = x.view();
@@ -69,8 +69,8 @@ LazyTensor Lower(const op::Attention& attention, NodeBuilder& build) {
                                         : build.Settled(build.input(i)),
                                   whole);
     problem.from.push_back(x.view());
-    // Where the heads lie inside the tokens in q, they usually go back there
-    // next.
+    // The output takes the order of q's axes in memory, so that the usual
+    // transposition after attention moves no data.
     if (i == 0) order = x.order();
   }
   std::ranges::stable_partition(

@@ -146,11 +146,13 @@ Candidates PortableAttentionCandidates(const AttentionProblem& p,
 Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
                                          const DeviceInfo& device) {
   constexpr int64_t kLongestRow = 512;
-  constexpr int64_t kWidestSlab =
-      256;  // Its sums fill half of a work item's registers.
+  // The most output columns of one work group. Their sums fill half of a work
+  // item's registers.
+  constexpr int64_t kWidestSlab = 256;
+  // A kernel that needs more local memory must be compiled for Hopper.
   constexpr int64_t kOrdinaryLocalBytes = (48 << 10) - 256;
-  constexpr double kPeakRatio =
-      10;  // Of `mma` in float16, to float32 arithmetic.
+  // How many times as fast as float32 arithmetic `mma` is in float16.
+  constexpr double kPeakRatio = 10;
   if (device.ptx_target < 80)
     return absl::FailedPreconditionError("the device has no tensor cores");
   for (const View* view : {&p.from[0], &p.from[1], &p.from[2], &p.to}) {
@@ -184,8 +186,7 @@ Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
         Start(p, {"tensor_core/ptx.h", "tensor_core/attention.kernel"}, tile,
               32 * warps, device));
     dispatch.ptx_target = 80;
-    if (local_bytes >
-        kOrdinaryLocalBytes) {  // Only Hopper's own target has more.
+    if (local_bytes > kOrdinaryLocalBytes) {
       dispatch.files.insert(dispatch.files.end() - 1, "tensor_core/hopper.h");
       dispatch.ptx_target = 90;
     }

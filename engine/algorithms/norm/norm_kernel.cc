@@ -5,11 +5,8 @@
 namespace convd {
 
 void AddActivation(Dispatch& dispatch, const Activation& activation) {
-  const Activation canonical = CanonicalActivation(activation);
   dispatch.files.insert(dispatch.files.end() - 1, "lib/activation.h");
-  dispatch.Define("ACTIVATION", static_cast<int>(canonical.kind))
-      .Float("ALPHA", canonical.alpha)
-      .Float("BETA", canonical.beta);
+  AddActivationParameters(dispatch, activation);
 }
 
 View ParameterOf(NodeBuilder& build, size_t input) {

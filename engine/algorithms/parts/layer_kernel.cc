@@ -22,8 +22,7 @@ void AppendStep(Plan& plan, Dispatch dispatch, const Work& work, bool guarded,
   plan.steps.emplace_back(std::move(dispatch));
 }
 
-}  // namespace
-
+// ReLU and bounded ReLU are clamps, and share that kernel.
 Activation CanonicalActivation(Activation activation) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   switch (activation.kind) {
@@ -34,6 +33,15 @@ Activation CanonicalActivation(Activation activation) {
     default:
       return activation;
   }
+}
+
+}  // namespace
+
+void AddActivationParameters(Dispatch& dispatch, const Activation& activation) {
+  const Activation canonical = CanonicalActivation(activation);
+  dispatch.Define("ACTIVATION", static_cast<int>(canonical.kind))
+      .Float("ALPHA", canonical.alpha)
+      .Float("BETA", canonical.beta);
 }
 
 Plan StartPlan(const Problem& problem, const DeviceInfo& device,
@@ -111,9 +119,6 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
                  const Epilogue& epilogue) {
   const ChannelRuns& runs = epilogue.weights.runs;
   const bool partial = epilogue.partials.has_value();
-  // A kernel that writes partial sums is the same for every activation.
-  const Activation activation =
-      partial ? Activation{} : CanonicalActivation(problem.activation);
   const bool quads = partial || AlignedQuads(problem, runs.channels);
   const bool residual = problem.residual && !partial;
   const int words = quads ? SizeOf(problem.type) : 1;
@@ -130,13 +135,13 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
         .Float("OUT_ZERO_POINT",
                static_cast<float>(problem.quantization->output_zero_point));
   }
-  dispatch.Define("ACTIVATION", static_cast<int>(activation.kind))
-      .Define("DST_QUADS", quads ? 1 : 0)
+  // A kernel that writes partial sums is the same for every activation.
+  AddActivationParameters(dispatch,
+                          partial ? Activation{} : problem.activation);
+  dispatch.Define("DST_QUADS", quads ? 1 : 0)
       .Define("PARTIAL", partial ? 1 : 0)
       .Define("RESIDUAL", residual ? 1 : 0)
       .Define("GUARDED", epilogue.guard ? 1 : 0)
-      .Float("ALPHA", activation.alpha)
-      .Float("BETA", activation.beta)
       .Divisor("OUT_GROUPS", runs.count)
       .Int("OUT_CHANNELS", runs.channels)
       .Divisor("OUT_QUADS", runs.quads())

@@ -75,8 +75,8 @@ struct Reduction {
 void AddReduction(Plan& plan, const Problem& problem, const DeviceInfo& device,
                   Reduction reduction, Epilogue epilogue);
 
-// ReLU and bounded ReLU are clamps, and share that kernel.
-Activation CanonicalActivation(Activation activation);
+// Adds the parameters that lib/activation.h reads.
+void AddActivationParameters(Dispatch& dispatch, const Activation& activation);
 
 }  // namespace convd
 
