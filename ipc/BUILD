@@ -17,6 +17,7 @@ cc_library(
     ],
     deps = [
         ":file_descriptor",
+        ":unix_socket",
         "//common:mutex",
         "//common:scheduling",
         "//common:status_macros",
@@ -33,6 +34,14 @@ cc_library(
         ":ipc",
         "//graph/proto",
     ],
+)
+
+cc_library(
+    name = "unix_socket",
+    srcs = ["unix_socket.cc"],
+    hdrs = ["unix_socket.h"],
+    visibility = ["//client/cpp:__pkg__"],
+    deps = [":file_descriptor"],
 )
 
 cc_library(

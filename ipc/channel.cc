@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
@@ -12,55 +11,20 @@
 #include <utility>
 
 #include "common/scheduling.h"
+#include "ipc/unix_socket.h"
 
 namespace convd {
 namespace {
 
-struct alignas(cmsghdr) Control {
-  std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
-};
-
 // A descriptor `fd` that is not negative goes with the first byte.
-bool WriteAll(int socket, std::span<char> bytes, int fd) {
+bool WriteAll(int socket, std::string_view bytes, int fd) {
   while (!bytes.empty()) {
-    iovec part{.iov_base = bytes.data(), .iov_len = bytes.size()};
-    msghdr header{.msg_iov = &part, .msg_iovlen = 1};
-    Control control;
-    if (fd >= 0) {
-      header.msg_control = control.bytes.data();
-      header.msg_controllen = control.bytes.size();
-      cmsghdr* rights = CMSG_FIRSTHDR(&header);
-      rights->cmsg_len = CMSG_LEN(sizeof fd);
-      rights->cmsg_level = SOL_SOCKET;
-      rights->cmsg_type = SCM_RIGHTS;
-      std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-    }
-    const ssize_t sent =
-        TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
+    const ssize_t sent = SendWithDescriptor(socket, bytes, fd);
     if (sent < 0) return false;
-    bytes = bytes.subspan(sent);
+    bytes.remove_prefix(sent);
     fd = -1;
   }
   return true;
-}
-
-// Returns what recvmsg does. Sets `attachment` if a descriptor came too.
-ssize_t ReadSome(int socket, std::span<char> bytes, int flags,
-                 FileDescriptor& attachment) {
-  iovec part{.iov_base = bytes.data(), .iov_len = bytes.size()};
-  Control control;
-  msghdr header{.msg_iov = &part,
-                .msg_iovlen = 1,
-                .msg_control = control.bytes.data(),
-                .msg_controllen = control.bytes.size()};
-  const ssize_t received =
-      TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags | MSG_CMSG_CLOEXEC));
-  if (received > 0 && CMSG_FIRSTHDR(&header) != nullptr) {
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof fd);
-    attachment = FileDescriptor(fd);
-  }
-  return received;
 }
 
 }  // namespace
@@ -95,8 +59,8 @@ void Channel::Send(const google::protobuf::MessageLite& message,
 bool Channel::ReadFrame(int flags) {
   auto& [bytes, received, attachment] = incoming_;
   while (received < bytes.size()) {
-    const ssize_t count = ReadSome(
-        socket_.get(), std::span(bytes).subspan(received), flags, attachment);
+    const ssize_t count = ReceiveWithDescriptor(
+        socket_.get(), std::span(bytes).subspan(received), attachment, flags);
     if (count <= 0) return count == 0 || errno != EAGAIN;
     received += count;
     if (received == sizeof(uint32_t)) {

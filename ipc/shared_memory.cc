@@ -27,7 +27,8 @@ absl::StatusOr<std::shared_ptr<SharedMemory>> SharedMemory::Create(
     int64_t bytes) {
   FileDescriptor fd(memfd_create("convd", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid() || ftruncate(fd.get(), RoundUp(bytes, getpagesize())) != 0 ||
-      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) !=
+          0) {
     return absl::ErrnoToStatus(errno, "cannot create shared memory");
   }
   ASSIGN_OR_RETURN(std::shared_ptr<SharedMemory> memory, Map(fd));

@@ -9,6 +9,7 @@ cc_messages(
     name = "api",
     srcs = API,
     visibility = [
+        "//client/cpp:__pkg__",
         "//graph:__subpackages__",
         "//server:__subpackages__",
         "//tests:__subpackages__",
@@ -24,6 +25,17 @@ cc_services(
     visibility = [
         "//bench/serving:__pkg__",
         "//server:__subpackages__",
+    ],
+    deps = [":api"],
+)
+
+cc_messages(
+    name = "local",
+    srcs = ["convd/v1/local.proto"],
+    imports = API,
+    visibility = [
+        "//client/cpp:__pkg__",
+        "//server/local:__pkg__",
     ],
     deps = [":api"],
 )

@@ -22,6 +22,7 @@ cc_library(
         "//server/cli",
         "//server/engines",
         "//server/inference:service",
+        "//server/local",
         "//server/memory:heap",
         "//server/memory:limits",
         "//server/models",
@@ -37,6 +38,7 @@ cc_library(
 cc_binary(
     name = "convd",
     data = ["convd-engine"],
+    visibility = ["//tests/client:__pkg__"],
     deps = [":commands"],
 )
 

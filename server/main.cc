@@ -39,15 +39,16 @@ std::filesystem::path DefaultStateDir() {
 void AddLimitFlags(CLI::App& serve, Limits& limits) {
   // Protobuf stops at 2 GiB, and a reply is a little more than its tensors.
   constexpr int64_t kLargestMessage = 2 * kGiB - (16 << 20);
+  constexpr int64_t kMostShared = INT64_MAX / 2;  // Sizes are rounded up.
   const auto count = [&](const char* flag, int64_t& value, const char* help,
-                         int64_t most = INT64_MAX) {
+                         int64_t most = INT64_MAX, int64_t least = 1) {
     return serve.add_option(flag, value, help)
-        ->check(CLI::Range(int64_t{1}, most).description(""))
+        ->check(CLI::Range(least, most).description(""))
         ->group("Limits (a SIZE is like 512MiB)");
   };
   const auto size = [&](const char* flag, int64_t& value, const char* help,
-                        int64_t most = INT64_MAX) {
-    count(flag, value, help, most)
+                        int64_t most = INT64_MAX, int64_t least = 1) {
+    count(flag, value, help, most, least)
         ->transform(CLI::AsSizeValue(true).description(""))
         ->type_name("SIZE");
   };
@@ -63,6 +64,9 @@ void AddLimitFlags(CLI::App& serve, Limits& limits) {
         "Their arithmetic, together");
   size("--max-unread-bytes", limits.max_unread_bytes,
        "Replies that their callers have yet to read");
+  size("--max-shared-bytes", limits.max_shared_bytes,
+       "Memory shared with clients on this host; 0 shares none", kMostShared,
+       0);
   count("--max-batch-size", limits.max_batch_size,
         "Samples that requests are joined to; 1 joins none");
   count("--max-connections", limits.max_connections, "Open connections",

@@ -27,6 +27,7 @@
 #include "server/base/seconds.h"
 #include "server/engines/engines.h"
 #include "server/inference/service.h"
+#include "server/local/local_service.h"
 #include "server/memory/heap.h"
 #include "server/memory/open_files.h"
 #include "server/models/model_folder.h"
@@ -119,7 +120,7 @@ void SetLimits(const ServeOptions& options, grpc::ServerBuilder& builder) {
 }
 
 void Drain(const ServeOptions& options, grpc::Server& server,
-           Engines& engines) {
+           LocalService& local, Engines& engines) {
   engines.WatchHealth(nullptr);
   server.GetHealthCheckService()->Shutdown();
   spdlog::info("stopping");
@@ -128,6 +129,7 @@ void Drain(const ServeOptions& options, grpc::Server& server,
                         Milliseconds(options.drain_timeout_seconds);
   auto drained =
       std::async(std::launch::async, [&] { server.Shutdown(deadline); });
+  local.Drain(deadline);
   // Shutdown waits for every handler, and those may wait for a hung engine.
   drained.wait_until(deadline);
   engines.Stop();
@@ -137,7 +139,7 @@ void Drain(const ServeOptions& options, grpc::Server& server,
 }  // namespace
 
 absl::Status Serve(const ServeOptions& options) {
-  ASSIGN_OR_RETURN(const ListenAddress address,
+  ASSIGN_OR_RETURN(ListenAddress address,
                    CheckListen(options.listen, options.security));
   SetUpProcess();
   WarnOfFewOpenFiles(options.limits);
@@ -160,15 +162,16 @@ absl::Status Serve(const ServeOptions& options) {
   Handlers handlers(
       options.limits, store, engines,
       [&](std::function<void()> work) { threads->Run(std::move(work)); });
+  LocalService local(handlers,
+                     Milliseconds(options.max_connection_age_seconds));
   const std::unique_ptr<grpc::Service> service =
-      MakeGrpcService(handlers, *tokens);
+      MakeGrpcService(handlers, local, *tokens);
   const auto inference_service = MakeInferenceService(handlers, store);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(address.for_grpc, credentials, &port);
+  builder.AddListeningPort(address.for_grpc, credentials, &address.port);
   // Or else a second server on the port would take half of the connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   SetLimits(options, builder);
@@ -182,18 +185,20 @@ absl::Status Serve(const ServeOptions& options) {
         absl::StrCat("cannot listen on ", Quote(options.listen),
                      "; if it is in use, choose another with --listen"));
   }
+  local.Start(address);
   engines.WatchHealth([health = server->GetHealthCheckService()](bool serving) {
     health->SetServingStatus("", serving);
     health->SetServingStatus("convd.v1.ConvService", serving);
   });
   const auto watching = monitor.Watch(handlers);
-  spdlog::info("listening on {}", options.listen.starts_with("unix:")
-                                      ? address.for_grpc
-                                      : absl::StrCat(address.host, ":", port));
+  spdlog::info("listening on {}",
+               options.listen.starts_with("unix:")
+                   ? address.for_grpc
+                   : absl::StrCat(address.host, ":", address.port));
 
   while (!AwaitStop(kTrimInterval)) TrimHeap();
   handlers.AnnounceLeaving();
-  Drain(options, *server, engines);
+  Drain(options, *server, local, engines);
   return absl::OkStatus();
 }
 

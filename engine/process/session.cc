@@ -182,6 +182,8 @@ absl::StatusOr<Session::Borrowed> Session::Borrow(const ipc::v1::Lend& lend,
   if (lend.has_model()) {
     ASSIGN_OR_RETURN(borrowed.model,
                      AssembleModel(lend.model(), borrowed.memory));
+  } else if (lend.unpinned()) {
+    return borrowed;
   } else if (auto pin = engine_->Pin(borrowed.memory->bytes()); pin.ok()) {
     borrowed.pin = *std::move(pin);
   } else {

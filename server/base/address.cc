@@ -3,8 +3,10 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/utsname.h>
 
 #include <cstdint>
+#include <filesystem>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -22,6 +24,21 @@ bool IsLoopback(const std::string& host) {
   return host == "localhost" || host == "[::1]" ||
          (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
           ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+}
+
+bool IsNumeric(const std::string& host) {
+  in6_addr address{};
+  if (host.starts_with('[') && host.ends_with(']')) {
+    const std::string inner = host.substr(1, host.size() - 2);
+    return inet_pton(AF_INET6, inner.c_str(), &address) == 1;
+  }
+  return inet_pton(AF_INET, host.c_str(), &address) == 1;
+}
+
+std::string HostName() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
 }
 
 absl::StatusOr<ListenAddress> CheckSocket(std::string_view path) {
@@ -75,7 +92,27 @@ absl::StatusOr<ListenAddress> CheckListen(const std::string& listen,
         "--tls-key) and authentication (--token-file or --tls-client-ca), or "
         "else --insecure"));
   }
-  return ListenAddress{listen, address.host};
+  return ListenAddress{listen, address.host, address.port};
+}
+
+bool LeadsOnlyTo(const ListenAddress& server, std::string_view address) {
+  if (std::string_view path = server.for_grpc;
+      absl::ConsumePrefix(&path, "unix:")) {
+    // The two may spell the folder differently, from different places.
+    return absl::ConsumePrefix(&address, "unix:") &&
+           std::filesystem::path(address).filename() ==
+               std::filesystem::path(path).filename();
+  }
+  absl::ConsumePrefix(&address, "dns:///");
+  const absl::StatusOr<HostPort> dialled = ParseHostPort("address", address);
+  if (!dialled.ok() || dialled->port != server.port) return false;
+  const std::string& host = dialled->host;
+  if (host == server.host || host == "localhost" || host == HostName()) {
+    return true;
+  }
+  const bool on_several = server.host == "0.0.0.0" || server.host == "[::]" ||
+                          server.host == "localhost";
+  return on_several && IsNumeric(host);
 }
 
 }  // namespace convd

@@ -21,12 +21,18 @@ absl::StatusOr<HostPort> ParseHostPort(std::string_view flag,
 struct ListenAddress {
   std::string for_grpc;
   std::string host;  // Empty for a Unix socket.
+  int port = 0;
 };
 
 // Refuses an address beyond loopback without TLS and authentication, and a Unix
 // socket that another server listens on.
 absl::StatusOr<ListenAddress> CheckListen(const std::string& listen,
                                           const Security& security);
+
+// Whether a client on this host that dials `address` reaches this server
+// directly, and no other. A list, or a name that DNS resolves, may lead to
+// replicas, and another port or path to a proxy.
+bool LeadsOnlyTo(const ListenAddress& server, std::string_view address);
 
 }  // namespace convd
 

@@ -21,6 +21,7 @@ struct Limits {
   int64_t max_queue_bytes = 4 * kGiB;
   int64_t max_queue_operations = 100'000'000'000'000;
   int64_t max_unread_bytes = 4 * kGiB;
+  int64_t max_shared_bytes = 4 * kGiB;
   int64_t max_batch_size = 32;
   int64_t max_connections = 4096;
   int64_t max_model_bytes = 2 * kGiB;

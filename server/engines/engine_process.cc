@@ -57,9 +57,8 @@ void EngineProcess::Lend(const SharedRegion& region) {
   // Held while sending, so that no other thread's request overtakes the region.
   const MutexLock lock(mutex_);
   if (!lent_.insert(region.handle()).second) return;
-  region.BeginLending();
   ipc::v1::Request request;
-  *request.mutable_lend() = region.terms();
+  *request.mutable_lend() = region.BeginLending();
   channel_.Send(request, region.memory());
   region.ended().Subscribe([weak = weak_from_this(), handle = region.handle()] {
     if (const auto process = weak.lock()) process->Release(handle);

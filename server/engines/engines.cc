@@ -1,6 +1,7 @@
 #include "server/engines/engines.h"
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <limits>
 #include <ranges>
@@ -129,10 +130,18 @@ void Engines::Submit(std::string_view device, EngineCall call) {
   (*engine)->Submit(std::move(call));
 }
 
-void Engines::Lend(const std::shared_ptr<const SharedRegion>& region) {
+void Engines::Lend(const std::shared_ptr<const SharedRegion>& region,
+                   const std::function<void()>& lent) {
+  const auto missing = std::make_shared<std::atomic<int>>(engine_count());
   for (Supervisor& engine : engines_) {
-    EngineCall call{.region = region,
-                    .done = [](const absl::StatusOr<Reply>& /*reply*/) {}};
+    EngineCall call{
+        .region = region,
+        .done =
+            [missing, lent](const absl::StatusOr<Reply>& /*reply*/) {
+              if (--*missing == 0) lent();
+            },
+        // Pinning is the driver's work, so it too may be what kills engines.
+        .fingerprint = absl::StrCat("pin ", region->bytes())};
     call.request.mutable_describe();
     engine.Submit(std::move(call));
   }

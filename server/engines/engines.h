@@ -48,7 +48,10 @@ class Engines final : public CallRouter {
   void Submit(std::string_view device, EngineCall call) override;
 
   // Has every engine map and pin `region` now, and not when a request needs it.
-  void Lend(const std::shared_ptr<const SharedRegion>& region);
+  // Calls `lent`, on any thread, once each has done so or failed.
+  void Lend(
+      const std::shared_ptr<const SharedRegion>& region,
+      const std::function<void()>& lent = [] {});
 
   // Has every engine warm `model`, and waits for them. OK if any succeeds.
   absl::Status Warm(const ModelPtr& model);

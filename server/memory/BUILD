@@ -40,6 +40,13 @@ cc_library(
 )
 
 cc_library(
+    name = "client_regions",
+    srcs = ["client_regions.cc"],
+    hdrs = ["client_regions.h"],
+    deps = [":regions"],
+)
+
+cc_library(
     name = "regions",
     srcs = [
         "region_pool.cc",

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/mutex.h"
 #include "common/status_macros.h"
+#include "server/memory/open_files.h"
 
 namespace convd {
 namespace {
@@ -38,6 +39,8 @@ constexpr auto kBounds = std::to_array<Bound>({
      &Load::operations},
     {"--max-unread-bytes", &Limits::max_unread_bytes, &Load::unread_bytes,
      "connection", "the room for unread replies"},
+    {"--max-shared-bytes", &Limits::max_shared_bytes, &Load::shared_bytes,
+     "client", "the shared memory"},
 });
 
 }  // namespace
@@ -107,7 +110,9 @@ struct Admission::Share {
 };
 
 Admission::Admission(const Limits& limits)
-    : limits_(limits), state_(std::make_shared<State>()) {}
+    : limits_(limits),
+      least_shared_bytes_(limits.max_shared_bytes / ShareOpenFiles().regions),
+      state_(std::make_shared<State>()) {}
 
 absl::StatusOr<Admission::Ticket> Admission::Admit(const std::string& owner,
                                                    int64_t bytes,
@@ -128,6 +133,12 @@ absl::StatusOr<Admission::Ticket> Admission::AdmitReply(
     const std::string& connection, int64_t bytes) {
   return Take(connection,
               {.unread_bytes = std::min(bytes, limits_.max_unread_bytes / 2)});
+}
+
+absl::StatusOr<Admission::Ticket> Admission::AdmitShared(
+    const std::string& connection, int64_t bytes) {
+  return Take(connection,
+              {.shared_bytes = std::max(bytes, least_shared_bytes_)});
 }
 
 absl::Status Admission::Grow(const Ticket& ticket, int64_t bytes) {

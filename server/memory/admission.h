@@ -1,5 +1,5 @@
-// Bounds the count, bytes and work of the requests that wait or run, and the
-// bytes of the replies that wait to be read.
+// Bounds the count, bytes and work of the requests that wait or run, the bytes
+// of the replies that wait to be read, and the memory that clients share.
 #ifndef CONVD_SERVER_MEMORY_ADMISSION_H_
 #define CONVD_SERVER_MEMORY_ADMISSION_H_
 
@@ -32,14 +32,16 @@ struct Load {
   int64_t bytes = 0;
   int64_t operations = 0;
   int64_t unread_bytes = 0;
+  int64_t shared_bytes = 0;
 
   bool operator==(const Load&) const = default;
 };
 
 // Counts what requests hold, and refuses those that would pass a limit. Nothing
-// waits here. Each request has an owner: its model, or for a reply its
-// connection. No owner gets more than seven eighths of what the others leave,
-// so that a flood of requests for one model does not shut out the rest.
+// waits here. Each request has an owner: its model, or for a reply or shared
+// memory its connection. No owner gets more than seven eighths of what the
+// others leave, so that a flood of requests for one model does not shut out the
+// rest.
 //
 // Thread-safe. The counts live in a State that the tickets share, so any thread
 // may release a ticket, at any time.
@@ -57,6 +59,12 @@ class Admission {
   // Like Admit, for a reply until it has been sent. A lone reply always fits.
   absl::StatusOr<Ticket> AdmitReply(const std::string& connection,
                                     int64_t bytes);
+  // Like Admit, for a region or a socket of a local client. Each holds a file
+  // descriptor, so it counts for at least `least_shared_bytes()`, which keeps
+  // them all within their share of the open files.
+  absl::StatusOr<Ticket> AdmitShared(const std::string& connection,
+                                     int64_t bytes);
+  int64_t least_shared_bytes() const { return least_shared_bytes_; }
   // Raises a request's bytes to `bytes`, unless it holds as many already. The
   // refusals are those of Admit, and leave the ticket as it was.
   absl::Status Grow(const Ticket& ticket, int64_t bytes);
@@ -68,6 +76,7 @@ class Admission {
   absl::StatusOr<Ticket> Take(const std::string& owner, const Load& load);
 
   const Limits limits_;
+  const int64_t least_shared_bytes_;
   const std::shared_ptr<State> state_;
 };
 

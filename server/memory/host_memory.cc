@@ -64,6 +64,7 @@ Limits LimitsFor(int64_t host_bytes) {
   lower(limits.max_queue_bytes, 4);
   lower(limits.max_named_bytes, 4);
   lower(limits.max_unread_bytes, 6);
+  lower(limits.max_shared_bytes, 8);
   lower(limits.model_cache_bytes, 8);
   lower(limits.pinned_bytes, 16);
   return limits;

@@ -18,7 +18,8 @@ struct OpenFileShares {
   // The named models that a server can start with. They were accepted under
   // another limit, so they may borrow from the other shares.
   int64_t most_models_at_start = 0;
-  // Idle regions may hold this many, and so may unread replies.
+  // Idle regions may hold this many, and so may unread replies, and so may the
+  // sockets and regions of local clients.
   int64_t regions = 0;
 };
 

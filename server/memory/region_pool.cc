@@ -25,8 +25,9 @@ int64_t SizeClass(int64_t bytes) {
 
 }  // namespace
 
-RegionPool::RegionPool(int64_t budget)
-    : state_(new State{
+RegionPool::RegionPool(int64_t budget, Charge charge)
+    : charge_(std::move(charge)),
+      state_(new State{
           .budget = budget,
           .most_regions = std::min(kMostRegions, ShareOpenFiles().regions)}) {}
 
@@ -50,7 +51,7 @@ std::unique_ptr<const SharedRegion> RegionPool::State::Take(int64_t bytes) {
 }
 
 void RegionPool::State::Put(std::unique_ptr<const SharedRegion> region) {
-  if (region->bytes() > budget) return;
+  if (region->bytes() > budget || region->is_retired()) return;
   // Declared before the lock, so that they are unmapped after its release.
   std::list<std::unique_ptr<const SharedRegion>> dropped;
   const MutexLock lock(mutex);
@@ -85,18 +86,39 @@ absl::StatusOr<RegionPool::Region> RegionPool::Acquire(int64_t bytes) {
   const int64_t size = SizeClass(bytes);
   std::unique_ptr<const SharedRegion> region = state_->Take(size);
   if (!region) {
-    auto memory = SharedMemory::Create(size);
-    // Other requests hold the descriptors or the memory, and will return them.
-    if (absl::IsResourceExhausted(memory.status())) {
-      return TryAgainLater(memory.status().message());
-    }
-    RETURN_IF_ERROR(memory.status());
-    region = std::make_unique<SharedRegion>(*std::move(memory));
+    ASSIGN_OR_RETURN(region, Make(size));
   }
   return Region(region.release(),
                 [state = state_](const SharedRegion* returned) {
                   state->Put(std::unique_ptr<const SharedRegion>(returned));
                 });
+}
+
+absl::StatusOr<std::unique_ptr<const SharedRegion>> RegionPool::Make(
+    int64_t bytes) {
+  absl::StatusOr<std::shared_ptr<void>> charge = std::shared_ptr<void>();
+  if (charge_) charge = charge_(bytes);
+  if (!charge.ok()) {
+    DropIdle();
+    charge = charge_(bytes);
+  }
+  RETURN_IF_ERROR(charge.status());
+  auto memory = SharedMemory::Create(bytes);
+  // Other requests hold the descriptors or the memory, and will return them.
+  if (absl::IsResourceExhausted(memory.status())) {
+    return TryAgainLater(memory.status().message());
+  }
+  RETURN_IF_ERROR(memory.status());
+  return std::make_unique<const SharedRegion>(
+      *std::move(memory), ipc::v1::Lend(), *std::move(charge));
+}
+
+void RegionPool::DropIdle() {
+  // Declared before the lock, so that they are unmapped after its release.
+  std::list<std::unique_ptr<const SharedRegion>> dropped;
+  const MutexLock lock(state_->mutex);
+  dropped.swap(state_->idle);
+  state_->idle_bytes = 0;
 }
 
 RegionPool::Region RegionPool::LendToReplies(const Region& region) {

@@ -3,6 +3,7 @@
 #define CONVD_SERVER_MEMORY_REGION_POOL_H_
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <string_view>
@@ -25,8 +26,11 @@ class RegionPool {
  public:
   using Region = std::shared_ptr<const SharedRegion>;
 
+  // Counts a new region of this size against a limit, while the result is kept.
+  using Charge = std::function<absl::StatusOr<std::shared_ptr<void>>(int64_t)>;
+
   // Keeps up to `budget` bytes for reuse, and lends as many to replies.
-  explicit RegionPool(int64_t budget);
+  explicit RegionPool(int64_t budget, Charge charge = nullptr);
 
   // Makes two regions in advance, for a first request's inputs and outputs. The
   // pool never drops these spares, and uses them for any size that fits. Other
@@ -35,6 +39,8 @@ class RegionPool {
 
   // The region returns to the pool when the last pointer to it goes.
   absl::StatusOr<Region> Acquire(int64_t bytes);
+  // Frees the regions that are kept for reuse.
+  void DropIdle();
 
   // A pointer to `region` for replies to hold while they are sent. Null if slow
   // readers already hold their share.
@@ -60,6 +66,9 @@ class RegionPool {
     int64_t lent_bytes ABSL_GUARDED_BY(mutex) = 0;
   };
 
+  absl::StatusOr<std::unique_ptr<const SharedRegion>> Make(int64_t bytes);
+
+  const Charge charge_;
   const std::shared_ptr<State> state_;
 };
 

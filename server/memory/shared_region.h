@@ -24,10 +24,14 @@ namespace convd {
 class SharedRegion {
  public:
   // `terms` go to each engine with the memory. They have the manifest of a
-  // model, or nothing for a region of tensors.
+  // model, or nothing for a region of tensors. `charge` is kept while the
+  // region lasts.
   explicit SharedRegion(std::shared_ptr<const SharedMemory> memory,
-                        ipc::v1::Lend terms = {})
-      : memory_(std::move(memory)), terms_(std::move(terms)) {
+                        ipc::v1::Lend terms = {},
+                        std::shared_ptr<void> charge = nullptr)
+      : memory_(std::move(memory)),
+        terms_(std::move(terms)),
+        charge_(std::move(charge)) {
     static std::atomic<uint64_t> last_handle = 0;
     terms_.set_handle(++last_handle);
   }
@@ -48,18 +52,39 @@ class SharedRegion {
     return std::shared_lock(writers_);
   }
   int64_t lendings() const { return lendings_; }
-  // Waits for such writers. Call it before an engine first gets the memory.
-  void BeginLending() const {
+  // Waits for such writers, and returns the terms for an engine that is about
+  // to get the memory.
+  ipc::v1::Lend BeginLending() const {
     ++lendings_;
     const std::scoped_lock wait(writers_);
+    ipc::v1::Lend terms = terms_;
+    if (has_client_) {
+      unpinned_ = true;
+      terms.set_unpinned(true);
+    }
+    return terms;
   }
+
+  // A client takes no lock to write, so from now on no engine may pin the
+  // region. Those that have pinned it keep it so.
+  void HandToClient() const { has_client_ = true; }
+  // Whether an engine has had to take the region without pinning it.
+  bool is_unpinned() const { return unpinned_; }
+
+  // Keeps the region from returning to its pool.
+  void Retire() const { retired_ = true; }
+  bool is_retired() const { return retired_; }
 
  private:
   std::shared_ptr<const SharedMemory> memory_;
   ipc::v1::Lend terms_;
+  std::shared_ptr<void> charge_;
   mutable Event ended_;
   mutable std::shared_mutex writers_;
   mutable std::atomic<int64_t> lendings_ = 0;
+  mutable std::atomic<bool> has_client_ = false;
+  mutable std::atomic<bool> unpinned_ = false;
+  mutable std::atomic<bool> retired_ = false;
 };
 
 }  // namespace convd

@@ -66,6 +66,13 @@ absl::Status CallToken::Authorize(const v1::RunRequest& request) const {
   return tokens_.CheckAdmin("tune", AuthorizationOf(context_));
 }
 
+absl::Status CallToken::Authorize(const v1::RunManyRequest& request) const {
+  absl::Status status;
+  for (const v1::RunRequest& run : request.runs())
+    status.Update(Authorize(run));
+  return status;
+}
+
 absl::Status CallToken::Authorize(const v1::ExplainRequest& request) const {
   if (!request.has_graph()) return absl::OkStatus();
   return tokens_.CheckAdmin("explain a graph of its own",

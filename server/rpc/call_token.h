@@ -22,6 +22,7 @@ class CallToken {
 
   // A "run" token may neither tune, nor have a graph of its own planned.
   absl::Status Authorize(const v1::RunRequest& request) const;
+  absl::Status Authorize(const v1::RunManyRequest& request) const;
   absl::Status Authorize(const v1::ExplainRequest& request) const;
 
   // As Tokens::Watch. `rpc` is the name of a method of ConvService.

@@ -10,6 +10,7 @@
 #include "server/rpc/create_model.h"
 #include "server/rpc/grpc_call.h"
 #include "server/rpc/run_chunked.h"
+#include "server/rpc/run_many.h"
 #include "server/rpc/run_stream.h"
 
 namespace convd {
@@ -17,19 +18,28 @@ namespace {
 
 // DeleteModel waits for the disk, so it keeps the blocking API and its threads.
 using Api = v1::ConvService;
-using ServiceBase = Api::WithCallbackMethod_Conv<Api::WithCallbackMethod_Run<
-    Api::WithCallbackMethod_RunStream<Api::WithCallbackMethod_Explain<
-        Api::WithCallbackMethod_ConvertFullyConnectedWeights<
-            Api::WithCallbackMethod_GetModel<Api::WithCallbackMethod_ListModels<
-                Api::WithCallbackMethod_ListDevices<
-                    Api::WithCallbackMethod_RunChunked<
-                        Api::WithCallbackMethod_CreateModel<
-                            Api::Service>>>>>>>>>>;
+template <template <typename> class First, template <typename> class... Rest>
+struct WithCallbacks {
+  using Service = First<typename WithCallbacks<Rest...>::Service>;
+};
+template <template <typename> class Last>
+struct WithCallbacks<Last> {
+  using Service = Last<Api::Service>;
+};
+using ServiceBase = WithCallbacks<
+    Api::WithCallbackMethod_Conv, Api::WithCallbackMethod_Run,
+    Api::WithCallbackMethod_RunStream, Api::WithCallbackMethod_RunChunked,
+    Api::WithCallbackMethod_RunMany, Api::WithCallbackMethod_ShareMemory,
+    Api::WithCallbackMethod_Explain,
+    Api::WithCallbackMethod_ConvertFullyConnectedWeights,
+    Api::WithCallbackMethod_CreateModel, Api::WithCallbackMethod_GetModel,
+    Api::WithCallbackMethod_ListModels,
+    Api::WithCallbackMethod_ListDevices>::Service;
 
 class Service final : public ServiceBase {
  public:
-  Service(Handlers& handlers, Tokens& tokens)
-      : handlers_(handlers), tokens_(tokens) {}
+  Service(Handlers& handlers, LocalService& local, Tokens& tokens)
+      : handlers_(handlers), local_(local), tokens_(tokens) {}
 
  private:
   using Context = grpc::CallbackServerContext;
@@ -38,7 +48,8 @@ class Service final : public ServiceBase {
   template <typename Owner, typename Handler, typename Request,
             typename Response>
   Reactor* Serve(Context* context, std::string_view method, Owner& owner,
-                 Handler handler, const Request* request, Response* response) {
+                 const Handler& handler, const Request* request,
+                 Response* response) {
     Reactor* reactor =
         Unary(handlers_, context, method, response,
               [&](Call<Response>&& call) -> absl::Status {
@@ -63,6 +74,31 @@ class Service final : public ServiceBase {
                v1::RunResponse* response) override {
     return Serve(context, "Run", handlers_.runs(), &RunHandlers::Run, request,
                  response);
+  }
+  Reactor* RunMany(Context* context, const v1::RunManyRequest* request,
+                   v1::RunManyResponse* response) override {
+    const auto start = [peer = context->peer()](
+                           Handlers& handlers, const v1::RunManyRequest& runs,
+                           Call<v1::RunManyResponse> call) {
+      return StartRunMany(handlers, peer, runs, std::move(call));
+    };
+    return Serve(context, "RunMany", handlers_, start, request, response);
+  }
+  Reactor* ShareMemory(Context* context, const v1::ShareMemoryRequest* request,
+                       v1::ShareMemoryResponse* response) override {
+    const CallToken token(tokens_, *context);
+    const auto watch = [&](Tokens::OnRevoked on_revoked) {
+      return token.Watch("ShareMemory", std::move(on_revoked));
+    };
+    return Unary(
+        handlers_, context, "ShareMemory", response,
+        [&](const Call<v1::ShareMemoryResponse>& call) {
+          // To decline is no failure: the client goes on by gRPC.
+          v1::ShareMemoryResponse answer;
+          answer.set_declined_reason(local_.Connect(*request, watch).message());
+          call.done(std::move(answer));
+          return absl::OkStatus();
+        });
   }
   Reactor* Explain(Context* context, const v1::ExplainRequest* request,
                    v1::ExplainResponse* response) override {
@@ -110,14 +146,16 @@ class Service final : public ServiceBase {
   }
 
   Handlers& handlers_;
+  LocalService& local_;
   Tokens& tokens_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> MakeGrpcService(Handlers& handlers,
+                                               LocalService& local,
                                                Tokens& tokens) {
-  return std::make_unique<Service>(handlers, tokens);
+  return std::make_unique<Service>(handlers, local, tokens);
 }
 
 }  // namespace convd

@@ -5,13 +5,15 @@
 #include <memory>
 
 #include "grpcpp/impl/service_type.h"
+#include "server/local/local_service.h"
 #include "server/rpc/tokens.h"
 #include "server/run/handlers.h"
 
 namespace convd {
 
-// `handlers` must outlive the result.
+// The arguments must outlive the result.
 std::unique_ptr<grpc::Service> MakeGrpcService(Handlers& handlers,
+                                               LocalService& local,
                                                Tokens& tokens);
 
 }  // namespace convd

@@ -32,6 +32,8 @@ bool OnlyRuns(std::string_view method) {
       "/convd.v1.ConvService/Run",
       "/convd.v1.ConvService/RunStream",
       "/convd.v1.ConvService/RunChunked",
+      "/convd.v1.ConvService/RunMany",
+      "/convd.v1.ConvService/ShareMemory",
       "/convd.v1.ConvService/Explain",
       "/convd.v1.ConvService/GetModel",
       "/convd.v1.ConvService/ListModels",

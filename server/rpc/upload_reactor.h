@@ -81,7 +81,7 @@ class UploadReactor : public StreamReactor<Base> {
     }
     ASSIGN_OR_RETURN(upload_, Begin(std::move(message)));
     stall_timer_ =
-        StallTimer::Start(this->handlers().chunk_timeout_seconds(),
+        StallTimer::Start(this->handlers().limits().chunk_timeout_seconds,
                           this->WeakCall(&UploadReactor::FailIfReading));
     return absl::OkStatus();
   }

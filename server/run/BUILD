@@ -33,6 +33,7 @@ cc_library(
     name = "run",
     srcs = [
         "model_handlers.cc",
+        "outcome.cc",
         "run_handlers.cc",
         "run_upload.cc",
     ],
@@ -40,6 +41,7 @@ cc_library(
         "call.h",
         "handlers.h",
         "model_handlers.h",
+        "outcome.h",
         "run_handlers.h",
         "run_upload.h",
     ],

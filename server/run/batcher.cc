@@ -68,6 +68,7 @@ struct Batcher::Batch {
   // Fires once every member is cancelled.
   std::shared_ptr<Event> cancelled = std::make_shared<Event>();
   RegionPool::Region region;
+  bool region_is_clients = false;
   std::vector<ipc::v1::Extent> outputs;
 };
 
@@ -211,8 +212,8 @@ absl::Status Batcher::Send(const BatchPtr& batch) {
     *run.add_outputs() =
         batch->outputs.emplace_back(extents.Add(count * desc.bytes()));
   }
-  ASSIGN_OR_RETURN(call.region, regions_.Acquire(extents.total_bytes()));
-  batch->region = call.region;
+  RETURN_IF_ERROR(AcquireRegion(*batch, extents.total_bytes()));
+  call.region = batch->region;
 
   for (const MemberPtr& member : batch->members) {
     metrics::ObserveQueueTime(SecondsSince(member->arrived));
@@ -221,6 +222,44 @@ absl::Status Batcher::Send(const BatchPtr& batch) {
   const std::string device = first.options.device();
   engines_.Submit(device, std::move(call));
   return absl::OkStatus();
+}
+
+absl::Status Batcher::AcquireRegion(Batch& batch, int64_t bytes) {
+  const auto pool_of = [](const MemberPtr& member) {
+    return member->run.own_outputs ? &member->run.own_outputs->pool : nullptr;
+  };
+  // A client may read all of its region, which must hold nobody else's outputs.
+  RegionPool* own = pool_of(batch.members[0]);
+  if (own != nullptr && std::ranges::count(batch.members, own, pool_of) ==
+                            std::ssize(batch.members)) {
+    batch.region = own->Acquire(bytes).value_or(nullptr);
+  }
+  batch.region_is_clients = batch.region != nullptr;
+  if (!batch.region) {
+    ASSIGN_OR_RETURN(batch.region, regions_.Acquire(bytes));
+  }
+  return absl::OkStatus();
+}
+
+void Batcher::HandOutOutputs(Batch& batch) {
+  const RegionPool::Region region = std::move(batch.region);
+  const RegionPool::Region lent =
+      batch.region_is_clients ? nullptr : regions_.LendToReplies(region);
+  const int64_t count = std::ssize(batch.members);
+  for (int64_t place = 0; place < count; ++place) {
+    QueuedRun& run = batch.members[place]->run;
+    for (int index = 0; index < run.response.outputs_size(); ++index) {
+      ipc::v1::Extent extent = batch.outputs[index];
+      extent.set_length(extent.length() / count);
+      extent.set_offset(extent.offset() + place * extent.length());
+      if (batch.region_is_clients) {
+        run.own_outputs->placed.push_back({region, extent});
+      } else {
+        run.response.mutable_outputs(index)->set_data(
+            ReplyData(AsChars(region->memory()->At(extent)), lent));
+      }
+    }
+  }
 }
 
 void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
@@ -269,19 +308,7 @@ void Batcher::Answer(Batch& batch, Reply reply, bool engine_is_waiting) {
       {.requests = std::ssize(batch.members),
        .transfer_seconds = copy_seconds + reply.transfer_seconds(),
        .device_seconds = reply.device_seconds()});
-  RegionPool::Region lent = regions_.LendToReplies(batch.region);
-  for (size_t place = 0; place < batch.members.size(); ++place) {
-    v1::RunResponse& response = batch.members[place]->run.response;
-    for (int index = 0; index < response.outputs_size(); ++index) {
-      const std::string_view all =
-          AsChars(batch.region->memory()->At(batch.outputs[index]));
-      const size_t size = all.size() / batch.members.size();
-      response.mutable_outputs(index)->set_data(
-          ReplyData(all.substr(place * size, size), lent));
-    }
-  }
-  lent.reset();
-  batch.region.reset();
+  HandOutOutputs(batch);
   const auto report =
       std::make_shared<const v1::RunReport>(std::move(*reply.mutable_report()));
   for (std::span rest(batch.members); !rest.empty();) {

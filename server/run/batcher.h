@@ -21,12 +21,22 @@ namespace convd {
 // Runs a closure on another thread.
 using Post = std::function<void(std::function<void()>)>;
 
+// For a request whose outputs belong in memory that its client shares.
+struct OwnOutputs {
+  RegionPool& pool;     // The client's own.
+  bool wanted = false;  // Small outputs travel in the reply instead.
+  // If all of a batch is that client's, the engine writes straight to a region
+  // of `pool`. The outputs are then here, and the response has no data.
+  std::vector<Staged> placed;
+};
+
 // A request that is valid, admitted and staged.
 struct QueuedRun {
   ModelPtr model;
   SignaturePtr signature;
   std::vector<Staged> inputs;
   double copy_seconds = 0;  // The time that staging the inputs took.
+  std::shared_ptr<OwnOutputs> own_outputs;  // Null unless they are wanted.
   v1::RunOptions options;
   Admission::Ticket ticket;
   v1::RunResponse response;  // With all but the outputs' data and the report.
@@ -73,6 +83,8 @@ class Batcher {
   void Cancel(const MemberPtr& member);
   void Launch(const BatchPtr& batch);
   absl::Status Send(const BatchPtr& batch);
+  absl::Status AcquireRegion(Batch& batch, int64_t bytes);
+  void HandOutOutputs(Batch& batch);
   void Finish(const BatchPtr& batch, absl::StatusOr<ipc::v1::Reply> reply);
   void Answer(Batch& batch, ipc::v1::Reply reply, bool engine_is_waiting);
 

@@ -51,13 +51,9 @@ class Handlers {
   bool ready() const { return !leaving_ && engines_.ready(); }
   void AnnounceLeaving() { leaving_ = true; }
 
-  // For a reply that is about to be sent: see Admission.
-  absl::StatusOr<Admission::Ticket> AdmitReply(const std::string& connection,
-                                               int64_t bytes) {
-    return admission_.AdmitReply(connection, bytes);
-  }
-
-  double chunk_timeout_seconds() const { return limits_.chunk_timeout_seconds; }
+  const Limits& limits() const { return limits_; }
+  Admission& admission() { return admission_; }
+  Engines& engines() { return engines_; }
 
  private:
   const Limits limits_;

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/invalid.h"
 #include "common/quote.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
@@ -28,6 +29,8 @@ using Tensors = google::protobuf::RepeatedPtrField<v1::Tensor>;
 constexpr int64_t kSharedRegionBytes = 4 << 20;
 // A longer copy outlasts the spin of an engine that is woken for it.
 constexpr int64_t kWakingBytes = 4 << 20;
+// For smaller outputs, a copy in a local reply costs less than a mapping.
+constexpr int64_t kSharedOutputBytes = 16 << 10;
 
 // A request's inputs, in the graph's order.
 struct Inputs {
@@ -110,6 +113,33 @@ absl::StatusOr<Inputs> Resolve(const v1::RunRequest& request, ModelStore& store,
   ASSIGN_OR_RETURN(run.signature, signatures.Infer(*run.model->model,
                                                    std::move(inputs.descs)));
   return inputs;
+}
+
+// Checks that each input lies within the client's region. In the graph's order.
+absl::StatusOr<std::vector<Staged>> Locate(const Inputs& inputs,
+                                           const Signature& signature,
+                                           const LocalTensors& tensors) {
+  const size_t count = inputs.places.size();
+  if (tensors.offsets.size() != count) {
+    return Invalid("offsets has ", tensors.offsets.size(),
+                   " numbers, but inputs has ", count, " tensors");
+  }
+  std::vector<Staged> located(count, {.region = tensors.region});
+  for (size_t index = 0; index < count; ++index) {
+    const size_t place = inputs.places[index];
+    const int64_t offset = tensors.offsets[index];
+    const int64_t bytes = signature.inputs[place].bytes();
+    if (!inputs.data[place].empty()) {
+      return Invalid(InputField(index, count), " has both data and an offset");
+    }
+    if (offset < 0 || offset > tensors.region->bytes() - bytes) {
+      return Invalid("offsets[", index, "] is ", offset, ", but the input has ",
+                     bytes, " bytes and its region ", tensors.region->bytes());
+    }
+    located[place].extent.set_offset(offset);
+    located[place].extent.set_length(bytes);
+  }
+  return located;
 }
 
 Tensors NamedOutputs(const Signature& signature, const v1::Graph& names) {
@@ -217,12 +247,22 @@ absl::Status RunHandlers::AdmitRun(const std::string& owner, QueuedRun& run) {
   return absl::OkStatus();
 }
 
-absl::Status RunHandlers::StartRun(std::span<const absl::Cord> inputs,
-                                   QueuedRun run, Call<v1::RunResponse> call) {
+absl::Status RunHandlers::CheckInputBytes(const Signature& signature) const {
+  return CheckLimit("the byte count of the input", BytesOf(signature.inputs),
+                    "--max-message-bytes", limits_.max_message_bytes);
+}
+
+absl::Status RunHandlers::WakeEngine(const QueuedRun& run) {
   if (engines_.spin() && BytesOf(run.signature->inputs) <= kWakingBytes) {
     ASSIGN_OR_RETURN(Supervisor * engine, engines_.Pick(run.options.device()));
     engine->Wake();
   }
+  return absl::OkStatus();
+}
+
+absl::Status RunHandlers::StartRun(std::span<const absl::Cord> inputs,
+                                   QueuedRun run, Call<v1::RunResponse> call) {
+  RETURN_IF_ERROR(WakeEngine(run));
   const auto start = std::chrono::steady_clock::now();
   for (const absl::Cord& input : inputs) {
     ASSIGN_OR_RETURN(run.inputs.emplace_back(), staging_.Put(input));
@@ -252,12 +292,34 @@ absl::Status RunHandlers::Run(const v1::RunRequest& request,
   return StartRun(inputs.data, std::move(run), std::move(call));
 }
 
+absl::Status RunHandlers::RunLocal(const v1::RunRequest& request,
+                                   const LocalTensors& tensors,
+                                   Call<v1::RunResponse> call) {
+  QueuedRun run{.options = request.options()};
+  ASSIGN_OR_RETURN(const Inputs inputs,
+                   Resolve(request, store_, signatures_, run));
+  RETURN_IF_ERROR(CheckInputBytes(*run.signature));
+  if (tensors.region) {
+    ASSIGN_OR_RETURN(run.inputs, Locate(inputs, *run.signature, tensors));
+  } else {
+    RETURN_IF_ERROR(CheckDataLengths(inputs.data, *run.signature));
+  }
+  RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
+  tensors.outputs->wanted =
+      BytesOf(run.signature->outputs) > kSharedOutputBytes;
+  if (tensors.outputs->wanted) run.own_outputs = tensors.outputs;
+  if (!tensors.region) {
+    return StartRun(inputs.data, std::move(run), std::move(call));
+  }
+  RETURN_IF_ERROR(WakeEngine(run));
+  QueueRun(std::move(run), std::move(call));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<RunUpload> RunHandlers::BeginRun(const v1::RunRequest& head) {
   QueuedRun run{.options = head.options()};
   ASSIGN_OR_RETURN(Inputs inputs, Resolve(head, store_, signatures_, run));
-  RETURN_IF_ERROR(CheckLimit("the byte count of the input",
-                             BytesOf(run.signature->inputs),
-                             "--max-message-bytes", limits_.max_message_bytes));
+  RETURN_IF_ERROR(CheckInputBytes(*run.signature));
   RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
   ExtentPlanner extents;
   for (const TensorDesc& desc : run.signature->inputs) {

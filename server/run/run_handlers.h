@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -22,6 +23,13 @@
 
 namespace convd {
 
+// Where the tensors of a local client's run lie.
+struct LocalTensors {
+  RegionPool::Region region;         // Null if the inputs have their data.
+  std::span<const int64_t> offsets;  // Of each input in `region`. Unchecked.
+  std::shared_ptr<OwnOutputs> outputs;
+};
+
 // A request is validated, then admitted to the queue, and only then is anything
 // allocated for it. Its inputs are copied to pinned memory on the caller's
 // thread, and it is handed to the batcher. Thread-safe. No handler waits, and
@@ -34,6 +42,9 @@ class RunHandlers {
   absl::Status Conv(const v1::ConvRequest& request,
                     Call<v1::ConvResponse> call);
   absl::Status Run(const v1::RunRequest& request, Call<v1::RunResponse> call);
+  absl::Status RunLocal(const v1::RunRequest& request,
+                        const LocalTensors& tensors,
+                        Call<v1::RunResponse> call);
   absl::Status Explain(const v1::ExplainRequest& request,
                        Call<v1::ExplainResponse> call);
   absl::Status Convert(const v1::ConvertFullyConnectedWeightsRequest& request,
@@ -48,6 +59,8 @@ class RunHandlers {
  private:
   // Gives a run that has its signature a place in the queue. Reads no data.
   absl::Status AdmitRun(const std::string& owner, QueuedRun& run);
+  absl::Status CheckInputBytes(const Signature& signature) const;
+  absl::Status WakeEngine(const QueuedRun& run);
   absl::Status StartRun(std::span<const absl::Cord> inputs, QueuedRun run,
                         Call<v1::RunResponse> call);
 

@@ -36,6 +36,8 @@ std::vector<metrics::Reading> Read(const Handlers::Snapshot& now) {
        now.queue.unread_bytes},
       {"convd_reply_pinned_bytes", "Pinned memory that replies hold",
        now.reply_bytes},
+      {"convd_shared_bytes", "Memory shared with clients on this host",
+       now.queue.shared_bytes},
       {"convd_named_models", "Named models", now.models.named},
       {"convd_model_cache_bytes", "Unnamed models kept",
        now.models.cached_bytes},

@@ -96,3 +96,16 @@ cc_test(
         "@deps//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "reply_writer_test",
+    size = "small",
+    srcs = ["reply_writer_test.cc"],
+    copts = ["-O1"],
+    tags = ["tsan"],
+    deps = [
+        ":concurrency",
+        "//server/local:reply_writer",
+        "@deps//:gtest_main",
+    ],
+)

@@ -10,7 +10,7 @@ from tools.dev import environment as env
 
 PROTOC_GEN_GO = "google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12"
 PROTOC_GEN_GO_GRPC = "google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2"
-SOURCES = ("convd/v1/model.proto", "convd/v1/service.proto")
+SOURCES = ("convd/v1/local.proto", "convd/v1/model.proto", "convd/v1/service.proto")
 
 
 def _generate(folder: Path) -> None:

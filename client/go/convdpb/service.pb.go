@@ -1228,6 +1228,366 @@ func (*RunChunkedResponse_Head) isRunChunkedResponse_Part() {}
 
 func (*RunChunkedResponse_Chunk) isRunChunkedResponse_Part() {}
 
+type RunManyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Runs          []*RunRequest          `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"` // 1 to 256.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunManyRequest) Reset() {
+	*x = RunManyRequest{}
+	mi := &file_convd_v1_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunManyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunManyRequest) ProtoMessage() {}
+
+func (x *RunManyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunManyRequest.ProtoReflect.Descriptor instead.
+func (*RunManyRequest) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RunManyRequest) GetRuns() []*RunRequest {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+// What would be the status of a Run.
+type RunError struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Code          int32                  `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	Message       []byte                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`                                  // UTF-8, but it may be cut short within a character.
+	RetryAfterMs  int64                  `protobuf:"varint,3,opt,name=retry_after_ms,json=retryAfterMs,proto3" json:"retry_after_ms,omitempty"` // Above 0 if the refusal is temporary.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunError) Reset() {
+	*x = RunError{}
+	mi := &file_convd_v1_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunError) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunError) ProtoMessage() {}
+
+func (x *RunError) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunError.ProtoReflect.Descriptor instead.
+func (*RunError) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *RunError) GetCode() int32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *RunError) GetMessage() []byte {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *RunError) GetRetryAfterMs() int64 {
+	if x != nil {
+		return x.RetryAfterMs
+	}
+	return 0
+}
+
+type RunOutcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*RunOutcome_Response
+	//	*RunOutcome_Error
+	//	*RunOutcome_Resend
+	Kind          isRunOutcome_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunOutcome) Reset() {
+	*x = RunOutcome{}
+	mi := &file_convd_v1_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunOutcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunOutcome) ProtoMessage() {}
+
+func (x *RunOutcome) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunOutcome.ProtoReflect.Descriptor instead.
+func (*RunOutcome) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *RunOutcome) GetKind() isRunOutcome_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *RunOutcome) GetResponse() *RunResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*RunOutcome_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *RunOutcome) GetError() *RunError {
+	if x != nil {
+		if x, ok := x.Kind.(*RunOutcome_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+func (x *RunOutcome) GetResend() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*RunOutcome_Resend); ok {
+			return x.Resend
+		}
+	}
+	return false
+}
+
+type isRunOutcome_Kind interface {
+	isRunOutcome_Kind()
+}
+
+type RunOutcome_Response struct {
+	Response *RunResponse `protobuf:"bytes,1,opt,name=response,proto3,oneof"`
+}
+
+type RunOutcome_Error struct {
+	Error *RunError `protobuf:"bytes,2,opt,name=error,proto3,oneof"`
+}
+
+type RunOutcome_Resend struct {
+	// It cannot be answered this way: send it again as a Run or a RunChunked.
+	Resend bool `protobuf:"varint,3,opt,name=resend,proto3,oneof"`
+}
+
+func (*RunOutcome_Response) isRunOutcome_Kind() {}
+
+func (*RunOutcome_Error) isRunOutcome_Kind() {}
+
+func (*RunOutcome_Resend) isRunOutcome_Kind() {}
+
+type RunManyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Outcomes      []*RunOutcome          `protobuf:"bytes,1,rep,name=outcomes,proto3" json:"outcomes,omitempty"` // In the order of the runs.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunManyResponse) Reset() {
+	*x = RunManyResponse{}
+	mi := &file_convd_v1_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunManyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunManyResponse) ProtoMessage() {}
+
+func (x *RunManyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunManyResponse.ProtoReflect.Descriptor instead.
+func (*RunManyResponse) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *RunManyResponse) GetOutcomes() []*RunOutcome {
+	if x != nil {
+		return x.Outcomes
+	}
+	return nil
+}
+
+// The client listens on a Unix socket, and the server connects to it before it
+// replies. The connection lasts at most as long as this call's token is valid.
+type ShareMemoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the client dialled. The server declines if that may lead to a proxy or
+	// to other replicas, which a local connection would pass by.
+	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// 32 random hexadecimal digits. The socket's abstract address is "convd-" and
+	// these.
+	SocketName string `protobuf:"bytes,2,opt,name=socket_name,json=socketName,proto3" json:"socket_name,omitempty"`
+	// 16 random bytes. The server sends them as its first packet, since any
+	// process of the host may connect too.
+	Secret        []byte `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShareMemoryRequest) Reset() {
+	*x = ShareMemoryRequest{}
+	mi := &file_convd_v1_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareMemoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareMemoryRequest) ProtoMessage() {}
+
+func (x *ShareMemoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareMemoryRequest.ProtoReflect.Descriptor instead.
+func (*ShareMemoryRequest) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ShareMemoryRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *ShareMemoryRequest) GetSocketName() string {
+	if x != nil {
+		return x.SocketName
+	}
+	return ""
+}
+
+func (x *ShareMemoryRequest) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+type ShareMemoryResponse struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	DeclinedReason string                 `protobuf:"bytes,1,opt,name=declined_reason,json=declinedReason,proto3" json:"declined_reason,omitempty"` // Empty if the server has connected.
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ShareMemoryResponse) Reset() {
+	*x = ShareMemoryResponse{}
+	mi := &file_convd_v1_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareMemoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareMemoryResponse) ProtoMessage() {}
+
+func (x *ShareMemoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareMemoryResponse.ProtoReflect.Descriptor instead.
+func (*ShareMemoryResponse) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ShareMemoryResponse) GetDeclinedReason() string {
+	if x != nil {
+		return x.DeclinedReason
+	}
+	return ""
+}
+
 // No tensor here needs data.
 type ExplainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1245,7 +1605,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[18]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1617,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[18]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1630,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{18}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ExplainRequest) GetSubject() isExplainRequest_Subject {
@@ -1342,7 +1702,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_convd_v1_service_proto_msgTypes[19]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1714,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[19]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1727,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{19}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Candidate) GetAlgorithm() string {
@@ -1422,7 +1782,7 @@ type NodeExplanation struct {
 
 func (x *NodeExplanation) Reset() {
 	*x = NodeExplanation{}
-	mi := &file_convd_v1_service_proto_msgTypes[20]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1794,7 @@ func (x *NodeExplanation) String() string {
 func (*NodeExplanation) ProtoMessage() {}
 
 func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[20]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1807,7 @@ func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeExplanation.ProtoReflect.Descriptor instead.
 func (*NodeExplanation) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{20}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *NodeExplanation) GetCandidates() []*Candidate {
@@ -1471,7 +1831,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1843,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1856,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Region) GetNodes() []string {
@@ -1546,7 +1906,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1558,7 +1918,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1571,7 +1931,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ExplainResponse) GetModelId() string {
@@ -1656,7 +2016,7 @@ type ConvertFullyConnectedWeightsRequest struct {
 
 func (x *ConvertFullyConnectedWeightsRequest) Reset() {
 	*x = ConvertFullyConnectedWeightsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1668,7 +2028,7 @@ func (x *ConvertFullyConnectedWeightsRequest) String() string {
 func (*ConvertFullyConnectedWeightsRequest) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1681,7 +2041,7 @@ func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use ConvertFullyConnectedWeightsRequest.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ConvertFullyConnectedWeightsRequest) GetWeights() *Tensor {
@@ -1721,7 +2081,7 @@ type ConvertFullyConnectedWeightsResponse struct {
 
 func (x *ConvertFullyConnectedWeightsResponse) Reset() {
 	*x = ConvertFullyConnectedWeightsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +2093,7 @@ func (x *ConvertFullyConnectedWeightsResponse) String() string {
 func (*ConvertFullyConnectedWeightsResponse) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1746,7 +2106,7 @@ func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Messa
 
 // Deprecated: Use ConvertFullyConnectedWeightsResponse.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ConvertFullyConnectedWeightsResponse) GetWeights() *Tensor {
@@ -1765,7 +2125,7 @@ type GetModelRequest struct {
 
 func (x *GetModelRequest) Reset() {
 	*x = GetModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +2137,7 @@ func (x *GetModelRequest) String() string {
 func (*GetModelRequest) ProtoMessage() {}
 
 func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +2150,7 @@ func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetModelRequest) GetModel() *ModelRef {
@@ -1809,7 +2169,7 @@ type GetModelResponse struct {
 
 func (x *GetModelResponse) Reset() {
 	*x = GetModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +2181,7 @@ func (x *GetModelResponse) String() string {
 func (*GetModelResponse) ProtoMessage() {}
 
 func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +2194,7 @@ func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelResponse.ProtoReflect.Descriptor instead.
 func (*GetModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetModelResponse) GetModel() *Model {
@@ -1854,7 +2214,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +2226,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +2239,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListModelsRequest) GetPageSize() int32 {
@@ -1906,7 +2266,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +2278,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +2291,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -1957,7 +2317,7 @@ type DeleteModelRequest struct {
 
 func (x *DeleteModelRequest) Reset() {
 	*x = DeleteModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2329,7 @@ func (x *DeleteModelRequest) String() string {
 func (*DeleteModelRequest) ProtoMessage() {}
 
 func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2342,7 @@ func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelRequest.ProtoReflect.Descriptor instead.
 func (*DeleteModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DeleteModelRequest) GetModel() *ModelRef {
@@ -2000,7 +2360,7 @@ type DeleteModelResponse struct {
 
 func (x *DeleteModelResponse) Reset() {
 	*x = DeleteModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2372,7 @@ func (x *DeleteModelResponse) String() string {
 func (*DeleteModelResponse) ProtoMessage() {}
 
 func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2385,7 @@ func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelResponse.ProtoReflect.Descriptor instead.
 func (*DeleteModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{36}
 }
 
 type ListDevicesRequest struct {
@@ -2036,7 +2396,7 @@ type ListDevicesRequest struct {
 
 func (x *ListDevicesRequest) Reset() {
 	*x = ListDevicesRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[31]
+	mi := &file_convd_v1_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2048,7 +2408,7 @@ func (x *ListDevicesRequest) String() string {
 func (*ListDevicesRequest) ProtoMessage() {}
 
 func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[31]
+	mi := &file_convd_v1_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2061,7 +2421,7 @@ func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesRequest.ProtoReflect.Descriptor instead.
 func (*ListDevicesRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{31}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{37}
 }
 
 // Totals since the engine started, but for the `_bytes`, which are current.
@@ -2082,7 +2442,7 @@ type EngineCounters struct {
 
 func (x *EngineCounters) Reset() {
 	*x = EngineCounters{}
-	mi := &file_convd_v1_service_proto_msgTypes[32]
+	mi := &file_convd_v1_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2094,7 +2454,7 @@ func (x *EngineCounters) String() string {
 func (*EngineCounters) ProtoMessage() {}
 
 func (x *EngineCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[32]
+	mi := &file_convd_v1_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2107,7 +2467,7 @@ func (x *EngineCounters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EngineCounters.ProtoReflect.Descriptor instead.
 func (*EngineCounters) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{32}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *EngineCounters) GetRuns() int64 {
@@ -2194,7 +2554,7 @@ type Device struct {
 
 func (x *Device) Reset() {
 	*x = Device{}
-	mi := &file_convd_v1_service_proto_msgTypes[33]
+	mi := &file_convd_v1_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2206,7 +2566,7 @@ func (x *Device) String() string {
 func (*Device) ProtoMessage() {}
 
 func (x *Device) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[33]
+	mi := &file_convd_v1_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2219,7 +2579,7 @@ func (x *Device) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Device.ProtoReflect.Descriptor instead.
 func (*Device) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{33}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Device) GetId() string {
@@ -2315,7 +2675,7 @@ type ListDevicesResponse struct {
 
 func (x *ListDevicesResponse) Reset() {
 	*x = ListDevicesResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[34]
+	mi := &file_convd_v1_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2687,7 @@ func (x *ListDevicesResponse) String() string {
 func (*ListDevicesResponse) ProtoMessage() {}
 
 func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[34]
+	mi := &file_convd_v1_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2700,7 @@ func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesResponse.ProtoReflect.Descriptor instead.
 func (*ListDevicesResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{34}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListDevicesResponse) GetDevices() []*Device {
@@ -2437,7 +2797,28 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x12RunChunkedResponse\x12+\n" +
 	"\x04head\x18\x01 \x01(\v2\x15.convd.v1.RunResponseH\x00R\x04head\x12'\n" +
 	"\x05chunk\x18\x02 \x01(\v2\x0f.convd.v1.ChunkH\x00R\x05chunkB\x06\n" +
-	"\x04part\"\xb2\x01\n" +
+	"\x04part\":\n" +
+	"\x0eRunManyRequest\x12(\n" +
+	"\x04runs\x18\x01 \x03(\v2\x14.convd.v1.RunRequestR\x04runs\"^\n" +
+	"\bRunError\x12\x12\n" +
+	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\fR\amessage\x12$\n" +
+	"\x0eretry_after_ms\x18\x03 \x01(\x03R\fretryAfterMs\"\x8f\x01\n" +
+	"\n" +
+	"RunOutcome\x123\n" +
+	"\bresponse\x18\x01 \x01(\v2\x15.convd.v1.RunResponseH\x00R\bresponse\x12*\n" +
+	"\x05error\x18\x02 \x01(\v2\x12.convd.v1.RunErrorH\x00R\x05error\x12\x18\n" +
+	"\x06resend\x18\x03 \x01(\bH\x00R\x06resendB\x06\n" +
+	"\x04kind\"C\n" +
+	"\x0fRunManyResponse\x120\n" +
+	"\boutcomes\x18\x01 \x03(\v2\x14.convd.v1.RunOutcomeR\boutcomes\"g\n" +
+	"\x12ShareMemoryRequest\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1f\n" +
+	"\vsocket_name\x18\x02 \x01(\tR\n" +
+	"socketName\x12\x16\n" +
+	"\x06secret\x18\x03 \x01(\fR\x06secret\">\n" +
+	"\x13ShareMemoryResponse\x12'\n" +
+	"\x0fdeclined_reason\x18\x01 \x01(\tR\x0edeclinedReason\"\xb2\x01\n" +
 	"\x0eExplainRequest\x12*\n" +
 	"\x05model\x18\x01 \x01(\v2\x12.convd.v1.ModelRefH\x00R\x05model\x12'\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0f.convd.v1.GraphH\x00R\x05graph\x12(\n" +
@@ -2523,7 +2904,7 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x0fengine_restarts\x18\v \x01(\x03R\x0eengineRestarts\x124\n" +
 	"\bcounters\x18\f \x01(\v2\x18.convd.v1.EngineCountersR\bcounters\"A\n" +
 	"\x13ListDevicesResponse\x12*\n" +
-	"\adevices\x18\x01 \x03(\v2\x10.convd.v1.DeviceR\adevices2\xb4\x06\n" +
+	"\adevices\x18\x01 \x03(\v2\x10.convd.v1.DeviceR\adevices2\xc0\a\n" +
 	"\vConvService\x125\n" +
 	"\x04Conv\x12\x15.convd.v1.ConvRequest\x1a\x16.convd.v1.ConvResponse\x12L\n" +
 	"\vCreateModel\x12\x1c.convd.v1.CreateModelRequest\x1a\x1d.convd.v1.CreateModelResponse(\x01\x122\n" +
@@ -2531,6 +2912,8 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\tRunStream\x12\x14.convd.v1.RunRequest\x1a\x15.convd.v1.RunResponse(\x010\x01\x12K\n" +
 	"\n" +
 	"RunChunked\x12\x1b.convd.v1.RunChunkedRequest\x1a\x1c.convd.v1.RunChunkedResponse(\x010\x01\x12>\n" +
+	"\aRunMany\x12\x18.convd.v1.RunManyRequest\x1a\x19.convd.v1.RunManyResponse\x12J\n" +
+	"\vShareMemory\x12\x1c.convd.v1.ShareMemoryRequest\x1a\x1d.convd.v1.ShareMemoryResponse\x12>\n" +
 	"\aExplain\x12\x18.convd.v1.ExplainRequest\x1a\x19.convd.v1.ExplainResponse\x12}\n" +
 	"\x1cConvertFullyConnectedWeights\x12-.convd.v1.ConvertFullyConnectedWeightsRequest\x1a..convd.v1.ConvertFullyConnectedWeightsResponse\x12A\n" +
 	"\bGetModel\x12\x19.convd.v1.GetModelRequest\x1a\x1a.convd.v1.GetModelResponse\x12G\n" +
@@ -2551,7 +2934,7 @@ func file_convd_v1_service_proto_rawDescGZIP() []byte {
 	return file_convd_v1_service_proto_rawDescData
 }
 
-var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_convd_v1_service_proto_goTypes = []any{
 	(*ModelRef)(nil),                             // 0: convd.v1.ModelRef
 	(*Model)(nil),                                // 1: convd.v1.Model
@@ -2571,97 +2954,111 @@ var file_convd_v1_service_proto_goTypes = []any{
 	(*Chunk)(nil),                                // 15: convd.v1.Chunk
 	(*RunChunkedRequest)(nil),                    // 16: convd.v1.RunChunkedRequest
 	(*RunChunkedResponse)(nil),                   // 17: convd.v1.RunChunkedResponse
-	(*ExplainRequest)(nil),                       // 18: convd.v1.ExplainRequest
-	(*Candidate)(nil),                            // 19: convd.v1.Candidate
-	(*NodeExplanation)(nil),                      // 20: convd.v1.NodeExplanation
-	(*Region)(nil),                               // 21: convd.v1.Region
-	(*ExplainResponse)(nil),                      // 22: convd.v1.ExplainResponse
-	(*ConvertFullyConnectedWeightsRequest)(nil),  // 23: convd.v1.ConvertFullyConnectedWeightsRequest
-	(*ConvertFullyConnectedWeightsResponse)(nil), // 24: convd.v1.ConvertFullyConnectedWeightsResponse
-	(*GetModelRequest)(nil),                      // 25: convd.v1.GetModelRequest
-	(*GetModelResponse)(nil),                     // 26: convd.v1.GetModelResponse
-	(*ListModelsRequest)(nil),                    // 27: convd.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),                   // 28: convd.v1.ListModelsResponse
-	(*DeleteModelRequest)(nil),                   // 29: convd.v1.DeleteModelRequest
-	(*DeleteModelResponse)(nil),                  // 30: convd.v1.DeleteModelResponse
-	(*ListDevicesRequest)(nil),                   // 31: convd.v1.ListDevicesRequest
-	(*EngineCounters)(nil),                       // 32: convd.v1.EngineCounters
-	(*Device)(nil),                               // 33: convd.v1.Device
-	(*ListDevicesResponse)(nil),                  // 34: convd.v1.ListDevicesResponse
-	(*Graph)(nil),                                // 35: convd.v1.Graph
-	(*Layer)(nil),                                // 36: convd.v1.Layer
-	(*Tensor)(nil),                               // 37: convd.v1.Tensor
-	(Layout)(0),                                  // 38: convd.v1.Layout
+	(*RunManyRequest)(nil),                       // 18: convd.v1.RunManyRequest
+	(*RunError)(nil),                             // 19: convd.v1.RunError
+	(*RunOutcome)(nil),                           // 20: convd.v1.RunOutcome
+	(*RunManyResponse)(nil),                      // 21: convd.v1.RunManyResponse
+	(*ShareMemoryRequest)(nil),                   // 22: convd.v1.ShareMemoryRequest
+	(*ShareMemoryResponse)(nil),                  // 23: convd.v1.ShareMemoryResponse
+	(*ExplainRequest)(nil),                       // 24: convd.v1.ExplainRequest
+	(*Candidate)(nil),                            // 25: convd.v1.Candidate
+	(*NodeExplanation)(nil),                      // 26: convd.v1.NodeExplanation
+	(*Region)(nil),                               // 27: convd.v1.Region
+	(*ExplainResponse)(nil),                      // 28: convd.v1.ExplainResponse
+	(*ConvertFullyConnectedWeightsRequest)(nil),  // 29: convd.v1.ConvertFullyConnectedWeightsRequest
+	(*ConvertFullyConnectedWeightsResponse)(nil), // 30: convd.v1.ConvertFullyConnectedWeightsResponse
+	(*GetModelRequest)(nil),                      // 31: convd.v1.GetModelRequest
+	(*GetModelResponse)(nil),                     // 32: convd.v1.GetModelResponse
+	(*ListModelsRequest)(nil),                    // 33: convd.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),                   // 34: convd.v1.ListModelsResponse
+	(*DeleteModelRequest)(nil),                   // 35: convd.v1.DeleteModelRequest
+	(*DeleteModelResponse)(nil),                  // 36: convd.v1.DeleteModelResponse
+	(*ListDevicesRequest)(nil),                   // 37: convd.v1.ListDevicesRequest
+	(*EngineCounters)(nil),                       // 38: convd.v1.EngineCounters
+	(*Device)(nil),                               // 39: convd.v1.Device
+	(*ListDevicesResponse)(nil),                  // 40: convd.v1.ListDevicesResponse
+	(*Graph)(nil),                                // 41: convd.v1.Graph
+	(*Layer)(nil),                                // 42: convd.v1.Layer
+	(*Tensor)(nil),                               // 43: convd.v1.Tensor
+	(Layout)(0),                                  // 44: convd.v1.Layout
 }
 var file_convd_v1_service_proto_depIdxs = []int32{
-	35, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
+	41, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
 	3,  // 1: convd.v1.Profile.kernels:type_name -> convd.v1.KernelTime
 	4,  // 2: convd.v1.RunReport.profile:type_name -> convd.v1.Profile
-	36, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
-	37, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
+	42, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
+	43, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
 	2,  // 5: convd.v1.ConvRequest.options:type_name -> convd.v1.RunOptions
-	37, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
+	43, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
 	5,  // 7: convd.v1.ConvResponse.report:type_name -> convd.v1.RunReport
-	38, // 8: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
+	44, // 8: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
 	9,  // 9: convd.v1.Onnx.external_files:type_name -> convd.v1.ExternalFile
 	8,  // 10: convd.v1.Onnx.images:type_name -> convd.v1.ImageInput
-	35, // 11: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
+	41, // 11: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
 	10, // 12: convd.v1.CreateModelRequest.onnx:type_name -> convd.v1.Onnx
 	1,  // 13: convd.v1.CreateModelResponse.model:type_name -> convd.v1.Model
 	0,  // 14: convd.v1.RunRequest.model:type_name -> convd.v1.ModelRef
-	37, // 15: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
+	43, // 15: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
 	2,  // 16: convd.v1.RunRequest.options:type_name -> convd.v1.RunOptions
-	37, // 17: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
+	43, // 17: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
 	5,  // 18: convd.v1.RunResponse.report:type_name -> convd.v1.RunReport
 	13, // 19: convd.v1.RunChunkedRequest.head:type_name -> convd.v1.RunRequest
 	15, // 20: convd.v1.RunChunkedRequest.chunk:type_name -> convd.v1.Chunk
 	14, // 21: convd.v1.RunChunkedResponse.head:type_name -> convd.v1.RunResponse
 	15, // 22: convd.v1.RunChunkedResponse.chunk:type_name -> convd.v1.Chunk
-	0,  // 23: convd.v1.ExplainRequest.model:type_name -> convd.v1.ModelRef
-	35, // 24: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
-	37, // 25: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
-	19, // 26: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
-	19, // 27: convd.v1.Region.candidates:type_name -> convd.v1.Candidate
-	37, // 28: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
-	20, // 29: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
-	21, // 30: convd.v1.ExplainResponse.regions:type_name -> convd.v1.Region
-	37, // 31: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
-	38, // 32: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
-	38, // 33: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
-	37, // 34: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
-	0,  // 35: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
-	1,  // 36: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
-	1,  // 37: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
-	0,  // 38: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
-	32, // 39: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
-	33, // 40: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
-	6,  // 41: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
-	11, // 42: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
-	13, // 43: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
-	13, // 44: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
-	16, // 45: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
-	18, // 46: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
-	23, // 47: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
-	25, // 48: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
-	27, // 49: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
-	29, // 50: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
-	31, // 51: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
-	7,  // 52: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
-	12, // 53: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
-	14, // 54: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
-	14, // 55: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
-	17, // 56: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
-	22, // 57: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
-	24, // 58: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
-	26, // 59: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
-	28, // 60: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
-	30, // 61: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
-	34, // 62: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
-	52, // [52:63] is the sub-list for method output_type
-	41, // [41:52] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	13, // 23: convd.v1.RunManyRequest.runs:type_name -> convd.v1.RunRequest
+	14, // 24: convd.v1.RunOutcome.response:type_name -> convd.v1.RunResponse
+	19, // 25: convd.v1.RunOutcome.error:type_name -> convd.v1.RunError
+	20, // 26: convd.v1.RunManyResponse.outcomes:type_name -> convd.v1.RunOutcome
+	0,  // 27: convd.v1.ExplainRequest.model:type_name -> convd.v1.ModelRef
+	41, // 28: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
+	43, // 29: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
+	25, // 30: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
+	25, // 31: convd.v1.Region.candidates:type_name -> convd.v1.Candidate
+	43, // 32: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
+	26, // 33: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
+	27, // 34: convd.v1.ExplainResponse.regions:type_name -> convd.v1.Region
+	43, // 35: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
+	44, // 36: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
+	44, // 37: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
+	43, // 38: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
+	0,  // 39: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
+	1,  // 40: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
+	1,  // 41: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
+	0,  // 42: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
+	38, // 43: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
+	39, // 44: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
+	6,  // 45: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
+	11, // 46: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
+	13, // 47: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
+	13, // 48: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
+	16, // 49: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
+	18, // 50: convd.v1.ConvService.RunMany:input_type -> convd.v1.RunManyRequest
+	22, // 51: convd.v1.ConvService.ShareMemory:input_type -> convd.v1.ShareMemoryRequest
+	24, // 52: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
+	29, // 53: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
+	31, // 54: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
+	33, // 55: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
+	35, // 56: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
+	37, // 57: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
+	7,  // 58: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
+	12, // 59: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
+	14, // 60: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
+	14, // 61: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
+	17, // 62: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
+	21, // 63: convd.v1.ConvService.RunMany:output_type -> convd.v1.RunManyResponse
+	23, // 64: convd.v1.ConvService.ShareMemory:output_type -> convd.v1.ShareMemoryResponse
+	28, // 65: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
+	30, // 66: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
+	32, // 67: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
+	34, // 68: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
+	36, // 69: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
+	40, // 70: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
+	58, // [58:71] is the sub-list for method output_type
+	45, // [45:58] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_service_proto_init() }
@@ -2687,7 +3084,12 @@ func file_convd_v1_service_proto_init() {
 		(*RunChunkedResponse_Head)(nil),
 		(*RunChunkedResponse_Chunk)(nil),
 	}
-	file_convd_v1_service_proto_msgTypes[18].OneofWrappers = []any{
+	file_convd_v1_service_proto_msgTypes[20].OneofWrappers = []any{
+		(*RunOutcome_Response)(nil),
+		(*RunOutcome_Error)(nil),
+		(*RunOutcome_Resend)(nil),
+	}
+	file_convd_v1_service_proto_msgTypes[24].OneofWrappers = []any{
 		(*ExplainRequest_Model)(nil),
 		(*ExplainRequest_Graph)(nil),
 	}
@@ -2697,7 +3099,7 @@ func file_convd_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_convd_v1_service_proto_rawDesc), len(file_convd_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,8 @@ const (
 	ConvService_Run_FullMethodName                          = "/convd.v1.ConvService/Run"
 	ConvService_RunStream_FullMethodName                    = "/convd.v1.ConvService/RunStream"
 	ConvService_RunChunked_FullMethodName                   = "/convd.v1.ConvService/RunChunked"
+	ConvService_RunMany_FullMethodName                      = "/convd.v1.ConvService/RunMany"
+	ConvService_ShareMemory_FullMethodName                  = "/convd.v1.ConvService/ShareMemory"
 	ConvService_Explain_FullMethodName                      = "/convd.v1.ConvService/Explain"
 	ConvService_ConvertFullyConnectedWeights_FullMethodName = "/convd.v1.ConvService/ConvertFullyConnectedWeights"
 	ConvService_GetModel_FullMethodName                     = "/convd.v1.ConvService/GetModel"
@@ -49,6 +51,12 @@ type ConvServiceClient interface {
 	// One Run, with its tensors' data in chunks: quicker for megabytes, where a
 	// gRPC library copies each message. The limits of Run apply to the whole.
 	RunChunked(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunChunkedRequest, RunChunkedResponse], error)
+	// Several runs in one message, for a client whose calls are costly. Each has
+	// an outcome of its own, and the reply comes when the last has ended.
+	RunMany(ctx context.Context, in *RunManyRequest, opts ...grpc.CallOption) (*RunManyResponse, error)
+	// Opens a local connection to a client on the server's host, for runs whose
+	// tensors lie in shared memory: see local.proto.
+	ShareMemory(ctx context.Context, in *ShareMemoryRequest, opts ...grpc.CallOption) (*ShareMemoryResponse, error)
 	// Plans from descriptors alone. What is not valid gets the error of Run.
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Permutes a weight matrix's columns for the flatten of another layout.
@@ -129,6 +137,26 @@ func (c *convServiceClient) RunChunked(ctx context.Context, opts ...grpc.CallOpt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ConvService_RunChunkedClient = grpc.BidiStreamingClient[RunChunkedRequest, RunChunkedResponse]
 
+func (c *convServiceClient) RunMany(ctx context.Context, in *RunManyRequest, opts ...grpc.CallOption) (*RunManyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunManyResponse)
+	err := c.cc.Invoke(ctx, ConvService_RunMany_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *convServiceClient) ShareMemory(ctx context.Context, in *ShareMemoryRequest, opts ...grpc.CallOption) (*ShareMemoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShareMemoryResponse)
+	err := c.cc.Invoke(ctx, ConvService_ShareMemory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *convServiceClient) Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ExplainResponse)
@@ -206,6 +234,12 @@ type ConvServiceServer interface {
 	// One Run, with its tensors' data in chunks: quicker for megabytes, where a
 	// gRPC library copies each message. The limits of Run apply to the whole.
 	RunChunked(grpc.BidiStreamingServer[RunChunkedRequest, RunChunkedResponse]) error
+	// Several runs in one message, for a client whose calls are costly. Each has
+	// an outcome of its own, and the reply comes when the last has ended.
+	RunMany(context.Context, *RunManyRequest) (*RunManyResponse, error)
+	// Opens a local connection to a client on the server's host, for runs whose
+	// tensors lie in shared memory: see local.proto.
+	ShareMemory(context.Context, *ShareMemoryRequest) (*ShareMemoryResponse, error)
 	// Plans from descriptors alone. What is not valid gets the error of Run.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Permutes a weight matrix's columns for the flatten of another layout.
@@ -241,6 +275,12 @@ func (UnimplementedConvServiceServer) RunStream(grpc.BidiStreamingServer[RunRequ
 }
 func (UnimplementedConvServiceServer) RunChunked(grpc.BidiStreamingServer[RunChunkedRequest, RunChunkedResponse]) error {
 	return status.Error(codes.Unimplemented, "method RunChunked not implemented")
+}
+func (UnimplementedConvServiceServer) RunMany(context.Context, *RunManyRequest) (*RunManyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RunMany not implemented")
+}
+func (UnimplementedConvServiceServer) ShareMemory(context.Context, *ShareMemoryRequest) (*ShareMemoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ShareMemory not implemented")
 }
 func (UnimplementedConvServiceServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
@@ -337,6 +377,42 @@ func _ConvService_RunChunked_Handler(srv interface{}, stream grpc.ServerStream) 
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ConvService_RunChunkedServer = grpc.BidiStreamingServer[RunChunkedRequest, RunChunkedResponse]
+
+func _ConvService_RunMany_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunManyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConvServiceServer).RunMany(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConvService_RunMany_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConvServiceServer).RunMany(ctx, req.(*RunManyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConvService_ShareMemory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShareMemoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConvServiceServer).ShareMemory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConvService_ShareMemory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConvServiceServer).ShareMemory(ctx, req.(*ShareMemoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _ConvService_Explain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ExplainRequest)
@@ -460,6 +536,14 @@ var ConvService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Run",
 			Handler:    _ConvService_Run_Handler,
+		},
+		{
+			MethodName: "RunMany",
+			Handler:    _ConvService_RunMany_Handler,
+		},
+		{
+			MethodName: "ShareMemory",
+			Handler:    _ConvService_ShareMemory_Handler,
 		},
 		{
 			MethodName: "Explain",

@@ -182,6 +182,54 @@ class RunChunkedResponse(_message.Message):
     chunk: Chunk
     def __init__(self, head: _Optional[_Union[RunResponse, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
 
+class RunManyRequest(_message.Message):
+    __slots__ = ("runs",)
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    runs: _containers.RepeatedCompositeFieldContainer[RunRequest]
+    def __init__(self, runs: _Optional[_Iterable[_Union[RunRequest, _Mapping]]] = ...) -> None: ...
+
+class RunError(_message.Message):
+    __slots__ = ("code", "message", "retry_after_ms")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    RETRY_AFTER_MS_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: bytes
+    retry_after_ms: int
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[bytes] = ..., retry_after_ms: _Optional[int] = ...) -> None: ...
+
+class RunOutcome(_message.Message):
+    __slots__ = ("response", "error", "resend")
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    RESEND_FIELD_NUMBER: _ClassVar[int]
+    response: RunResponse
+    error: RunError
+    resend: bool
+    def __init__(self, response: _Optional[_Union[RunResponse, _Mapping]] = ..., error: _Optional[_Union[RunError, _Mapping]] = ..., resend: bool = ...) -> None: ...
+
+class RunManyResponse(_message.Message):
+    __slots__ = ("outcomes",)
+    OUTCOMES_FIELD_NUMBER: _ClassVar[int]
+    outcomes: _containers.RepeatedCompositeFieldContainer[RunOutcome]
+    def __init__(self, outcomes: _Optional[_Iterable[_Union[RunOutcome, _Mapping]]] = ...) -> None: ...
+
+class ShareMemoryRequest(_message.Message):
+    __slots__ = ("address", "socket_name", "secret")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    SOCKET_NAME_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    socket_name: str
+    secret: bytes
+    def __init__(self, address: _Optional[str] = ..., socket_name: _Optional[str] = ..., secret: _Optional[bytes] = ...) -> None: ...
+
+class ShareMemoryResponse(_message.Message):
+    __slots__ = ("declined_reason",)
+    DECLINED_REASON_FIELD_NUMBER: _ClassVar[int]
+    declined_reason: str
+    def __init__(self, declined_reason: _Optional[str] = ...) -> None: ...
+
 class ExplainRequest(_message.Message):
     __slots__ = ("model", "graph", "inputs", "device")
     MODEL_FIELD_NUMBER: _ClassVar[int]
