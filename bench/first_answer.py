@@ -93,7 +93,7 @@ def main() -> None:
                 LocalServer(
                     args.package / "bin/convd", Path(state), ["--device", args.device]
                 ) as s,
-                convd.Client(s.address) as client,
+                convd.Client(s.address, shared_memory=False) as client,
             ):
                 times = sorted(
                     (*ms, layer.name, dtype)

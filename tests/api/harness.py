@@ -6,6 +6,8 @@ import os
 import queue
 import signal
 import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -36,7 +38,7 @@ STREAMS = {
 
 # The smallest job: tests of the server itself use it, and share its kernel.
 PIXELS = np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4)
-# The Python client sends it in chunks, the last of them short.
+# By gRPC, the Python client sends it in chunks, the last of them short.
 LARGE = np.arange(1100 * 1000, dtype=np.float32).reshape(1, 1, 1100, 1000)
 
 
@@ -105,6 +107,23 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+def script(text, *args, prefix=()):
+    """Starts a Python program, in a process group of its own."""
+    command = [*prefix, sys.executable, "-c", textwrap.dedent(text), *args]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "client/python")}
+    return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True)
+
+
+@contextlib.contextmanager
+def ending(program):
+    """Leaves neither the program nor a child of it behind."""
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(program.pid, signal.SIGKILL)
+
+
 def process_state(pid):
     """The kernel's letter for it, or "Z" for one that has gone."""
     try:
@@ -146,12 +165,16 @@ class Server(LocalServer):
             flags.append(f"--engine-timeout={PATIENCE}")
         super().__init__(package / "bin/convd", state_dir, flags, **options)
         self.client = convd.Client(self.address, timeout=PATIENCE, retries=0)
+        self.wire_client = convd.Client(
+            self.address, timeout=PATIENCE, retries=0, shared_memory=False
+        )
         self.channel = grpc.insecure_channel(
             self.address, [("grpc.max_receive_message_length", -1)]
         )
 
     def __exit__(self, *_):
         self.client.close()
+        self.wire_client.close()
         self.channel.close()
         self.stop()
         print(self.log)  # Shown if the test failed.

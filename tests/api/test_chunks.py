@@ -43,10 +43,10 @@ def take_places(server, model):
 
 
 @pytest.fixture(scope="module")
-def sum_and_difference(client):
+def sum_and_difference(server):
     graph = convd.Graph()
     a, b = graph.input("a"), graph.input("b")
-    return client.create_model(graph, {"sum": a + b, "difference": a - b})
+    return server.wire_client.create_model(graph, {"sum": a + b, "difference": a - b})
 
 
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 40))))
@@ -65,14 +65,14 @@ def test_chunks_may_be_cut_anywhere_and_interleaved(server, sum_and_difference, 
 
 
 def test_a_head_may_bring_data_and_replies_fit_a_default_client(server):
-    request = run_request(gain(server.client, 2), LARGE)
+    request = run_request(gain(server.wire_client, 2), LARGE)
     _, *replies = exchange(server, api.RunChunkedRequest(head=request))
     assert max(len(reply.chunk.data) for reply in replies) == 1 << 20
     assert b"".join(reply.chunk.data for reply in replies) == (2 * LARGE).tobytes()
 
 
 def test_bad_streams(server):
-    first, data = head(gain(server.client, 2), PIXELS), PIXELS.tobytes()
+    first, data = head(gain(server.wire_client, 2), PIXELS), PIXELS.tobytes()
     for messages, words in [
         ([], "first message"),
         ([chunk(data)], "first message"),
@@ -89,7 +89,7 @@ def test_bad_streams(server):
 @pytest.mark.parametrize("flag", ["--max-message-bytes", "--max-queue-bytes"])
 def test_limits_apply_to_the_whole_from_its_head_alone(start, flag):
     server = start(f"{flag}=2MiB")
-    model = gain(server.client, 2)
+    model = gain(server.wire_client, 2)
     with (
         open_stream(server, "RunChunked", head(model, LARGE)) as (call, _),
         refused(TOO_MUCH, flag),
@@ -103,7 +103,7 @@ def test_limits_apply_to_the_whole_from_its_head_alone(start, flag):
 
 def test_an_admitted_request_keeps_its_room_and_leaves_some_to_other_models(start):
     server = start("--max-queue-bytes=9MiB")
-    model, other = gain(server.client, 2), gain(server.client, 3)
+    model, other = gain(server.wire_client, 2), gain(server.wire_client, 3)
     with open_stream(server, "RunChunked", head(model, LARGE)):
         wait_until(lambda: server.metric("convd_queue_bytes") == 2 * LARGE.nbytes)
         np.testing.assert_array_equal(other(PIXELS), 3 * PIXELS)
@@ -117,7 +117,7 @@ def test_an_admitted_request_keeps_its_room_and_leaves_some_to_other_models(star
 @pytest.mark.parametrize("data", [b"", bytes(1 << 20), LARGE.tobytes()], ids=len)
 def test_a_stalled_request_ends_and_a_waiting_one_does_not(start, data):
     server = start("--chunk-timeout=1")
-    model = gain(server.client, 2)
+    model = gain(server.wire_client, 2)
     engine = server.freeze_engine()
     whole = api.RunChunkedRequest(head=run_request(model, PIXELS))
     waiting = server.call("RunChunked", iter([whole]))
@@ -133,7 +133,7 @@ def test_a_stalled_request_ends_and_a_waiting_one_does_not(start, data):
 
 def test_a_slow_request_goes_on_while_it_brings_enough(start):
     server = start("--chunk-timeout=2")
-    model, x = gain(server.client, 2), normal(1, 1, 25 * 256, 1024)
+    model, x = gain(server.wire_client, 2), normal(1, 1, 25 * 256, 1024)
 
     def messages():
         yield head(model, x)
@@ -147,7 +147,7 @@ def test_a_slow_request_goes_on_while_it_brings_enough(start):
 
 def test_a_caller_may_leave_while_it_waits_or_reads(start):
     server = start()
-    model, x = gain(server.client, 2), np.tile(LARGE, (8, 1, 1, 1))
+    model, x = gain(server.wire_client, 2), np.tile(LARGE, (8, 1, 1, 1))
     request = api.RunChunkedRequest(head=run_request(model, x))
     engine = server.freeze_engine()
     others = take_places(server, model)
@@ -175,14 +175,17 @@ def test_the_client_sends_any_large_arrays_in_chunks(server, sum_and_difference)
     assert all(y.flags.writeable and y.dtype == np.float32 for y in outputs.values())
     with_scalar = sum_and_difference.run({"a": LARGE, "b": np.float32(2)})
     np.testing.assert_array_equal(with_scalar["difference"], LARGE - 2)
-    assert gain(server.client, 2).profile(LARGE).device_us > 0
+    assert gain(server.wire_client, 2).profile(LARGE).device_us > 0
     assert server.metric("convd_requests_total", method="RunChunked") == before + 3
 
 
 def test_the_client_sends_them_again_to_a_restarted_server(start, tmp_path):
     address = f"unix:{tmp_path}/socket"
     first = start(listen=address)
-    with convd.Client(address, retries=60) as client, ThreadPoolExecutor() as pool:
+    with (
+        convd.Client(address, retries=60, shared_memory=False) as client,
+        ThreadPoolExecutor() as pool,
+    ):
         model = gain(client, 2)
         engine = first.freeze_engine()
         run = pool.submit(model, LARGE)
@@ -197,7 +200,7 @@ def test_the_client_sends_them_again_to_a_restarted_server(start, tmp_path):
 
 
 def test_the_client_returns_no_output_that_is_not_whole(server):
-    request = api.RunChunkedRequest(head=run_request(gain(server.client, 2), LARGE))
+    request = api.RunChunkedRequest(head=run_request(gain(server.wire_client, 2), LARGE))
     replies = [reply.SerializeToString() for reply in exchange(server, request)]
     with refused(Code.DATA_LOSS, "whole"):
         _run_chunks.join(iter(replies[:-1]))
@@ -205,7 +208,7 @@ def test_the_client_returns_no_output_that_is_not_whole(server):
 
 def test_an_interrupt_cancels_the_call_and_spares_the_client(start):
     server = start()
-    model = gain(server.client, 2)
+    model = gain(server.wire_client, 2)
     engine = server.freeze_engine()
     others = take_places(server, model)
 

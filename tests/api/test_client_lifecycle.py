@@ -5,9 +5,6 @@ import contextlib
 import itertools
 import os
 import signal
-import subprocess
-import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,27 +12,10 @@ import numpy as np
 import pytest
 
 import convd
-from harness import FULL, LARGE, PATIENCE, PIXELS, ROOT, Code, gain, refused, wait_until
+from harness import FULL, LARGE, PATIENCE, PIXELS, Code, ending, gain, refused, script, wait_until
 from proxies import MARK, StallingProxy, serving
 
 IMAGE, KERNEL = np.tile(MARK, (16, 8)), [[2]]
-
-
-def script(text, *args):
-    """Starts a Python program, in a process group of its own."""
-    command = [sys.executable, "-c", textwrap.dedent(text), *args]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "client/python")}
-    return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True)
-
-
-@contextlib.contextmanager
-def ending(program):
-    """Leaves neither the program nor a child of it behind."""
-    try:
-        yield
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(program.pid, signal.SIGKILL)
 
 
 def results_of(server, kind, frames, **options):
@@ -217,11 +197,12 @@ def test_close_just_as_a_call_starts(server):
         client.devices()
 
 
-def test_the_child_of_a_fork_works_while_other_threads_are_in_calls(server):
+@pytest.mark.parametrize("shared_memory", [True, False])
+def test_the_child_of_a_fork_works_while_other_threads_are_in_calls(server, shared_memory):
     program = script(
         """
         import os, sys, threading, numpy as np, convd
-        client = convd.Client(sys.argv[1], timeout=100)
+        client = convd.Client(sys.argv[1], timeout=100, shared_memory=sys.argv[3] == "True")
         model, x = client.conv([[[[2]]]]), np.ones((1, 1, 4, 4), np.float32)
         calls = [
             lambda: model(x),
@@ -252,6 +233,7 @@ def test_the_child_of_a_fork_works_while_other_threads_are_in_calls(server):
         """,
         server.address,
         "300" if FULL else "5",
+        str(shared_memory),
     )
     with program, ending(program):
         assert program.wait(PATIENCE * (10 if FULL else 1)) == 0
@@ -268,9 +250,11 @@ def test_a_fork_does_not_wait_for_stalled_calls_or_fail_them(start, server):
         x, large = (np.ones((1, 1, size, size), np.float32) for size in (4, 1100))
 
         async def main():
-            model = convd.Client(stalled, retries=0).model("double")
-            awaited = await convd.aio.Client(stalled, retries=0).model("double")
+            options = {"retries": 0, "shared_memory": False}
+            model = convd.Client(stalled, **options).model("double")
+            awaited = await convd.aio.Client(stalled, **options).model("double")
             calls = [lambda: model(x), lambda: model(large), lambda: list(model.map([x]))[0]]
+            calls.append(lambda: convd.Client(stalled, retries=0).model("double")(x))
             results = asyncio.gather(awaited(x), *map(asyncio.to_thread, calls))
             await asyncio.to_thread(sys.stdin.read)
             if os.fork() == 0:
@@ -285,8 +269,9 @@ def test_a_fork_does_not_wait_for_stalled_calls_or_fail_them(start, server):
         server.address,
     )
     with program, ending(program):
-        wait_until(lambda: stalled.metric("convd_queued_runs_total") == 4)
+        wait_until(lambda: stalled.metric("convd_queued_runs_total") == 4 + 1)
         program.stdin.close()
-        wait_until(lambda: stalled.metric("convd_queued_runs_total") == 2 * 4)
+        # Those by gRPC are sent again, and the one in shared memory is left alone.
+        wait_until(lambda: stalled.metric("convd_queued_runs_total") == 2 * 4 + 1)
         os.kill(engine, signal.SIGCONT)
         assert program.wait(PATIENCE) == 0

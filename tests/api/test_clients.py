@@ -4,13 +4,35 @@ import asyncio
 import codecs
 import itertools
 import os
+import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import convd
-from harness import PATIENCE, PIXELS, Code, certify, gain, refused, wait_until
+from convd.v1 import service_pb2 as api
+from harness import (
+    LARGE,
+    PATIENCE,
+    PIXELS,
+    ROOT,
+    Code,
+    certify,
+    ending,
+    floats,
+    gain,
+    refused,
+    run_request,
+    script,
+    wait_until,
+)
+
+
+@pytest.fixture(params=["client", "wire_client"])
+def client(server, request):
+    return getattr(server, request.param)
 
 
 def test_map_keeps_order_and_reads_only_a_window_ahead(client):
@@ -36,6 +58,70 @@ def test_map_takes_dicts_and_stops_at_an_error(client):
         next(results)
     with refused(Code.INVALID_ARGUMENT, "window"):
         next(gain(client, 2).map([PIXELS], window=0))
+
+
+@pytest.mark.parametrize("source", [list, iter])
+def test_map_takes_inputs_of_any_sizes(client, source):
+    sizes = np.random.default_rng(0).choice([4, 90, 300, 1100], 40, p=[0.4, 0.3, 0.2, 0.1])
+    frames = [LARGE[..., :size, :size] + index for index, size in enumerate(sizes)]
+    for x, y in zip(frames, gain(client, 2).map(source(frames)), strict=True):
+        assert np.array_equal(y, 2 * x)
+
+
+def test_map_sends_what_is_waiting_in_one_message(start):
+    server = start("--model-cache-count=1", "--max-message-bytes=100KiB")
+    model = gain(server.wire_client, 2)
+    gain(server.wire_client, 3)  # Evicts it.
+    frames = [index * PIXELS for index in range(300)]
+    np.testing.assert_array_equal(list(model.map(frames)), 2 * np.array(frames))
+    assert server.metric("convd_requests_total", method="RunMany", code="OK") > 0
+    assert server.metric("convd_requests_total", code="OK") < len(frames)
+    # Each of these fits in a message, but no two do.
+    frames = [LARGE[..., :150, :150] + index for index in range(40)]
+    np.testing.assert_array_equal(list(model.map(frames)), 2 * np.array(frames))
+
+
+def test_each_run_of_a_message_has_its_own_outcome(start):
+    server = start("--max-message-bytes=10KiB")
+    model = server.client.conv([[[[2]]]], padding=18)  # Its output has 6,400 bytes.
+    runs = [run_request(model, x) for x in (PIXELS, PIXELS[0], PIXELS)]
+    first, bad, last = server.call("RunMany", api.RunManyRequest(runs=runs)).outcomes
+    assert bad.error.code == Code.INVALID_ARGUMENT.value[0] and b"input.shape" in bad.error.message
+    answered, past_the_limit = sorted([first, last], key=lambda outcome: outcome.resend)
+    np.testing.assert_array_equal(floats(answered.response.outputs[0]), model(PIXELS))
+    assert past_the_limit.resend
+    for count in (0, 257):
+        with refused(Code.INVALID_ARGUMENT, "1 to 256"):
+            server.call("RunMany", api.RunManyRequest(runs=[{}] * count))
+
+
+def test_clients_and_models_can_be_pickled(start, tmp_path):
+    server = start("--model-cache-count=1")
+    evicted, _ = gain(server.client, 2), gain(server.client, 3, name="triple")
+    gain(server.client, 4)
+    awaited = convd.aio.Client(server.address)
+    things = [evicted, server.client, awaited, asyncio.run(awaited.model("triple"))]
+    (tmp_path / "things").write_bytes(pickle.dumps(things))
+    program = script(
+        """
+        import asyncio, multiprocessing, pickle, sys, numpy as np
+        double, client, awaited, triple = pickle.load(open(sys.argv[1], "rb"))
+        x = np.ones((1, 1, 4, 4), np.float32)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert (np.array(pool.map(double, [x] * 9, chunksize=1)) == 2).all()
+        assert (client.model("triple")(x) == asyncio.run(triple(x))).all()
+        assert asyncio.run(awaited.models())[0].name == "triple"
+        """,
+        tmp_path / "things",
+    )
+    with program, ending(program):
+        assert program.wait(PATIENCE) == 0
+    # The pool's worker connected once, though each of its tasks brought a copy of the model.
+    assert server.metric("convd_requests_total", method="ShareMemory") == 3
+
+
+def test_the_package_has_the_version_of_the_release():
+    assert convd.__version__ == (ROOT / "VERSION").read_text().strip()
 
 
 def test_asyncio_has_every_call():

@@ -88,7 +88,7 @@ def crashing_at(server, region_bytes):
 def test_a_request_that_kills_engines_is_refused_and_harms_no_other(start):
     server = start("--pinned-bytes=32MiB")
     x = normal(1, 1, 2048, 2048)
-    slow = server.client.conv(normal(1, 1, 255, 255), algorithm="direct")
+    slow = server.wire_client.conv(normal(1, 1, 255, 255), algorithm="direct")
     with (
         convd.Client(server.address) as client,
         Traffic(some_models(client)) as traffic,

@@ -135,11 +135,11 @@ def test_a_call_that_outlasts_the_drain_moves_to_the_next_server(start, x):
 
 def test_a_call_that_the_server_cancels_is_retried(server):
     async def run_awaited(address):
-        async with convd.aio.Client(address, retries=1) as client:
+        async with convd.aio.Client(address, retries=1, shared_memory=False) as client:
             return await (await gain(client, 2))(PIXELS)
 
     proxy = CancellingProxy(server)
-    with serving(proxy) as address, convd.Client(address, retries=1) as client:
+    with serving(proxy) as address, convd.Client(address, retries=1, shared_memory=False) as client:
         model = gain(client, 2)
         for x in (PIXELS, LARGE):
             np.testing.assert_array_equal(model(x), 2 * x)

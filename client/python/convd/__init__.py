@@ -10,6 +10,8 @@ from convd._model import Model
 from convd._onnx import Image
 from convd._reports import Candidate, Counters, Device, Explanation, ModelInfo, Profile, Region
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Candidate",
     "Client",

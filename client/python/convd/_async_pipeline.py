@@ -1,9 +1,9 @@
-"""`Pipeline` for asyncio: tasks take the place of its threads."""
+"""`Pipeline` for asyncio: a task takes the place of its reader."""
 
 import asyncio
 import contextlib
 import queue
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ _END = object()
 
 
 async def pipeline(
-    start: Callable[[_Item], Coroutine[Any, Any, _Result]],
+    start: Callable[[_Item], asyncio.Future[_Result]],
     items: Iterable[_Item] | AsyncIterable[_Item],
     window: int,
 ) -> AsyncGenerator[_Result, None]:
@@ -26,14 +26,14 @@ async def pipeline(
 
     `start` is called before the next item is read, which is at most `window` ahead.
     """
-    tasks: asyncio.Queue[asyncio.Task[_Result] | None] = asyncio.Queue()
+    tasks: asyncio.Queue[asyncio.Future[_Result] | None] = asyncio.Queue()
     room = asyncio.Semaphore(window - 1)
 
     async def read() -> None:
         try:
             async with contextlib.aclosing(_each(items)) as source:
                 async for item in source:
-                    tasks.put_nowait(asyncio.create_task(start(item)))
+                    tasks.put_nowait(start(item))
                     await room.acquire()
         finally:
             tasks.put_nowait(None)
@@ -46,7 +46,7 @@ async def pipeline(
         await reader  # Raises what the source or `start` raised.
     finally:
         queued = (tasks.get_nowait() for _ in range(tasks.qsize()))
-        unfinished: list[asyncio.Task[Any]] = [reader, *filter(None, queued)]
+        unfinished: list[asyncio.Future[Any]] = [reader, *filter(None, queued)]
         for other in unfinished:
             other.cancel()
         await asyncio.gather(*unfinished, return_exceptions=True)

@@ -9,8 +9,11 @@ of `threading` or of grpcio held. For the same reason, the user's thread waits o
 import _thread
 import contextlib
 import contextvars
+import math
 import queue
+import time
 from collections.abc import Callable, Iterator
+from threading import TIMEOUT_MAX
 from typing import Generic, ParamSpec, TypeVar
 
 import grpc
@@ -78,23 +81,41 @@ def sleep(seconds: float) -> None:
         woken.get(timeout=seconds)
 
 
-class Outcome(Generic[_T]):
-    """Carries the result or the exception of one function from one thread to another."""
+def left(deadline: float | None) -> float:
+    """The seconds until a time of `time.monotonic`."""
+    return math.inf if deadline is None else deadline - time.monotonic()
 
-    def __init__(self) -> None:
+
+def deadline_exceeded() -> Error:
+    return Error(grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded")
+
+
+class Outcome(Generic[_T]):
+    """Carries a result or an exception from one thread to another. The first one put counts."""
+
+    def __init__(self, deadline: float | None = None) -> None:
+        self._deadline = deadline
         self._queue: queue.SimpleQueue[_T | BaseException] = queue.SimpleQueue()
+
+    def put(self, result: _T | BaseException) -> None:
+        self._queue.put(result)
 
     def produce(self, work: Callable[[], _T]) -> None:
         try:
-            self._queue.put(work())
+            self.put(work())
         except BaseException as error:
-            self.fail(error)
+            self.put(error)
 
-    def fail(self, error: BaseException) -> None:
-        self._queue.put(error)
+    def take(self) -> _T | BaseException:
+        seconds = left(self._deadline)
+        try:
+            return self._queue.get(timeout=max(seconds, 0) if seconds < TIMEOUT_MAX else None)
+        except queue.Empty:
+            raise deadline_exceeded() from None
 
     def wait(self) -> _T:
-        result = self._queue.get()
+        """As `take`, but an exception is raised."""
+        result = self.take()
         if isinstance(result, BaseException):
             raise result
         return result

@@ -9,12 +9,13 @@ from convd import _layers as layers
 from convd import _onnx as onnx
 from convd import _reports as reports
 from convd import _tensors as tensors
-from convd._connection import DEFAULT_RETRIES, Connection
+from convd._connection import DEFAULT_RETRIES, Connection, Settings
 from convd._convolve import Filters
 from convd._credentials import Tls, Token
 from convd._graph import Graph, Value
 from convd._layers import Activation, Padding, PerAxis, Quantization
-from convd._model import Model, create
+from convd._model import Model
+from convd._runner import create
 from convd._tensors import Array
 from convd.v1 import model_pb2 as pb
 from convd.v1 import service_pb2 as api
@@ -29,6 +30,9 @@ class Client:
         retries: How often to try again when a server has gone, with growing pauses.
         tls: Turns encryption on.
         token: A bearer token, or a function that gives the current one.
+        shared_memory: Passes tensors through shared memory if the server is on this host.
+
+    A pickled client has these arguments, the token among them, and connects anew.
     """
 
     def __init__(
@@ -39,10 +43,15 @@ class Client:
         retries: int = DEFAULT_RETRIES,
         tls: Tls | None = None,
         token: Token = None,
+        shared_memory: bool = True,
     ) -> None:
-        self._connection = Connection(
-            address, timeout=timeout, retries=retries, tls=tls, token=token
-        )
+        self.__setstate__(Settings(address, timeout, retries, tls, token, shared_memory))
+
+    def __getstate__(self) -> Settings:
+        return self._connection.settings
+
+    def __setstate__(self, settings: Settings) -> None:
+        self._connection = Connection(settings)
         self._filters = Filters(self._connection)
 
     def close(self) -> None:

@@ -3,10 +3,14 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import os
 import random
+import sys
 import time
+import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import grpc
@@ -14,9 +18,11 @@ from google.protobuf.message import Message
 
 from convd import _cancellation as cancellation
 from convd import _credentials as credentials
+from convd import _local as local
 from convd._credentials import Tls, Token
 from convd._errors import Error
 from convd._forks import RESEND_SECONDS, ForkGuard
+from convd.v1 import service_pb2 as api
 
 
 class Request(Protocol):
@@ -35,6 +41,11 @@ _Options = dict[str, Any]  # grpcio's keyword arguments for one attempt.
 DEFAULT_RETRIES = 8
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
+# One connection carries less than a network or a GPU can take, so large requests take turns.
+_LANES, _LARGE_BYTES = 4, 256 << 10
+_SHARE_MEMORY_SECONDS = 2.0  # For that call. Runs go by gRPC if it takes longer.
+# Until the next attempt to share memory, after a server has declined and after a failed call.
+_PAUSE_IF_DECLINED, _PAUSE_IF_FAILED = 60.0, 0.5
 
 _CHANNEL_OPTIONS = (
     # The server states the limits.
@@ -74,11 +85,11 @@ class _Attempts:
     """The attempts of one call, which share its deadline."""
 
     def __init__(
-        self, address: str, timeout: float | None, retries: int, fork_guard: ForkGuard
+        self, address: str, deadline: float | None, retries: int, fork_guard: ForkGuard
     ) -> None:
         self.fork_guard = fork_guard
         self._address = address
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._deadline = deadline
         self._retries = retries
         self._failures = 0
 
@@ -107,47 +118,148 @@ class _Attempts:
         raise Error(code, message, None if hint is None else int(hint) / 1000) from None
 
 
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `Client`. Two are equal only if one is a copy of the other."""
+
+    address: str = field(compare=False)
+    timeout: float | None = field(compare=False)
+    retries: int = field(compare=False)
+    tls: Tls | None = field(compare=False)
+    token: Token = field(compare=False, repr=False)
+    shared_memory: bool = field(compare=False)
+    key: uuid.UUID = field(default_factory=uuid.uuid4)
+
+
+@dataclass
+class _Sockets:
+    """What one process has open.
+
+    The child of a fork opens its own, and neither uses nor closes its parent's channels, whose
+    sockets the two processes share.
+    """
+
+    channels: dict[int, grpc.Channel] = field(default_factory=dict)  # By lane.
+    link: local.Link | None = None
+    linking: dict[None, object] = field(default_factory=dict)  # Has an entry while a thread tries.
+    next_link_time: float = 0
+
+    def __del__(self) -> None:
+        if self.link:  # Its thread would keep it open.
+            self.link.close()
+
+
 class Connection:
     """Safe to share between threads, and with the children of a fork.
 
     A blocking call ends with `Error` when the connection is closed or its scope is cancelled.
+    Its `deadline` is by default the one that `deadline()` gives, and `size` counts the bytes of
+    its tensors.
     """
 
-    def __init__(
-        self, address: str, *, timeout: float | None, retries: int, tls: Tls | None, token: Token
-    ) -> None:
-        self._address = address
-        self._timeout = timeout
-        self._retries = retries
-        self._token = token
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self._lifetime = cancellation.CancelScope()
-        if tls is None:
+        address = settings.address
+        if settings.tls is None:
             self._open = functools.partial(grpc.insecure_channel, address, _CHANNEL_OPTIONS)
         else:
-            secrets = credentials.channel_credentials(tls)
+            secrets = credentials.channel_credentials(settings.tls)
             self._open = functools.partial(grpc.secure_channel, address, secrets, _CHANNEL_OPTIONS)
-        # By process id. A child opens its own channel, and neither uses nor closes its parent's,
-        # whose sockets the two processes share.
-        self._channels = {os.getpid(): self._open()}
+        self._shares_memory = settings.shared_memory and sys.platform == "linux"
+        self._lanes = itertools.cycle(range(_LANES))
+        self._processes = {os.getpid(): _Sockets({0: self._open()})}
+
+    @staticmethod
+    @functools.lru_cache(16)
+    def shared(settings: Settings) -> "Connection":
+        """One for all unpickled models of a client, as a worker gets a copy with each task."""
+        return Connection(settings)
 
     def close(self) -> None:
         self._lifetime.cancel()
-        if channel := self._channels.get(os.getpid()):
+        sockets = self._sockets()
+        if sockets.link:
+            sockets.link.close()
+        for channel in list(sockets.channels.values()):
             channel.close()
+
+    def deadline(self) -> float | None:
+        """For a call that starts now."""
+        timeout = self.settings.timeout
+        return None if timeout is None else time.monotonic() + timeout
 
     def sleep(self, seconds: float) -> None:
         """A pause between calls, which ends as they do."""
         self._lifetime.run(cancellation.sleep, seconds)
-        self._raise_if_stopped()
+        self.raise_if_stopped()
 
-    def call(self, method: str, request: Request, response: type[Response]) -> Response:
-        def attempt(guard: ForkGuard, options: _Options) -> Any:
-            if not cancellation.in_scope():  # Quicker than a future, and Ctrl-C cancels it.
-                return guard.run(lambda: self._unary(method, response)(request, **options))
-            call = guard.start(lambda: self._unary(method, response).future(request, **options))
-            return _finish(call, lambda call: call.result())
+    def raise_if_stopped(self) -> None:
+        if self._lifetime.cancelled:
+            raise Error(
+                grpc.StatusCode.CANCELLED, "the client was closed during the call"
+            ) from None
+        cancellation.raise_if_cancelled()
 
-        result: Response = self._retry(attempt)
+    def would_retry(self, error: Error) -> bool:
+        return self.settings.retries > 0 and _is_transient(error.code, error.message)
+
+    def open_link(self) -> local.Link | None:
+        """The local connection, if there is one now."""
+        link = self._sockets().link
+        return link if link and not link.closed else None
+
+    def may_link(self) -> bool:
+        """Whether `link` would give a local connection, or at least ask for one."""
+        is_due = time.monotonic() >= self._sockets().next_link_time
+        return bool(self.open_link()) or (
+            self._shares_memory and is_due and not self._lifetime.cancelled
+        )
+
+    def link(self, deadline: float | None) -> local.Link | None:
+        """As `open_link`, but it asks the server for one if that is due."""
+        sockets, turn = self._sockets(), object()
+        try:
+            while not (link := self.open_link()) and self.may_link():
+                if sockets.linking.setdefault(None, turn) is turn:
+                    return self.open_link() or self._ask_for_link(sockets, deadline)
+                self.sleep(0.001)
+            return link
+        finally:
+            if sockets.linking.get(None) is turn:
+                sockets.linking.clear()
+
+    def _ask_for_link(self, sockets: _Sockets, deadline: float | None) -> local.Link | None:
+        deadline = time.monotonic() + min(cancellation.left(deadline), _SHARE_MEMORY_SECONDS)
+
+        def ask(request: api.ShareMemoryRequest) -> str:
+            attempt = self._unary_attempt("ShareMemory", request, api.ShareMemoryResponse, 0)
+            response: api.ShareMemoryResponse = self._retry(attempt, deadline, retries=0)
+            return response.declined_reason
+
+        try:
+            sockets.link, pause = local.connect(self.settings.address, ask), _PAUSE_IF_DECLINED
+        except Error as error:
+            self.raise_if_stopped()
+            is_final = error.code == grpc.StatusCode.UNIMPLEMENTED
+            sockets.link, pause = None, _PAUSE_IF_DECLINED if is_final else _PAUSE_IF_FAILED
+        if not sockets.link:
+            sockets.next_link_time = time.monotonic() + pause
+        elif self._lifetime.cancelled:
+            sockets.link.close()
+        return sockets.link
+
+    def call(
+        self,
+        method: str,
+        request: Request,
+        response: type[Response],
+        deadline: float | None = None,
+        size: int = 0,
+    ) -> Response:
+        result: Response = self._retry(
+            self._unary_attempt(method, request, response, size), deadline
+        )
         return result
 
     def upload(
@@ -167,22 +279,33 @@ class Connection:
         method: str,
         requests: Callable[[], Iterator[bytes]],
         read: Callable[[Iterator[bytes]], Result],
+        deadline: float | None,
+        size: int,
     ) -> Result:
         """Streams serialized messages both ways. Both functions are called for each attempt."""
 
         def start(options: _Options) -> Any:
-            rpc: Any = self._channel().stream_stream(_path(method))
+            rpc: Any = self._channel(size).stream_stream(_path(method))
             return rpc(requests(), **options)
 
-        return self._retry_stream(start, read)
+        return self._retry_stream(start, read, deadline)
 
-    async def call_async(self, method: str, request: Request, response: type[Response]) -> Response:
+    async def call_async(
+        self,
+        method: str,
+        request: Request,
+        response: type[Response],
+        deadline: float | None,
+        size: int,
+    ) -> Response:
         """Takes no thread while it waits. Cancelling it cancels the call."""
 
         def start(guard: ForkGuard, options: _Options) -> Any:
-            return guard.start(lambda: self._unary(method, response).future(request, **options))
+            return guard.start(
+                lambda: self._unary(method, response, size).future(request, **options)
+            )
 
-        attempts = self._attempts()
+        attempts = self._attempts(deadline, None)
         while True:
             options = self._options(attempts)
             try:
@@ -192,8 +315,25 @@ class Connection:
                 pause = self._pause_after(failure, attempts)
             await asyncio.sleep(pause)
 
-    def _retry(self, attempt: Callable[[ForkGuard, _Options], Result]) -> Result:
-        attempts = self._attempts()
+    def _unary_attempt(
+        self, method: str, request: Request, response: type[Parsed], size: int
+    ) -> Callable[[ForkGuard, _Options], Any]:
+        def attempt(guard: ForkGuard, options: _Options) -> Any:
+            rpc = functools.partial(self._unary, method, response, size)
+            if not cancellation.in_scope():  # Quicker than a future, and Ctrl-C cancels it.
+                return guard.run(lambda: rpc()(request, **options))
+            call = guard.start(lambda: rpc().future(request, **options))
+            return _finish(call, lambda call: call.result())
+
+        return attempt
+
+    def _retry(
+        self,
+        attempt: Callable[[ForkGuard, _Options], Result],
+        deadline: float | None,
+        retries: int | None = None,
+    ) -> Result:
+        attempts = self._attempts(deadline, retries)
         while True:
             options = self._options(attempts)
             try:
@@ -203,7 +343,10 @@ class Connection:
             self.sleep(pause)
 
     def _retry_stream(
-        self, start: Callable[[_Options], Any], read: Callable[[Any], Result]
+        self,
+        start: Callable[[_Options], Any],
+        read: Callable[[Any], Result],
+        deadline: float | None = None,
     ) -> Result:
         """Ctrl-C in grpcio's code for streams can leave a lock held, and hang all later calls."""
 
@@ -212,45 +355,51 @@ class Connection:
                 lambda: _finish(guard.start(lambda: start(options)), read)
             )
 
-        return self._retry(attempt)
+        return self._retry(attempt, deadline)
 
-    def _attempts(self) -> _Attempts:
-        return _Attempts(self._address, self._timeout, self._retries, ForkGuard(self._reconnect))
+    def _attempts(self, deadline: float | None, retries: int | None) -> _Attempts:
+        retries = self.settings.retries if retries is None else retries
+        guard = ForkGuard(self._reconnect)
+        return _Attempts(self.settings.address, deadline or self.deadline(), retries, guard)
 
     def _options(self, attempts: _Attempts) -> _Options:
         """Raises if there is to be no further attempt."""
         if self._lifetime.cancelled:
             raise Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
         cancellation.raise_if_cancelled()
-        return {"metadata": credentials.metadata(self._token), "timeout": attempts.time_left()}
+        metadata = credentials.metadata(self.settings.token)
+        return {"metadata": metadata, "timeout": attempts.time_left()}
 
     def _pause_after(self, failure: Exception, attempts: _Attempts) -> float:
-        self._raise_if_stopped()
+        self.raise_if_stopped()
         if attempts.fork_guard.interrupted:
             return RESEND_SECONDS
         if not isinstance(failure, grpc.RpcError):
             raise failure
         return attempts.pause_after(failure)
 
-    def _raise_if_stopped(self) -> None:
-        if self._lifetime.cancelled:
-            raise Error(
-                grpc.StatusCode.CANCELLED, "the client was closed during the call"
-            ) from None
-        cancellation.raise_if_cancelled()
-
     def _reconnect(self) -> None:
-        """Ends every call in flight. Nothing else can end a blocking one."""
+        """Ends every gRPC call in flight. Nothing else can end a blocking one."""
         if not self._lifetime.cancelled:
-            old, self._channels[os.getpid()] = self._channel(), self._open()
-            old.close()
+            sockets = self._sockets()
+            old, sockets.channels = sockets.channels, {}
+            for channel in list(old.values()):
+                channel.close()
 
-    def _unary(self, method: str, response: type[Parsed]) -> Any:
-        return _rpc(self._channel().unary_unary, method, response)
+    def _unary(self, method: str, response: type[Parsed], size: int) -> Any:
+        return _rpc(self._channel(size).unary_unary, method, response)
 
-    def _channel(self) -> grpc.Channel:
+    def _channel(self, size: int = 0) -> grpc.Channel:
+        lane, channels = next(self._lanes) if size >= _LARGE_BYTES else 0, self._sockets().channels
+        if lane not in channels:
+            channels.setdefault(lane, self._open())
+            if self._lifetime.cancelled:  # `close` may have missed it.
+                channels[lane].close()
+        return channels[lane]
+
+    def _sockets(self) -> _Sockets:
         pid = os.getpid()
-        return self._channels.get(pid) or self._channels.setdefault(pid, self._open())
+        return self._processes.get(pid) or self._processes.setdefault(pid, _Sockets())
 
 
 def _path(method: str) -> str:

@@ -3,6 +3,7 @@
 import functools
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from tqdm import tqdm
 
+from convd import _copies as copies
 from convd import _layers as layers
 from convd import _tensors as tensors
 from convd import _tiles as tiles
 from convd._aliasing import writes_reach
+from convd._cancellation import Outcome
 from convd._connection import Connection
 from convd._errors import Error, invalid
 from convd._graph import Graph
 from convd._layers import PerAxis
-from convd._model import Model, create
-from convd._pipeline import Pipeline
-from convd._run_messages import RunRequest, RunResponse
+from convd._model import Model
+from convd._pipeline import Pipeline, Workers
+from convd._runner import create
 from convd._tensors import Array
 from convd._tiles import Shape
 
@@ -33,27 +36,17 @@ _BUSY_SECONDS = 60
 _ALGORITHMS = {"auto": "auto", "direct": "depthwise", "fft": "fft"}
 
 
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it keeps the memory of smaller ones for reuse.
-
-    Otherwise page faults in the tiles' buffers double the client's work.
-    """
-    np.empty(31 << 20, np.uint8)
-
-
 def _run(model: Model, tile: Array) -> Array:
     """Waits its turn at a busy server: one refusal should not undo a whole mosaic."""
-    request = RunRequest(model._ref, {"": tile[np.newaxis]})
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            (output,) = model._call("Run", request, RunResponse).outputs.values()
+            (output,) = model._runner.run({"": tile[np.newaxis]}).outputs.values()
             return output
         except Error as error:
             if error.retry_after is None or time.monotonic() > deadline:
                 raise
-            model._connection.sleep(error.retry_after)
+            model._runner.connection.sleep(error.retry_after)
 
 
 @dataclass(frozen=True)
@@ -90,14 +83,21 @@ class _Job:
         if math.prod(tile) == self.out.size:
             bar.update(self.do(*next(places), tile))
             return
-        _keep_freed_memory()
-        pipeline = Pipeline(lambda place: self.do(*place, tile), places, _TILES_IN_FLIGHT)
+        copies.keep_freed_memory()
+        workers = Workers[Callable[[], None]](lambda jobs: jobs[0](), _TILES_IN_FLIGHT)
+
+        def start(place: tuple[Shape, Shape]) -> Outcome[int]:
+            outcome = Outcome[int]()
+            workers.put(lambda: outcome.produce(lambda: self.do(*place, tile)))
+            return outcome
+
         try:
-            with pipeline:
-                for written in pipeline:
+            with Pipeline(start, places, _TILES_IN_FLIGHT) as counts:
+                for written in counts:
                     bar.update(written)
         finally:
-            pipeline.join()  # Nothing may write to `out` once the caller has it back.
+            workers.stop()
+            workers.join()  # Nothing may write to `out` once the caller has it back.
 
 
 def _choice(value: object, field: str, names: Any) -> str:

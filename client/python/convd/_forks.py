@@ -20,7 +20,18 @@ _POLL_SECONDS = 0.005
 RESEND_SECONDS = 0.5
 
 _forks: list[None] = []  # An entry for each fork in progress.
+_latest = [object()]  # Replaced before and after each fork.
 _in_flight: dict[object, "ForkGuard"] = {}  # By a key for each attempt.
+
+
+class Watch:
+    """Tells whether the process has forked since the watch was made."""
+
+    def __init__(self) -> None:
+        self._latest, self._start = _latest, _latest[0]
+
+    def has_forked(self) -> bool:
+        return self._latest[0] is not self._start
 
 
 class ForkGuard:
@@ -73,6 +84,7 @@ def _wait_for_calls(seconds: float) -> None:
 
 def _before_fork() -> None:
     _forks.append(None)
+    _latest[0] = object()
     _wait_for_calls(max((guard._grace for guard in _in_flight.copy().values()), default=0))
     overdue = _in_flight.copy().values()
     for guard in overdue:
@@ -82,6 +94,11 @@ def _before_fork() -> None:
     _wait_for_calls(_FIRST_GRACE_SECONDS)
 
 
+def _after_fork_in_parent() -> None:
+    _latest[0] = object()
+    _forks.pop()
+
+
 def _after_fork_in_child() -> None:
     _forks.clear()
     _in_flight.clear()
@@ -89,5 +106,7 @@ def _after_fork_in_child() -> None:
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork.
     os.register_at_fork(
-        before=_before_fork, after_in_parent=_forks.pop, after_in_child=_after_fork_in_child
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
     )

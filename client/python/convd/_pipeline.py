@@ -1,11 +1,13 @@
-"""Applies a function to a stream of items on several threads, for `map` and `convolve`."""
+"""The threads of `map` and `convolve`: one that reads a stream of items, and a few workers."""
 
+import contextlib
 import contextvars
+import functools
 import queue
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from convd._cancellation import CancelScope, Outcome
 
@@ -25,27 +27,87 @@ def start_thread(work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
-class Pipeline(Generic[_Item, _Result]):
-    """Yields `function(item)` for each item, in order. Leaving the `with` block cancels the rest.
+class Workers(Generic[_Item]):
+    """Up to `most` threads, started as they are needed, that call `work` with groups of jobs.
 
-    A reader thread takes items from the source, at most `window` ahead of the consumer, and hands
-    each to a worker thread. The consumer waits for nothing but the oldest result, so a source
-    that blocks delays no result. An exception, of the source or of the function, is raised in its
-    place in the order.
+    A worker takes the oldest job, and then those that wait behind it until `is_full`. `work` runs
+    in a scope that `stop` cancels, and must not raise. Any thread may put a job.
     """
 
     def __init__(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item], window: int
+        self,
+        work: Callable[[list[_Item]], object],
+        most: int,
+        is_full: Callable[[list[_Item]], bool] = bool,
     ) -> None:
-        self._function = function
+        self._work = work
+        self._most = most
+        self._is_full = is_full
+        self._scope = CancelScope()
+        self._context = contextvars.copy_context()
+        self._threads: list[threading.Thread] = []
+        self._idle: list[None] = []  # An entry for each worker that no job has been put for.
+        self._jobs: queue.SimpleQueue[_Item | None] = queue.SimpleQueue()  # None ends them.
+
+    @property
+    def stopped(self) -> bool:
+        return self._scope.cancelled
+
+    def put(self, job: _Item) -> None:
+        if self.stopped:
+            return
+        self._jobs.put(job)
+        try:
+            self._idle.pop()
+        except IndexError:
+            if len(self._threads) < self._most:
+                serve = functools.partial(self._scope.run, self._serve)
+                self._threads.append(self._context.copy().run(start_thread, serve))
+
+    def stop(self) -> None:
+        if not sys.is_finalizing():  # The threads would be frozen, and may hold grpcio's locks.
+            self._scope.cancel()
+            self._jobs.put(None)
+
+    def join(self) -> None:
+        """After `stop`, waits until no call of `work` is running."""
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        while group := self._take():
+            self._work(group)
+            del group  # Its arrays would stay alive while the worker waits.
+            if self._jobs.empty():
+                self._idle.append(None)
+        self._jobs.put(None)  # For the next worker.
+
+    def _take(self) -> list[_Item]:
+        group = [self._jobs.get()]
+        with contextlib.suppress(queue.Empty):
+            while not self.stopped and not self._is_full(cast(list[_Item], group)):
+                group.append(self._jobs.get_nowait())
+        return [] if self.stopped else cast(list[_Item], group)
+
+
+class Pipeline(Generic[_Item, _Result]):
+    """Starts work on each item, and yields the results in order, within a `with` block.
+
+    A reader thread takes items from the source, at most `window` ahead of the consumer, and calls
+    `start` with each. The consumer waits for nothing but the oldest result, so a source that
+    blocks delays no result. An exception, of the source or of the work, is raised in its place in
+    the order.
+    """
+
+    def __init__(
+        self, start: Callable[[_Item], Outcome[_Result]], items: Iterable[_Item], window: int
+    ) -> None:
+        self._start = start
         self._items = items
         self._window = window
-        self._scope = CancelScope()
+        self._stopped = False
         self._reader: threading.Thread | None = None
-        self._workers: list[threading.Thread] = []
-        self._idle_workers = threading.Semaphore(0)
-        # None ends the jobs and the outcomes. Each entry of `_room` lets one more item be read.
-        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        # None ends the outcomes. Each entry of `_room` lets one more item be read.
         self._outcomes: queue.SimpleQueue[Outcome[_Result] | None] = queue.SimpleQueue()
         self._room: queue.SimpleQueue[None] = queue.SimpleQueue()
 
@@ -59,45 +121,25 @@ class Pipeline(Generic[_Item, _Result]):
             self._room.put(None)
 
     def __exit__(self, *_: object) -> None:
-        if sys.is_finalizing():  # The threads are frozen, and may hold grpcio's locks.
-            return
-        self._scope.cancel()
+        self._stopped = True
         self._room.put(None)
-        self._jobs.put(None)
         # The garbage collector may close an abandoned `map` on the reader itself.
-        if self._reader and self._reader is not threading.current_thread():
+        is_reader = self._reader is threading.current_thread()
+        if self._reader and not is_reader and not sys.is_finalizing():
             self._reader.join(SOURCE_GRACE_SECONDS)
-
-    def join(self) -> None:
-        """After the `with` block, waits until no call of the function is running."""
-        for worker in self._workers:
-            worker.join()
 
     def _read(self) -> None:
         try:
             for count, item in enumerate(self._items, 1):
-                if not self._scope.cancelled:
-                    self._submit(item)
+                if not self._stopped:
+                    self._outcomes.put(self._start(item))
                 if count >= self._window:
                     self._room.get()
-                if self._scope.cancelled:
+                if self._stopped:
                     return
         except BaseException as error:
             failure = Outcome[_Result]()
-            failure.fail(error)
+            failure.put(error)
             self._outcomes.put(failure)
         finally:
             self._outcomes.put(None)
-
-    def _submit(self, item: _Item) -> None:
-        if not self._idle_workers.acquire(blocking=False):
-            self._workers.append(start_thread(lambda: self._scope.run(self._work)))
-        outcome = Outcome[_Result]()
-        self._jobs.put(lambda: outcome.produce(lambda: self._function(item)))
-        self._outcomes.put(outcome)
-
-    def _work(self) -> None:
-        while job := self._jobs.get():
-            job()
-            self._idle_workers.release()
-        self._jobs.put(None)  # For the next worker.

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 import grpc
 import numpy as np
 
+from convd import _copies as copies
 from convd import _tensors as tensors
 from convd import _wire as wire
 from convd._errors import Error
@@ -22,10 +23,6 @@ SMALLEST_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 20
 
 
-def _bytes_of(array: Array) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data
-
-
 class ChunkedRequest:
     """Refers to the inputs, and copies none that is dense. `model` may be changed between calls."""
 
@@ -34,7 +31,7 @@ class ChunkedRequest:
     ) -> None:
         descriptions = [tensors.describe_input(name, x) for name, x in inputs.items()]
         self._head = api.RunRequest(model=model, inputs=descriptions, options=options)
-        self._data = [_bytes_of(tensors.dense(x)) for x in inputs.values()]
+        self._data = [tensors.bytes_of(x) for x in inputs.values()]
         self.model = self._head.model
 
     def messages(self) -> Iterator[bytes]:
@@ -45,7 +42,7 @@ class ChunkedRequest:
                 start = api.Chunk(index=index).SerializeToString()
                 start += wire.head(api.Chunk.DATA_FIELD_NUMBER, len(part))
                 field = wire.head(api.RunChunkedRequest.CHUNK_FIELD_NUMBER, len(start) + len(part))
-                yield b"".join((field, start, part))
+                yield copies.join((field, start, part))
 
 
 def _empty(tensor: pb.Tensor) -> Array:
@@ -55,7 +52,7 @@ def _empty(tensor: pb.Tensor) -> Array:
 def join(messages: Iterator[bytes]) -> RunResponse:
     head = api.RunChunkedResponse.FromString(next(messages)).head
     outputs = [_empty(tensor) for tensor in head.outputs]
-    unfilled = [_bytes_of(y) for y in outputs]
+    unfilled = [tensors.bytes_of(y) for y in outputs]
     for message in messages:
         (field,) = wire.find(memoryview(message), [api.RunChunkedResponse.CHUNK_FIELD_NUMBER])
         rest, (data,) = wire.split(field, api.Chunk.DATA_FIELD_NUMBER)

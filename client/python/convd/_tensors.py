@@ -1,6 +1,8 @@
 """Arrays to and from the API's tensors."""
 
+import functools
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import grpc
@@ -12,7 +14,7 @@ from convd.v1 import model_pb2 as pb
 
 Array = NDArray[Any]
 
-_INPUT_TYPES = ("float32", "float16", "int8", "uint8")
+_INPUT_TYPES = (np.float32, np.float16, np.int8, np.uint8)
 _FLOAT32_INTEGERS = 2**24  # float32 holds any integer up to this, times a power of two.
 _MESSAGE_BYTES = 2**31 - 2**20  # Protobuf's limit, less room for the other fields.
 
@@ -34,6 +36,8 @@ def integers(values: Any, field: str) -> list[int]:
 
 
 def as_array(value: ArrayLike, field: str) -> Array:
+    if type(value) is np.ndarray:
+        return value
     if np.ma.is_masked(value):
         raise invalid(f"{field} has masked values: choose what they are with .filled(value)")
     if hasattr(value, "detach"):  # PyTorch's parameters refuse to convert without it.
@@ -87,7 +91,7 @@ def input_type(dtype: DTypeLike, field: str, of_layer: bool) -> np.dtype[Any]:
         known: np.dtype[Any] = np.dtype(dtype)
     except TypeError:
         raise invalid(f"{field} has dtype {dtype!r}, which is no NumPy dtype") from None
-    if known.name not in _INPUT_TYPES and (of_layer or known.kind not in "biu"):
+    if known.type not in _INPUT_TYPES and (of_layer or known.kind not in "biu"):
         raise invalid(
             f"{field} has dtype {known.name}, but convd computes in float32 and float16, or in "
             "int8 and uint8 for quantized layers: convert it with .astype(np.float32)"
@@ -114,6 +118,15 @@ def dense(array: Array) -> Array:
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
 
 
+def bytes_of(array: Array) -> memoryview:
+    """Those of the array itself, if it is dense."""
+    return dense(array).reshape(-1).view(np.uint8).data
+
+
+def total_bytes(arrays: Mapping[str, Array]) -> int:
+    return sum([array.nbytes for array in arrays.values()])
+
+
 def to_bytes(array: Array) -> bytes:
     """Row-major and little-endian, whatever the array is."""
     return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
@@ -135,8 +148,12 @@ def fill(tensor: pb.Tensor, array: Array, field: str) -> None:
 
 
 def dtype_of(tensor: pb.Tensor) -> np.dtype[Any]:
-    name = pb.DataType.Name(tensor.dtype).removeprefix("DATA_TYPE_").lower()
-    return np.dtype(name)
+    return _dtype(tensor.dtype)
+
+
+@functools.cache
+def _dtype(number: int) -> np.dtype[Any]:
+    return np.dtype(pb.DataType.Name(number).removeprefix("DATA_TYPE_").lower())
 
 
 def to_array(tensor: pb.Tensor) -> Array:

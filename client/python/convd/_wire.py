@@ -1,5 +1,6 @@
 """Protobuf's wire format, for the few fields that are too large to copy through a message."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
@@ -19,9 +20,14 @@ def _varint(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
 
 
+@functools.lru_cache(1024)
 def head(number: int, length: int) -> bytes:
     """What comes before the `length` bytes of a field."""
     return _varint(number << 3 | _BYTES) + _varint(length)
+
+
+def field(number: int, content: bytes) -> bytes:
+    return head(number, len(content)) + content
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:

@@ -1,0 +1,283 @@
+"""Runs through a Unix socket and shared memory, when the server is on this host.
+
+proto/convd/v1/local.proto has the protocol. Nothing here retries: a run that cannot go this way,
+or whose socket closes, ends with None, and its caller sends it by gRPC.
+"""
+
+import array
+import contextlib
+import contextvars
+import functools
+import itertools
+import math
+import os
+import queue
+import secrets
+import socket
+import struct
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from convd import _copies as copies
+from convd import _regions as regions
+from convd import _run_messages as messages
+from convd import _tensors as tensors
+from convd import _wire as wire
+from convd._run_messages import RunOutcome, RunResponse
+from convd._tensors import Array
+from convd.v1 import local_pb2 as local
+from convd.v1 import service_pb2 as api
+
+_PACKET_BYTES = 64 << 10
+_REQUEST_BYTES = 32 << 10  # Leaves a packet room for releases.
+_RELEASES_IN_A_PACKET = 1024
+_INLINE_BYTES = 16 << 10  # Inputs up to this size travel in the packet.
+# As gRPC's keepalive: a server that is silent for 10 s gets a ping, and 10 s to answer it.
+_TICK_SECONDS, _TICKS_TO_PING, _TICKS_TO_GIVE_UP = 5, 2, 4
+
+_Handler = Callable[[local.LocalReply | None, int], object]  # Takes a reply and its memfd.
+
+_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+
+
+@dataclass(eq=False, slots=True)
+class LocalRun:
+    id: int
+    request: bytes  # As a packet of its own.
+    inputs: dict[str, Array]  # Copies, which never change. The run drops them when it ends.
+    deliver: Callable[[RunOutcome], object]  # Called once, on any thread. It must not block.
+
+
+def connect(address: str, ask: Callable[[api.ShareMemoryRequest], str]) -> "Link | None":
+    """`ask` makes the call ShareMemory, and returns the reason if the server declines."""
+    request = api.ShareMemoryRequest(
+        address=address, socket_name=secrets.token_hex(16), secret=secrets.token_bytes(16)
+    )
+    with (
+        contextlib.suppress(OSError),
+        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
+    ):
+        listener.bind(f"\0convd-{request.socket_name}")
+        listener.listen()
+        listener.setblocking(False)
+        if ask(request):
+            return None
+        # The server's secret is there by now. Other processes may have connected too.
+        while True:
+            with listener.accept()[0] as peer, contextlib.suppress(OSError):
+                peer.setblocking(False)
+                if secrets.compare_digest(peer.recv(_PACKET_BYTES), request.secret):
+                    return Link(peer.dup())
+    return None
+
+
+def _packet(**request: object) -> bytes:
+    return local.ClientPacket(requests=[request]).SerializeToString()
+
+
+class Link:
+    """A local connection. Safe to share between threads.
+
+    Callers copy their inputs and send their packets themselves, which needs no lock because a
+    packet is sent whole or not at all. One thread reads the replies, and calls the handler that
+    `_waiting` has for each. Whoever removes a handler from there is the one to call it.
+    """
+
+    def __init__(self, peer: socket.socket) -> None:
+        self.closed = False  # It takes no more runs, though replies may still come.
+        self._socket = peer
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, _Handler] = {}
+        self._regions = regions.InputRegions()
+        self._overdue_region = 0  # The id of a request whose caller has stopped waiting.
+        self._releases: list[tuple[int, bool]] = []  # They go with the next packet.
+        peer.setblocking(True)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _TICK_SECONDS, 0))
+        _links.add(self)
+        run = contextvars.Context().run  # The thread serves every caller, so it is in no scope.
+        threading.Thread(target=run, args=(self._read,), name="convd-local", daemon=True).start()
+
+    def __del__(self) -> None:
+        self._socket.close()  # Any sooner, a thread could send on a descriptor that was reused.
+
+    def close(self) -> None:
+        self.closed = True
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def stage(
+        self,
+        model: api.ModelRef,
+        inputs: Mapping[str, Array],
+        deliver: Callable[[RunOutcome], object],
+        patience: float,
+    ) -> LocalRun | None:
+        """Copies the inputs. If that needs a new region, it waits up to `patience` seconds."""
+        sizes = [x.nbytes for x in inputs.values()]
+        request = local.LocalRequest(id=next(self._ids))
+        if sum(sizes) <= _INLINE_BYTES:
+            staged = copies.snapshot(inputs)
+            run = b"".join(messages.request_parts(model, staged))
+        elif place := self._regions.place(sizes) or self._grow(sizes, patience):
+            lease, offsets = place
+            request.region = lease.region.name
+            request.offsets.extend(offsets)
+            request.lengths.extend(sizes)
+            staged = {}
+            for (name, x), offset in zip(inputs.items(), offsets, strict=True):
+                staged[name] = regions.view(lease, lease.region.address + offset, x.dtype, x.shape)
+                copies.copy(staged[name], x)
+            run = messages.request_without_data(model, inputs)
+        else:
+            return None
+        body = request.SerializeToString() + wire.field(local.LocalRequest.RUN_FIELD_NUMBER, run)
+        packet = wire.field(local.ClientPacket.REQUESTS_FIELD_NUMBER, body)
+        if len(packet) > _REQUEST_BYTES:
+            return None
+        return LocalRun(request.id, packet, staged, deliver)
+
+    def start(self, runs: Iterable[LocalRun]) -> None:
+        """Sends the runs in as few packets as hold them."""
+        packet, ids = b"", list[int]()
+        for run in runs:
+            if len(packet) + len(run.request) > _REQUEST_BYTES:
+                self._send(packet, ids)
+                packet, ids = b"", []
+            self._waiting[run.id] = functools.partial(self._finish, run)
+            packet += run.request
+            ids.append(run.id)
+        if ids:
+            self._send(packet, ids)
+
+    def cancel(self, run: LocalRun) -> None:
+        """Never waits. It does nothing to a run that has ended."""
+        if run.id in self._waiting:
+            self._send(_packet(id=run.id, cancel=True), flags=socket.MSG_DONTWAIT)
+
+    def _send(self, packet: bytes, ids: Sequence[int] = (), flags: int = 0) -> None:
+        """`ids` are those of the requests that wait for a reply."""
+        releases: list[tuple[int, bool]] = []
+        with contextlib.suppress(IndexError):
+            while self._releases and len(releases) < _RELEASES_IN_A_PACKET:
+                releases.append(self._releases.pop())
+        # They come first, so that the server can use the same memory for these runs.
+        first = b"".join(_packet(id=name, release={"retire": retire}) for name, retire in releases)
+        try:
+            if first or packet:
+                self._socket.send(first + packet, flags | socket.MSG_NOSIGNAL)
+        except BlockingIOError:
+            self._releases.extend(releases)
+        except OSError:
+            self.closed = True
+            self._give_up(ids)
+
+    def _give_up(self, ids: Iterable[int]) -> None:
+        for name in ids:
+            if handler := self._waiting.pop(name, None):
+                handler(None, -1)
+
+    def _grow(
+        self, sizes: Sequence[int], patience: float
+    ) -> tuple[regions.Lease, list[int]] | None:
+        if patience <= 0 or self._overdue_region in self._waiting:
+            return None
+        size, name = max(regions.room_for(sizes), regions.SHARED_BYTES), next(self._ids)
+        arrived: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+        def take(reply: local.LocalReply | None, fd: int) -> None:
+            try:
+                if reply is not None and reply.region_bytes:
+                    self._regions.add(regions.InputRegion(fd, reply.region_bytes, name))
+            except OSError:
+                self._releases.append((name, False))
+            arrived.put(fd >= 0)
+
+        self._free_idle_regions(smaller_than=size)
+        self._waiting[name] = take
+        self._send(_packet(id=name, allocate_bytes=size), [name])
+        try:
+            # The server has its engines pin a region, and one that is busy or hung may be slow.
+            granted = arrived.get(timeout=min(patience, 1 + size / 2**29))
+        except queue.Empty:
+            self._overdue_region, granted = name, False
+        return self._regions.place(sizes) if granted else None
+
+    def _free_idle_regions(self, smaller_than: float) -> None:
+        self._releases.extend((idle.name, False) for idle in self._regions.take_idle(smaller_than))
+
+    def _finish(self, run: LocalRun, reply: local.LocalReply | None, fd: int) -> None:
+        outcome: RunOutcome = None
+        try:
+            if reply is not None and reply.region_bytes:
+                outcome = self._map_outputs(reply, fd)
+            elif reply is not None:
+                outcome = messages.outcome_of(reply.outcome)
+        except (OSError, MemoryError):  # This process is short of descriptors or of memory.
+            pass
+        finally:
+            run.inputs = {}  # The caller's next run may need their room at once.
+            run.deliver(outcome)
+
+    def _map_outputs(self, reply: local.LocalReply, fd: int) -> RunResponse:
+        name, releases = reply.id, self._releases  # An output must not keep the link alive.
+        memory = regions.Outputs(
+            fd, reply.region_bytes, lambda retire: releases.append((name, retire))
+        )
+        outputs = {}
+        for tensor, offset in zip(reply.outcome.response.outputs, reply.offsets, strict=True):
+            dtype = tensors.dtype_of(tensor)
+            y = regions.view(memory, memory.address + offset, dtype, tuple(tensor.shape))
+            outputs[tensor.name] = np.array(y) if reply.copy else y
+        return RunResponse(outputs, reply.outcome.response.report)
+
+    def _read(self) -> None:
+        try:
+            silent_ticks = 0
+            while silent_ticks < _TICKS_TO_GIVE_UP:
+                try:
+                    if not self._receive():
+                        return
+                    silent_ticks = 0
+                except BlockingIOError:
+                    silent_ticks = silent_ticks + 1 if self._waiting else 0
+                    ping = _packet(id=next(self._ids), ping=True)
+                    # Otherwise it sends only the releases that no run has taken along.
+                    packet = ping if silent_ticks == _TICKS_TO_PING else b""
+                    self._send(packet, flags=socket.MSG_DONTWAIT)
+        except OSError:
+            pass
+        finally:
+            self.close()
+            self._give_up(list(self._waiting))
+            self._regions.take_idle(math.inf)
+
+    def _receive(self) -> bool:
+        """Handles one packet. Returns False at the end of the stream."""
+        fds = array.array("i")
+        space = socket.CMSG_SPACE(fds.itemsize)
+        packet, control, _, _ = self._socket.recvmsg(_PACKET_BYTES, space, socket.MSG_CMSG_CLOEXEC)
+        for _, _, data in control:
+            fds.frombytes(data)
+        try:
+            for reply in local.ServerPacket.FromString(packet).replies:
+                if handler := self._waiting.pop(reply.id, None):
+                    handler(reply, fds[0] if fds else -1)
+        finally:
+            for fd in fds:
+                os.close(fd)
+        return bool(packet)
+
+
+def _leave_links_to_the_parent() -> None:
+    """The server must see a link close when the process that opened it ends."""
+    for link in _links:
+        link.closed = True
+        link._socket.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_links_to_the_parent)

@@ -1,0 +1,146 @@
+"""The memory that a server shares with this process, as NumPy arrays.
+
+An array refers to the owner of its memory, and so does each view of it. So reference counts say
+when the memory may be used again, and no call has to.
+"""
+
+import ctypes
+import functools
+import mmap
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convd import _forks as forks
+from convd._tensors import Array
+
+# Inputs smaller than this share a region, end to end, so that a batch is uploaded in few pieces.
+SHARED_BYTES = 8 << 20
+_ALIGNMENT = 64
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    """Python's own `mmap` would keep a file descriptor open for each output that a user holds."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    size, number = ctypes.c_size_t, ctypes.c_int
+    libc.mmap.argtypes = [ctypes.c_void_p, size, number, number, number, ctypes.c_int64]
+    libc.mmap.restype = ctypes.c_ssize_t
+    libc.munmap.argtypes = [ctypes.c_void_p, size]
+    return libc
+
+
+class Mapped:
+    """A whole memfd, mapped while this object lasts. Raises OSError."""
+
+    address = -1
+
+    def __init__(self, fd: int, size: int, flags: int) -> None:
+        self.size = size
+        self._unmap = _libc().munmap
+        self.address = _libc().mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, fd, 0)
+        if self.address == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+    def __del__(self) -> None:
+        if self.address != -1:
+            self._unmap(self.address, self.size)
+
+
+class _View:
+    __slots__ = ("__array_interface__", "owner")
+
+    def __init__(self, owner: object, interface: dict[str, Any]) -> None:
+        self.owner = owner
+        self.__array_interface__ = interface
+
+
+def view(owner: object, address: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
+    """A writable, little-endian array that keeps `owner` alive."""
+    layout = {"version": 3, "data": (address, False), "shape": shape}
+    return np.asarray(_View(owner, {**layout, "typestr": "<" + dtype.str[1:]}))
+
+
+class Outputs(Mapped):
+    """The outputs of one run. The mapping is private, so what the user writes there stays here.
+
+    Pages that were not written still show the server's, in the child of a fork too. So `release`
+    is told whether the process has forked meanwhile: the server must then never write there again.
+    """
+
+    def __init__(self, fd: int, size: int, release: Callable[[bool], object]) -> None:
+        self._release = release
+        self._forks = forks.Watch()
+        super().__init__(fd, size, mmap.MAP_PRIVATE)
+
+    def __del__(self) -> None:
+        super().__del__()
+        self._release(self._forks.has_forked())
+
+
+class InputRegion(Mapped):
+    def __init__(self, fd: int, size: int, name: int) -> None:
+        self.name = name  # The id by which the server knows it.
+        super().__init__(fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+
+
+@dataclass(eq=False)
+class Lease:
+    """Keeps a region in use, while any of the inputs in it may still be read."""
+
+    region: InputRegion
+    used: int = 0
+
+
+class InputRegions:
+    """Places inputs one after another in a region, and then in the next. Thread-safe.
+
+    A region is idle again when all of its inputs have been freed. That may happen on any thread
+    and at any moment, so it only appends to a list. All else takes the lock.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[InputRegion] = []
+        self._open: Callable[[], Lease | None] = lambda: None
+
+    def add(self, region: InputRegion) -> None:
+        self._idle.append(region)
+
+    def place(self, sizes: Sequence[int]) -> tuple[Lease, list[int]] | None:
+        """Room for these byte counts, with their offsets. None if that needs a new region."""
+        total = room_for(sizes)
+        with self._lock:
+            lease = self._open()
+            if not lease or lease.used + total > lease.region.size:
+                # A much larger region is left for the inputs that it was made for.
+                most = 2 * max(total, SHARED_BYTES)
+                fitting = [region for region in self._idle if total <= region.size <= most]
+                if not fitting:
+                    return None
+                self._idle.remove(fitting[-1])  # The last one used may still be in the cache.
+                lease = Lease(fitting[-1])
+                # Not `__del__`, during which another thread could still get the lease from `_open`.
+                weakref.finalize(lease, self._idle.append, lease.region).atexit = False
+                self._open = weakref.ref(lease)
+            offsets = []
+            for size in sizes:
+                offsets.append(lease.used)
+                lease.used += -(-size // _ALIGNMENT) * _ALIGNMENT
+        return lease, offsets
+
+    def take_idle(self, smaller_than: float) -> list[InputRegion]:
+        with self._lock:
+            taken = [region for region in self._idle if region.size < smaller_than]
+            for region in taken:
+                self._idle.remove(region)
+        return taken
+
+
+def room_for(sizes: Sequence[int]) -> int:
+    return sum(-(-size // _ALIGNMENT) for size in sizes) * _ALIGNMENT

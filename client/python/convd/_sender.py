@@ -1,0 +1,154 @@
+"""Sends the runs of one `map`, with no thread for each."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import grpc
+
+from convd import _cancellation as cancellation
+from convd import _copies as copies
+from convd import _run_chunks as chunks
+from convd._errors import Error
+from convd._local import Link, LocalRun
+from convd._pipeline import Workers
+from convd._run_messages import RunManyRequest, RunManyResponse, RunOutcome, RunResponse
+from convd._runner import Runner
+from convd._tensors import Array, total_bytes
+
+_THREADS = 8
+# A worker takes no more than this at a time, so that the others have work too.
+_GROUP_RUNS, _GROUP_BYTES = 16, 2 << 20
+# Copying less than this costs no more than handing it to a worker.
+_HANDED_BYTES = 128 << 10
+
+Deliver = Callable[[RunResponse | BaseException], object]
+
+
+@dataclass(eq=False, slots=True)
+class _Job:
+    inputs: dict[str, Array]
+    size: int
+    deadline: float | None
+    deliver: Deliver
+    tried_locally: bool = False
+
+
+def _is_full(jobs: list[_Job]) -> bool:
+    return len(jobs) >= _GROUP_RUNS or sum(job.size for job in jobs) >= _GROUP_BYTES
+
+
+class Sender:
+    """On one host, runs stream through the local connection, and its thread delivers the results.
+
+    All else is for a few workers. Each takes the runs that are waiting, and sends them in one
+    message: a packet, or between hosts a RunMany. So messages grow with the load, and no run waits
+    for a timer. A run that must be retried, or whose model was lost, becomes a call of its own.
+
+    One thread submits. Leaving the `with` block cancels the runs in flight.
+    """
+
+    def __init__(self, runner: Runner, *, inputs_last: bool, may_wait: bool) -> None:
+        """
+        Args:
+            inputs_last: The arrays stay as they are, so workers may copy several at a time.
+            may_wait: `submit` may wait for the server, as it must not on an event loop.
+        """
+        self._runner = runner
+        self._connection = runner.connection
+        self._inputs_last = inputs_last
+        self._may_wait = may_wait
+        self._workers = Workers(self._send, _THREADS, _is_full)
+        self._local_runs: dict[_Job, tuple[Link, LocalRun]] = {}
+
+    def __enter__(self) -> "Sender":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._workers.stop()
+        self._cancel_local_runs()
+
+    def submit(self, inputs: dict[str, Array], deadline: float | None, deliver: Deliver) -> None:
+        """`deliver` is called once, on any thread, unless the sender is stopped first."""
+        job = _Job(inputs, total_bytes(inputs), deadline, deliver)
+        is_handed = self._inputs_last and job.size >= _HANDED_BYTES
+        if is_handed or self._start_locally([job], self._may_wait):
+            if not self._inputs_last:
+                job.inputs = copies.snapshot(inputs)
+            self._workers.put(job)
+
+    def _start_locally(self, jobs: list[_Job], may_wait: bool) -> list[_Job]:
+        """Returns the jobs that it could not start."""
+        link = self._connection.link(jobs[0].deadline) if may_wait else self._connection.open_link()
+        if not link:
+            return jobs
+        runs, rest = [], []
+        for job in jobs:
+            patience = cancellation.left(job.deadline) if may_wait else 0
+            finish = functools.partial(self._finish_locally, job)
+            model = self._runner.model
+            run = None if job.tried_locally else link.stage(model, job.inputs, finish, patience)
+            job.tried_locally = job.tried_locally or may_wait or run is not None
+            if run:
+                job.inputs = run.inputs
+                self._local_runs[job] = link, run
+                runs.append(run)
+            else:
+                rest.append(job)
+        link.start(runs)
+        if self._workers.stopped:
+            self._cancel_local_runs()
+        return rest
+
+    def _finish_locally(self, job: _Job, outcome: RunOutcome) -> None:
+        self._local_runs.pop(job, None)
+        if not self._settle(job, outcome):
+            self._workers.put(job)
+
+    def _cancel_local_runs(self) -> None:
+        for link, run in self._local_runs.copy().values():
+            link.cancel(run)
+
+    def _settle(self, job: _Job, outcome: RunOutcome) -> bool:
+        """Delivers the outcome, unless the run is to be sent again."""
+        result: RunResponse | Error | None
+        try:
+            result = self._runner.settle(outcome)
+        except Error as error:
+            result = error
+        if result:
+            job.deliver(result)
+        return result is not None
+
+    def _send(self, jobs: list[_Job]) -> None:
+        try:
+            jobs = self._start_locally(jobs, may_wait=True)
+            small = [job for job in jobs if job.size < chunks.SMALLEST_BYTES]
+            for job, outcome in zip(small, self._run_together(small), strict=False):
+                if self._settle(job, outcome):
+                    jobs.remove(job)
+        except BaseException as error:
+            for job in jobs:
+                job.deliver(error)
+            return
+        for job in jobs:
+            try:
+                job.deliver(self._runner.run_by_grpc(job.inputs, job.deadline))
+            except BaseException as error:
+                job.deliver(error)
+
+    def _run_together(self, jobs: list[_Job]) -> list[RunOutcome]:
+        """The outcome of each job, or none at all if they are to go one by one."""
+        if len(jobs) < 2:
+            return []
+        request = RunManyRequest(self._runner.model, (job.inputs for job in jobs))
+        size, deadline = sum(job.size for job in jobs), jobs[0].deadline
+        try:
+            return self._connection.call(
+                "RunMany", request, RunManyResponse, deadline, size
+            ).outcomes
+        except Error as error:
+            # The message may pass a limit that none of its runs does.
+            if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED:
+                raise
+        return []
