@@ -7,7 +7,9 @@ package convd
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -17,25 +19,32 @@ import (
 
 // A Client is a connection to a server. It is safe for concurrent use.
 type Client struct {
+	address  string
 	settings settings
-	conn     *grpc.ClientConn
-	api      convdpb.ConvServiceClient
-	kernels  kernelCache
-	closing  sync.Once
+	// One connection carries less than a network or a GPU can take, so large
+	// requests take turns among several. Each connects on first use.
+	conns   [4]*grpc.ClientConn
+	turn    atomic.Uint32
+	linker  linker
+	api     convdpb.ConvServiceClient // On the first connection.
+	kernels kernelCache
+	closing sync.Once
 }
 
 // NewClient returns a client for the server at address: HOST:PORT or unix:PATH.
 // It connects on first use, and calls take turns among a host's addresses.
 func NewClient(address string, options ...Option) (*Client, error) {
-	c := &Client{settings: settings{retries: defaultRetries, closed: make(chan struct{})}}
+	c := &Client{address: address, settings: settings{retries: defaultRetries, sharedMemory: true, closed: make(chan struct{})}}
 	for _, option := range options {
 		option(&c.settings)
 	}
-	conn, err := c.settings.connect(address)
-	if err != nil {
-		return nil, invalid("%v", err)
+	for i := range c.conns {
+		var err error
+		if c.conns[i], err = c.settings.connect(address); err != nil {
+			return nil, invalid("%w", err)
+		}
 	}
-	c.conn, c.api = conn, convdpb.NewConvServiceClient(conn)
+	c.api = convdpb.NewConvServiceClient(c.conns[0])
 	return c, nil
 }
 
@@ -43,7 +52,19 @@ func NewClient(address string, options ...Option) (*Client, error) {
 // stay on the server.
 func (c *Client) Close() error {
 	c.closing.Do(func() { close(c.settings.closed) })
-	return c.conn.Close()
+	var failure error
+	for _, conn := range c.conns {
+		failure = errors.Join(failure, conn.Close())
+	}
+	return failure
+}
+
+// apiFor returns the connection for a run whose inputs have size bytes.
+func (c *Client) apiFor(size int) convdpb.ConvServiceClient {
+	if size < largeBytes {
+		return c.api
+	}
+	return convdpb.NewConvServiceClient(c.conns[c.turn.Add(1)%uint32(len(c.conns))])
 }
 
 // Conv uploads a convolution: a cross-correlation, as in PyTorch. The rank of

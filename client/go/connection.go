@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +17,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 )
 
 const (
@@ -29,14 +29,19 @@ const (
 type Option func(*settings)
 
 type settings struct {
-	retries int
-	dial    []grpc.DialOption
-	closed  chan struct{} // Closed with the client.
+	retries      int
+	sharedMemory bool
+	dial         []grpc.DialOption
+	closed       chan struct{} // Closed with the client.
 }
 
 // WithRetries sets how often a call is tried again, with growing pauses, while
 // the server is unavailable. The default is 8, which spans about 6 seconds.
 func WithRetries(count int) Option { return func(s *settings) { s.retries = count } }
+
+// WithSharedMemory says whether tensors pass through shared memory if the server
+// is on this host. By default they do, and gRPC's interceptors do not see such runs.
+func WithSharedMemory(on bool) Option { return func(s *settings) { s.sharedMemory = on } }
 
 // WithTLS turns encryption on. The zero config trusts the system's authorities.
 func WithTLS(config *tls.Config) Option {
@@ -65,8 +70,11 @@ type bearer func() (string, error)
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
 	text, err := b()
+	if err != nil { // gRPC passes an error that has a status on unchanged.
+		return nil, &Error{Code: codes.Unauthenticated, Message: "no token: " + err.Error(), cause: err}
+	}
 	token := commentLine.ReplaceAllString(strings.TrimPrefix(text, "\uFEFF"), "")
-	return map[string]string{"authorization": "Bearer " + strings.TrimSpace(token)}, err
+	return map[string]string{"authorization": "Bearer " + strings.TrimSpace(token)}, nil
 }
 
 // The server decides that: loopback and Unix sockets need none.
@@ -91,7 +99,13 @@ func (s *settings) connect(address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient(address, append(defaults, s.dial...)...)
 }
 
+// noRetry marks a call that is made only once.
+type noRetry struct{ grpc.EmptyCallOption }
+
 func (s *settings) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	if slices.Contains(options, grpc.CallOption(noRetry{})) {
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
 	return s.retry(ctx, func(trailer grpc.CallOption) error {
 		return invoke(ctx, method, request, reply, conn, append(options, trailer)...)
 	})
@@ -105,7 +119,7 @@ func (s *settings) retry(ctx context.Context, attempt func(grpc.CallOption) erro
 		if err == nil {
 			return nil
 		}
-		failure := fromStatus(status.Convert(err), trailer)
+		failure := fromGRPC(err, trailer)
 		select {
 		case <-s.closed:
 			return errClosed()

@@ -167,8 +167,8 @@ func runPatiently(ctx context.Context, model *Model, tile Tensor) ([]float32, er
 		if err == nil {
 			return Values[float32](y)
 		}
-		failure, ok := errors.AsType[*Error](err)
-		if !ok || failure.RetryAfter == 0 || time.Now().After(deadline) {
+		var failure *Error
+		if !errors.As(err, &failure) || failure.RetryAfter == 0 || time.Now().After(deadline) {
 			return nil, err
 		}
 		select {

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"convd/convdpb"
 )
 
 // Kinds of [Error], for [errors.Is]. It matches [context.Canceled] and
@@ -29,7 +31,12 @@ type Error struct {
 	Message string
 	// RetryAfter is above 0 if the server refused only because it is busy.
 	RetryAfter time.Duration
+
+	cause error
 }
+
+// Unwrap returns what went wrong on the client's side, such as a missing file.
+func (e *Error) Unwrap() error { return e.cause }
 
 func (e *Error) Error() string { return fmt.Sprintf("convd: %v: %s", e.Code, e.Message) }
 
@@ -60,16 +67,30 @@ func (e *Error) Is(target error) bool {
 	return false
 }
 
+// invalid formats as [fmt.Errorf] does.
 func invalid(format string, values ...any) error {
-	return &Error{Code: codes.InvalidArgument, Message: fmt.Sprintf(format, values...)}
+	err := fmt.Errorf(format, values...)
+	return &Error{Code: codes.InvalidArgument, Message: err.Error(), cause: errors.Unwrap(err)}
 }
 
 // fromContext is for a ctx that has ended.
 func fromContext(ctx context.Context, message string) error {
-	return &Error{Code: status.FromContextError(ctx.Err()).Code(), Message: message}
+	return &Error{Code: status.FromContextError(ctx.Err()).Code(), Message: message, cause: context.Cause(ctx)}
 }
 
-func fromStatus(s *status.Status, trailer metadata.MD) *Error {
+func fromRunError(failure *convdpb.RunError) *Error {
+	return &Error{
+		Code: codes.Code(failure.Code), Message: string(failure.Message),
+		RetryAfter: time.Duration(failure.RetryAfterMs) * time.Millisecond,
+	}
+}
+
+func fromGRPC(err error, trailer metadata.MD) *Error {
+	var ours *Error
+	if errors.As(err, &ours) {
+		return ours
+	}
+	s := status.Convert(err)
 	failure := &Error{Code: s.Code(), Message: s.Message()}
 	for _, hint := range trailer.Get("grpc-retry-pushback-ms") {
 		milliseconds, _ := strconv.Atoi(hint)

@@ -58,7 +58,8 @@ func ExampleError() {
 	defer client.Close()
 
 	_, err := client.Model(context.Background(), "absent")
-	if failure, ok := errors.AsType[*convd.Error](err); ok && errors.Is(err, convd.ErrNotFound) {
+	var failure *convd.Error
+	if errors.As(err, &failure) && errors.Is(err, convd.ErrNotFound) {
 		fmt.Println(failure.Message)
 	}
 	// Output: no model has the name "absent"

@@ -3,7 +3,6 @@ package convd
 import (
 	"context"
 	"iter"
-	"slices"
 	"time"
 )
 
@@ -92,10 +91,10 @@ func (s *mapSource) read(ctx context.Context, m *Model, inputs iter.Seq[Tensor])
 		}
 	}()
 	for x := range inputs {
-		x.Shape, x.Data = slices.Clone(x.Shape), slices.Clone(x.Data)
+		wait := m.start(ctx, protos(Tensors{"": x}), true)
 		result := reserve()
 		go func() {
-			y, err := m.Run(ctx, x)
+			y, err := onlyOutput(wait())
 			result <- mapResult{y: y, err: err}
 		}()
 		select {

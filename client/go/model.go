@@ -41,7 +41,10 @@ func (c *Client) newModel(info *convdpb.Model, ref *convdpb.ModelRef, source *up
 // Run runs a model of one input and one output. The result of a layer has the
 // type and the layout of x.
 func (m *Model) Run(ctx context.Context, x Tensor) (Tensor, error) {
-	response, err := m.run(ctx, Tensors{"": x}, nil)
+	return onlyOutput(m.start(ctx, protos(Tensors{"": x}), false)())
+}
+
+func onlyOutput(response *convdpb.RunResponse, err error) (Tensor, error) {
 	if err != nil {
 		return Tensor{}, err
 	}
@@ -53,7 +56,7 @@ func (m *Model) Run(ctx context.Context, x Tensor) (Tensor, error) {
 
 // RunNamed runs a model of any inputs and outputs.
 func (m *Model) RunNamed(ctx context.Context, inputs Tensors) (Tensors, error) {
-	response, err := m.run(ctx, inputs, nil)
+	response, err := m.start(ctx, protos(inputs), false)()
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +81,7 @@ func (m *Model) Explain(ctx context.Context, inputs Tensors) (*convdpb.ExplainRe
 
 // Profile times the model's kernels on the device, with these inputs.
 func (m *Model) Profile(ctx context.Context, inputs Tensors) (*convdpb.RunReport, error) {
-	response, err := m.run(ctx, inputs, &convdpb.RunOptions{Profile: true})
+	response, err := m.runByGRPC(ctx, protos(inputs), &convdpb.RunOptions{Profile: true})
 	return response.GetReport(), err
 }
 
@@ -86,14 +89,8 @@ func (m *Model) Profile(ctx context.Context, inputs Tensors) (*convdpb.RunReport
 // keeping the fastest. The server does that anyway for shapes in frequent use,
 // when it is idle.
 func (m *Model) Tune(ctx context.Context, inputs Tensors) (*convdpb.RunReport, error) {
-	response, err := m.run(ctx, inputs, &convdpb.RunOptions{Tune: true, Profile: true})
+	response, err := m.runByGRPC(ctx, protos(inputs), &convdpb.RunOptions{Tune: true, Profile: true})
 	return response.GetReport(), err
-}
-
-func (m *Model) run(ctx context.Context, inputs Tensors, options *convdpb.RunOptions) (*convdpb.RunResponse, error) {
-	return withModel(ctx, m, func(ref *convdpb.ModelRef) (*convdpb.RunResponse, error) {
-		return m.client.api.Run(ctx, &convdpb.RunRequest{Model: ref, Inputs: protos(inputs), Options: options})
-	})
 }
 
 // withModel makes a call, and again after fresh uploads if the model has gone.

@@ -32,7 +32,7 @@ type ONNXOptions struct {
 func (c *Client) LoadONNX(ctx context.Context, files fs.FS, file string, options ONNXOptions) (*Model, error) {
 	data, err := fs.ReadFile(files, file)
 	if err != nil {
-		return nil, invalid("%v", err)
+		return nil, invalid("%w", err)
 	}
 	onnx := proto.CloneOf(&convdpb.Onnx{
 		SizeBytes: int64(len(data)), ComputeFloat16: options.Float16, FastMath: options.FastMath, Images: options.Images,
@@ -43,7 +43,7 @@ func (c *Client) LoadONNX(ctx context.Context, files fs.FS, file string, options
 		}
 		weights, err := fs.ReadFile(files, path.Join(path.Dir(file), location))
 		if err != nil {
-			return nil, invalid("%v", err)
+			return nil, invalid("%w", err)
 		}
 		onnx.ExternalFiles = append(onnx.ExternalFiles, &convdpb.ExternalFile{Location: location, SizeBytes: int64(len(weights))})
 		data = append(data, weights...)

@@ -61,6 +61,19 @@ func Values[T Element](t Tensor) ([]T, error) {
 	return values, err
 }
 
+// byteCount returns what the tensor's type and shape need. It is 0 for an unknown type.
+func byteCount(tensor *convdpb.Tensor) int64 {
+	zero, ok := elements[tensor.Dtype]
+	if !ok {
+		return 0
+	}
+	count := int64(binary.Size(zero))
+	for _, size := range tensor.Shape {
+		count *= size
+	}
+	return count
+}
+
 func tensorOf(message *convdpb.Tensor) Tensor {
 	return Tensor{Type: message.GetDtype(), Shape: message.GetShape(), Data: message.GetData()}
 }

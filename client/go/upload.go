@@ -2,7 +2,6 @@ package convd
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -43,15 +42,10 @@ func layerUpload(layer *convdpb.Layer) (*upload, error) {
 
 // The server sees the data joined, so it cannot tell which tensor had too much.
 func checkConstant(field string, tensor *convdpb.Tensor) error {
-	zero, ok := elements[tensor.Dtype]
-	if !ok {
+	if _, ok := elements[tensor.Dtype]; !ok {
 		return invalid("%s is of %v, which is no type of element", field, tensor.Dtype)
 	}
-	want := int64(binary.Size(zero))
-	for _, size := range tensor.Shape {
-		want *= size
-	}
-	if int64(len(tensor.Data)) != want {
+	if want := byteCount(tensor); int64(len(tensor.Data)) != want {
 		return invalid("%s has %d bytes, but its shape %v needs %d", field, len(tensor.Data), tensor.Shape, want)
 	}
 	return nil
