@@ -1,6 +1,8 @@
 cc_binary(
     name = "wire",
     srcs = [
+        "calls.cc",
+        "calls.h",
         "echo.cc",
         "echo.h",
         "flood.cc",
@@ -12,6 +14,8 @@ cc_binary(
         "tally.h",
     ],
     deps = [
+        "//client/cpp:client",
+        "//common:status_macros",
         "//ipc:file_descriptor",
         "//proto:service",
         "@deps//:absl",

@@ -1,4 +1,4 @@
-// The C++ half of bench/serving/run.py.
+// The C++ half of bench/serving/run.py and bench/ways.py.
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
@@ -7,9 +7,51 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "bench/serving/calls.h"
 #include "bench/serving/echo.h"
 #include "bench/serving/flood.h"
 #include "bench/serving/load.h"
+
+namespace {
+
+int Usage() {
+  absl::FPrintF(
+      stderr,
+      "usage: wire echo\n"
+      "       wire load PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS\n"
+      "       wire flood PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS RATE\n"
+      "       wire calls ADDRESS REQUESTS_FILE REPLIES_FILE WINDOW SECONDS "
+      "shared|tcp\n");
+  return EXIT_FAILURE;
+}
+
+int Calls(const std::vector<std::string>& args) {
+  convd::CallsOptions options{.address = args[1],
+                              .shared_memory = args[6] == "shared"};
+  std::ifstream requests(args[2], std::ios::binary);
+  if (!options.requests.ParseFromIstream(&requests) ||
+      options.requests.runs().empty() ||
+      !absl::SimpleAtoi(args[4], &options.window) ||
+      !absl::SimpleAtod(args[5], &options.seconds)) {
+    return Usage();
+  }
+  // As an application's arrays are, and a parsed message is not.
+  for (convd::v1::RunRequest& run : *options.requests.mutable_runs()) {
+    convd::v1::Tensor& input = *run.mutable_inputs(0);
+    input.set_data(absl::Cord(std::string(input.data())));
+  }
+  const absl::StatusOr<convd::CallsResult> result = convd::TimeCalls(options);
+  if (!result.ok()) {
+    absl::FPrintF(stderr, "wire: %s\n", result.status().ToString());
+    return EXIT_FAILURE;
+  }
+  std::ofstream(args[3], std::ios::binary)
+      << result->replies.SerializeAsString();
+  absl::PrintF("%f %f\n", result->calls_per_second, result->median_us);
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   const std::vector<std::string> args(argv + 1, argv + argc);
@@ -17,6 +59,7 @@ int main(int argc, char** argv) {
     convd::ServeEcho();
     return EXIT_SUCCESS;
   }
+  if (args.size() == 7 && args[0] == "calls") return Calls(args);
   convd::LoadOptions options;
   double rate = 0;
   const bool load = args.size() == 6 && args[0] == "load";
@@ -25,13 +68,7 @@ int main(int argc, char** argv) {
   if (!(load || flood) || !absl::SimpleAtoi(args[1], &options.port) ||
       !absl::SimpleAtoi(args[4], &options.callers) ||
       !absl::SimpleAtod(args[5], &options.seconds)) {
-    absl::FPrintF(
-        stderr,
-        "usage: wire echo\n"
-        "       wire load PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS\n"
-        "       wire flood PORT REQUEST_FILE REPLY_FILE CALLERS SECONDS "
-        "RATE\n");
-    return EXIT_FAILURE;
+    return Usage();
   }
   std::ifstream request(args[2], std::ios::binary);
   options.request.assign(std::istreambuf_iterator<char>(request), {});

@@ -26,12 +26,12 @@ import numpy as np  # noqa: E402
 
 import convd  # noqa: E402
 from bench.serving import torch_server  # noqa: E402
+from bench.serving.work import BATCHES, Work, build, layer_work  # noqa: E402
 from convd.v1 import model_pb2 as pb  # noqa: E402
 from convd.v1 import service_pb2 as api  # noqa: E402
 from tools.local_server import LocalServer, resident_bytes  # noqa: E402
 
 PARTS = ("latency", "throughput", "peer", "overload")
-BATCHES = (1, 2, 4, 8, 16, 32)
 CALLERS = 64  # The goals are for so many.
 # More than the default queue holds, so that the server must refuse.
 OVERLOAD_CALLERS = 1024
@@ -50,16 +50,6 @@ class Point:
     refusals_per_s: float
     p50_us: float
     p99_us: float
-
-
-@dataclass(frozen=True)
-class Work:
-    """One request, and what its reply must be close to."""
-
-    model: convd.Model
-    x: Any
-    expected: Any
-    tolerance: float
 
 
 class Bench:
@@ -112,14 +102,8 @@ def means_from_now(server: LocalServer, *histograms: str) -> Callable[[], Any]:
 
 def latency(bench: Bench, server: LocalServer, client: convd.Client) -> None:
     """Of resnet50_56_3x3 in float32, in turns with the echo."""
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((1, 64, 56, 56), np.float32)
-    w = rng.standard_normal((64, 64, 3, 3), np.float32)
-    padded = np.pad(x[0].astype(np.float64), ((0, 0), (1, 1), (1, 1)))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
-    expected = np.tensordot(w, windows, ((1, 2, 3), (0, 3, 4))).clip(0)
-    work = Work(client.conv(w, padding=1, activation="relu"), x, expected, 1e-5)
-    device_us = (work.model.tune if bench.args.tune else work.model.profile)(x).device_us
+    work = layer_work(client)
+    device_us = (work.model.tune if bench.args.tune else work.model.profile)(work.x).device_us
     means = means_from_now(server, "request_seconds", "device_seconds", "transfer_seconds")
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([bench.wire, "echo"], **pipes) as echo:
@@ -136,15 +120,6 @@ def latency(bench: Bench, server: LocalServer, client: convd.Client) -> None:
         f"  means: {inside:.0f} us in the server, {device:.0f} on the device, {copies:.0f} in "
         f"all copies, {device_us:.0f} in kernels"
     )
-
-
-def build(name: str) -> Any:
-    """The network of that name in torchvision."""
-    import torchvision
-
-    from bench.network_zoo import Network
-
-    return Network(getattr(torchvision.models, name)).build()
 
 
 def peer_network(name: str) -> Any:

@@ -21,10 +21,9 @@ cc_library(
     copts = ["-O1"],
     visibility = ["//server:__pkg__"],
     deps = [
+        "//client/cpp:client",
         "//graph/proto",
-        "//proto:service",
         "//server/base",
         "//server/inference:model_types",
-        "@deps//:grpc",
     ],
 )

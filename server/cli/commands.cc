@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
-#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -17,7 +16,6 @@
 #include "common/quote.h"
 #include "common/read_file.h"
 #include "common/status_macros.h"
-#include "convd/v1/service.grpc.pb.h"
 #include "graph/ops/constant.h"
 #include "graph/ops/layer.h"
 #include "graph/printer.h"
@@ -32,37 +30,14 @@
 namespace convd {
 namespace {
 
-using Stub = v1::ConvService::Stub;
 using TableRow = std::vector<std::string>;
 using Names = google::protobuf::RepeatedPtrField<std::string>;
 
-struct Server {
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(
-      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                   Response*),
-      const Request& request) const {
-    grpc::ClientContext context;
-    Response response;
-    RETURN_IF_ERROR(
-        FromGrpc(((*stub).*method)(&context, request, &response), remote));
-    return response;
-  }
-
-  absl::StatusOr<v1::Model> Model(const std::string& name) const {
-    v1::GetModelRequest request;
-    request.mutable_model()->set_name(name);
-    ASSIGN_OR_RETURN(const auto response, Call(&Stub::GetModel, request));
-    return response.model();
-  }
-
-  const Remote& remote;
-  std::unique_ptr<Stub> stub;
-};
-
-absl::StatusOr<Server> Reach(const Remote& remote) {
-  ASSIGN_OR_RETURN(const auto channel, Connect(remote));
-  return Server{remote, v1::ConvService::NewStub(channel)};
+// The model that has this name now, even if it is replaced during the command.
+absl::StatusOr<client::Model> FindModel(const client::Client& client,
+                                        const std::string& name) {
+  ASSIGN_OR_RETURN(const client::Model named, client.GetModel(name));
+  return client.ById(named.info());
 }
 
 // Names come from models, and must not drive the terminal.
@@ -200,73 +175,63 @@ absl::StatusOr<TableRow> Summary(const v1::Tensor& tensor) {
                   desc.elements() > kShown ? values + "..." : values};
 }
 
-}  // namespace
-
-absl::Status PrintModels(const Remote& remote) {
+absl::Status PrintModelsOf(const client::Client& client) {
   constexpr size_t kIdDigits = 12;
-  ASSIGN_OR_RETURN(const Server server, Reach(remote));
   std::vector<TableRow> rows = {{"NAME", "ID", "WEIGHTS", "INPUTS", "OUTPUTS"}};
-  v1::ListModelsRequest request;
-  do {
-    ASSIGN_OR_RETURN(const auto page, server.Call(&Stub::ListModels, request));
-    for (const v1::Model& model : page.models()) {
-      const v1::Graph& graph = model.graph();
-      rows.push_back({model.name(), model.id().substr(0, kIdDigits),
-                      Bytes(model.constant_bytes()),
-                      Signature(graph.inputs(), graph.input_types()),
-                      Signature(graph.outputs(), graph.output_types())});
-    }
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
+  ASSIGN_OR_RETURN(const auto models, client.ListModels());
+  for (const v1::Model& model : models) {
+    const v1::Graph& graph = model.graph();
+    rows.push_back({model.name(), model.id().substr(0, kIdDigits),
+                    Bytes(model.constant_bytes()),
+                    Signature(graph.inputs(), graph.input_types()),
+                    Signature(graph.outputs(), graph.output_types())});
+  }
   PrintTable(std::move(rows));
   return absl::OkStatus();
 }
 
-absl::Status PrintExplanation(const ExplainOptions& options) {
-  ASSIGN_OR_RETURN(const Server server, Reach(options.remote));
-  ASSIGN_OR_RETURN(const v1::Model model, server.Model(options.model));
-  ASSIGN_OR_RETURN(const Graph graph, ReadGraph(model.graph()));
+absl::Status ExplainWith(const client::Client& client,
+                         const ExplainOptions& options) {
+  ASSIGN_OR_RETURN(const auto model, FindModel(client, options.model));
+  ASSIGN_OR_RETURN(const Graph graph, ReadGraph(model.info().graph()));
   ASSIGN_OR_RETURN(const auto inputs,
                    InputsFor(graph, options.shapes, options.dtype));
   ASSIGN_OR_RETURN(const auto types, GraphTypes::OfRequest(graph, inputs));
-  v1::ExplainRequest request;
-  request.mutable_model()->set_id(model.id());
-  for (const TensorDesc& input : inputs) *request.add_inputs() = ToProto(input);
-  ASSIGN_OR_RETURN(const auto plan, server.Call(&Stub::Explain, request));
+  client::Tensors tensors;
+  tensors.reserve(inputs.size());
+  for (const TensorDesc& input : inputs) tensors.push_back(ToProto(input));
+  ASSIGN_OR_RETURN(const auto plan, model.Explain(tensors));
   PrintNodes(graph, types, plan);
   if (!options.profile && options.trace.empty()) return absl::OkStatus();
 
-  v1::RunRequest run;
-  *run.mutable_model() = request.model();
-  run.mutable_options()->set_profile(true);
-  run.mutable_options()->set_device(plan.device());
-  for (const TensorDesc& input : inputs) {
-    ASSIGN_OR_RETURN(*run.add_inputs(), RandomTensor(input));
+  v1::RunOptions profiling;
+  profiling.set_profile(true);
+  profiling.set_device(plan.device());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    ASSIGN_OR_RETURN(tensors[index], RandomTensor(inputs[index]));
   }
-  ASSIGN_OR_RETURN(const auto response, server.Call(&Stub::Run, run));
+  ASSIGN_OR_RETURN(const auto response, model.Run(tensors, profiling));
   PrintProfile(response.report().profile());
   if (options.trace.empty()) return absl::OkStatus();
 
   // A profile may move the shape to a better plan.
-  request.set_device(plan.device());
-  ASSIGN_OR_RETURN(const auto profiled, server.Call(&Stub::Explain, request));
+  ASSIGN_OR_RETURN(const auto profiled, model.Explain(tensors, plan.device()));
   ASSIGN_OR_RETURN(const std::string trace,
                    TraceOf(profiled, response.report().profile()));
   return Write(options.trace, {absl::Cord(trace)});
 }
 
-absl::Status RunFiles(const RunFilesOptions& options) {
-  ASSIGN_OR_RETURN(const Server server, Reach(options.remote));
-  ASSIGN_OR_RETURN(const v1::Model model, server.Model(options.model));
-  const v1::Graph& graph = model.graph();
+absl::Status RunWith(const client::Client& client,
+                     const RunFilesOptions& options) {
+  ASSIGN_OR_RETURN(const auto model, FindModel(client, options.model));
+  const v1::Graph& graph = model.info().graph();
   std::vector<std::pair<int, std::string>> output_files;
   for (int index = 0; index < std::ssize(options.outputs); ++index) {
     ASSIGN_OR_RETURN(output_files.emplace_back(),
                      FileFor(options.outputs, index, graph.outputs()));
     RETURN_IF_ERROR(CheckOutputName(output_files.back().second));
   }
-  v1::RunRequest request;
-  request.mutable_model()->set_id(model.id());
+  client::Tensors inputs;
   for (int index = 0; index < std::ssize(options.inputs); ++index) {
     ASSIGN_OR_RETURN(const auto file,
                      FileFor(options.inputs, index, graph.inputs()));
@@ -275,25 +240,40 @@ absl::Status RunFiles(const RunFilesOptions& options) {
     if (!array.ok()) {
       return Invalid(Quote(file.second), ": ", array.status().message());
     }
-    v1::Tensor& input = *request.add_inputs() = ToProto(array->desc);
+    v1::Tensor& input = inputs.emplace_back(ToProto(array->desc));
     input.set_name(graph.inputs(file.first));
     input.set_data(absl::Cord(std::move(array->data)));
   }
-  if (request.ByteSizeLong() > INT32_MAX) {
-    return absl::ResourceExhaustedError("the inputs pass gRPC's 2 GiB");
-  }
-  ASSIGN_OR_RETURN(const auto response, server.Call(&Stub::Run, request));
+  ASSIGN_OR_RETURN(const auto outputs, model.Run(std::move(inputs)));
   for (const auto& [output, path] : output_files) {
-    const v1::Tensor& tensor = response.outputs(output);
+    const v1::Tensor& tensor = outputs[output];
     ASSIGN_OR_RETURN(const TensorDesc desc, FromProto(tensor, "output"));
     RETURN_IF_ERROR(Write(path, {absl::Cord(NpyHeader(desc)), tensor.data()}));
   }
   std::vector<TableRow> rows = {{"OUTPUT", "TYPE", "VALUES"}};
-  for (const v1::Tensor& output : response.outputs()) {
+  for (const v1::Tensor& output : outputs) {
     ASSIGN_OR_RETURN(rows.emplace_back(), Summary(output));
   }
   PrintTable(std::move(rows));
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status PrintModels(const Remote& remote) {
+  return WithClient(remote, PrintModelsOf);
+}
+
+absl::Status PrintExplanation(const ExplainOptions& options) {
+  return WithClient(options.remote, [&](const client::Client& client) {
+    return ExplainWith(client, options);
+  });
+}
+
+absl::Status RunFiles(const RunFilesOptions& options) {
+  return WithClient(options.remote, [&](const client::Client& client) {
+    return RunWith(client, options);
+  });
 }
 
 }  // namespace convd

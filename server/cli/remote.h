@@ -2,17 +2,18 @@
 #ifndef CONVD_SERVER_CLI_REMOTE_H_
 #define CONVD_SERVER_CLI_REMOTE_H_
 
-#include <memory>
-
-#include "absl/status/statusor.h"
-#include "grpcpp/channel.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "convd/client.h"
 #include "server/base/options.h"
 
 namespace convd {
 
-// Every call on the channel carries the token, and may have a reply of any
-// size.
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const Remote& remote);
+// Calls `command` with a client of the server that the flags name. If no server
+// answers, the error says what to do.
+absl::Status WithClient(
+    const Remote& remote,
+    absl::FunctionRef<absl::Status(const client::Client&)> command);
 
 }  // namespace convd
 

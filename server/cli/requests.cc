@@ -39,17 +39,6 @@ absl::StatusOr<DataType> ParseType(std::string_view text) {
 
 }  // namespace
 
-absl::Status FromGrpc(const grpc::Status& status, const Remote& remote) {
-  if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
-    return absl::UnavailableError(
-        absl::StrCat("no server answers at ", Quote(remote.server),
-                     "; start `convd serve`, or give --server (",
-                     status.error_message(), ")"));
-  }
-  return {static_cast<absl::StatusCode>(status.error_code()),
-          status.error_message()};
-}
-
 absl::StatusOr<std::vector<TensorDesc>> InputsFor(const Graph& graph,
                                                   std::string_view shapes,
                                                   std::string_view dtype) {

@@ -9,13 +9,8 @@
 #include "common/tensor.h"
 #include "convd/v1/model.pb.h"
 #include "graph/model.h"
-#include "grpcpp/support/status.h"
-#include "server/base/options.h"
 
 namespace convd {
-
-// Says what to do if no server answers.
-absl::Status FromGrpc(const grpc::Status& status, const Remote& remote);
 
 // The inputs that a command line asks for. `shapes` is "1x3x224x224", or
 // several such with commas between, and `dtype` has NumPy's spelling. Either

@@ -1,6 +1,7 @@
 """Other programs against the server. These need the environment of ./dev, and its dist/."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -43,6 +44,21 @@ def test_the_client_installs(server, tmp_path, source):
             print(convd.__file__, client.conv([[[[3]]]])(np.float32([[[[2]]]])).item())
     """
     assert run(sys.executable, "-c", program, cwd=tmp_path) == f"{tmp_path}/convd/__init__.py 6.0\n"
+
+
+def test_a_cxx_program_builds_against_the_package_and_runs_a_layer(server, package, tmp_path):
+    shutil.copytree(ROOT / "examples/cpp", tmp_path, dirs_exist_ok=True)
+    libraries = os.environ["CONVD_CXX_PREFIX"]
+    variables = {
+        **os.environ,
+        "PATH": os.pathsep.join([os.environ["CONVD_CMAKE_TOOLS"], os.environ["PATH"]]),
+        "CXX": os.environ["CC"].removesuffix("gcc") + "g++",
+        "CMAKE_PREFIX_PATH": os.pathsep.join([str(package), libraries]),
+        "LDFLAGS": f"-Wl,-rpath,{libraries}/lib",
+    }
+    for arguments in (["-G", "Ninja", "-B", "build"], ["--build", "build"]):
+        subprocess.run(["cmake", *arguments], cwd=tmp_path, env=variables, check=True)
+    assert run(tmp_path / "build/edges", server.address).split() == list("050003")
 
 
 def test_the_demo_filters_a_users_picture(package, tmp_path):

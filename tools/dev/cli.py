@@ -12,6 +12,8 @@
 ./dev bench [ARG...]           time the layers beside cuDNN; needs PyTorch with CUDA
 ./dev bench ghz [ARG...]       start a server and load it with ghz
 ./dev bench serving [ARG...]   time the server beside a bare echo and PyTorch; needs that too
+./dev bench ways [ARG...]      time each client, over shared memory and TCP; needs that too
+./dev bench kit DIR            write the programs that those two need, for another host
 ./dev bundle DIR TARGET...     copy programs with their libraries, for another host
 ./dev bazel ARG...             run Bazel
 ./dev run COMMAND...           run anything in the build environment
@@ -38,12 +40,14 @@ SERVER_TESTS = [
     "chunks",
     "clients",
     "faults",
+    "local_protocol",
     "model_uploads",
     "monitoring",
     "named_models",
     "recovery",
     "rpcs",
     "security",
+    "shared_memory",
     "stuck_engines",
 ]
 IMPORT_PATH = os.pathsep.join([str(env.ROOT), str(env.ROOT / "client/python")])
@@ -91,12 +95,13 @@ def _test_on_intel_runtime() -> None:
 
 
 def _test_python(args: list[str], package: Path, **extra: str) -> None:
-    env.ensure("deploy")
+    env.ensure("cmake", "deploy")
     env.run(
         ["python", "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *args],
         env.ROOT,
         CONVD_PACKAGE=str(package),
         CONVD_GHZ=str(env.go_tool(GHZ)),
+        CONVD_CMAKE_TOOLS=str(env.prefix("cmake") / "bin"),
         CONVD_DEPLOY_TOOLS=str(env.prefix("deploy") / "bin"),
         **extra,
     )
@@ -150,6 +155,12 @@ def package(args: list[str]) -> None:
 
 
 def bench(args: list[str]) -> None:
+    if args[:1] == ["kit"]:
+        if len(args) != 2:
+            _usage()
+        bundle([args[1], packaging.SERVER, packaging.ENGINE])
+        packaging.add_callers(Path(args[1]).resolve())
+        return
     with packaging.unpacked() as folder:
         if args[:1] == ["ghz"]:
             script = ["python", "bench/serving/ghz.py", "--ghz", str(env.go_tool(GHZ))]
@@ -169,6 +180,10 @@ def bench(args: list[str]) -> None:
                 str(folder),
             ]
             command += ["--out", str(packaging.DIST), *args[1:]]
+        elif args[:1] == ["ways"]:
+            packaging.add_callers(folder)
+            command = [sys.executable, str(env.ROOT / "bench/ways.py"), "--package", str(folder)]
+            command += args[1:]
         else:
             command = [sys.executable, str(env.ROOT / "bench/layers.py"), "--package", str(folder)]
             command += ["--layers", str(env.ROOT / "bench/layers.csv")]

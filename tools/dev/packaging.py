@@ -19,6 +19,15 @@ DIST = env.ROOT / "dist"
 VERSION = (env.ROOT / "VERSION").read_text().strip()
 NAME = f"convd-{VERSION}-linux-x86_64"
 HEADER_ONLY = ("cli11", "cpp-httplib", "nlohmann_json")
+CXX_CLIENT_HEADERS = ("client.h", "options.h", "tensor.h")  # The public ones.
+# What the C++ client shares with the server.
+CXX_CLIENT_IMPORTS = (
+    "common/mutex.h",
+    "common/status_macros.h",
+    "ipc/file_descriptor.h",
+    "ipc/unix_socket.cc",
+    "ipc/unix_socket.h",
+)
 
 
 def _copy_stripped(source: Path, target: Path) -> None:
@@ -62,6 +71,18 @@ def _copy_licenses(libraries: set[Path], folder: Path) -> None:
             )
 
 
+def _copy_cxx_client(top: Path) -> None:
+    """As sources, which convdConfig.cmake compiles with the user's own gRPC."""
+    client = env.ROOT / "client/cpp"
+    folders = {client / "convdConfig.cmake": top / "lib/cmake/convd"}
+    folders |= {env.ROOT / name: (top / "src" / name).parent for name in CXX_CLIENT_IMPORTS}
+    for path in (client / "convd").iterdir():
+        folders[path] = top / ("include" if path.name in CXX_CLIENT_HEADERS else "src") / "convd"
+    for path, folder in folders.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder)
+
+
 def write_tarball() -> Path:
     programs = env.build(SERVER, ENGINE)
     DIST.mkdir(exist_ok=True)
@@ -73,6 +94,7 @@ def write_tarball() -> Path:
             shutil.copy(env.ROOT / name, top)
         shutil.copytree(env.ROOT / "docs", top / "docs")
         shutil.copytree(env.ROOT / "proto/convd/v1", top / "proto/convd/v1")
+        _copy_cxx_client(top)
         env.run(["tar", "--owner=0", "--group=0", "-czf", tarball, "-C", temporary, NAME])
     return tarball
 
@@ -83,6 +105,14 @@ def write_wheel() -> Path:
         ["python", "-m", "build", "--wheel", "--no-isolation", "--outdir", DIST, "client/python"]
     )
     return DIST / f"convd-{VERSION}-py3-none-any.whl"
+
+
+def add_callers(folder: Path) -> None:
+    """Adds to a package the programs in C++ and Go that the benchmarks call it with."""
+    bundle(env.build("//bench/serving:wire"), folder)
+    env.ensure("go")
+    go_build = ["go", "build", "-buildvcs=false", "-ldflags=-s", "-o", str(folder / "bin/go-calls")]
+    env.run([*go_build, "./internal/calls"], env.ROOT / "client/go")
 
 
 @contextlib.contextmanager
