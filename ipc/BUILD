@@ -10,10 +10,12 @@ cc_library(
     srcs = [
         "channel.cc",
         "shared_memory.cc",
+        "spawn.cc",
     ],
     hdrs = [
         "channel.h",
         "shared_memory.h",
+        "spawn.h",
     ],
     deps = [
         ":file_descriptor",

@@ -134,6 +134,12 @@ void AddDeviceFlags(CLI::App& serve, ServeOptions& options) {
   serve.add_flag_callback(
       "--no-idle-tuning", [&] { options.idle_tuning = false; },
       "Tune only on request");
+  serve
+      .add_option("--compiler-processes", options.compiler_processes,
+                  "The most that compile kernels for each device; the default "
+                  "is up to 8 with NVIDIA's OpenCL, and otherwise 0")
+      ->check(CLI::Range(0, 16).description(""))
+      ->type_name("COUNT");
 }
 
 void AddTimeFlags(CLI::App& serve, ServeOptions& options) {

@@ -1,6 +1,8 @@
 cc_binary(
     name = "convd-engine",
     srcs = [
+        "compiler_pool.cc",
+        "compiler_pool.h",
         "device_report.cc",
         "device_report.h",
         "main.cc",

@@ -8,10 +8,12 @@
 #include "common/status_macros.h"
 #include "engine/device/device.h"
 #include "engine/device/discovery.h"
+#include "engine/process/compiler_pool.h"
 #include "engine/process/replies.h"
 #include "graph/proto/reader.h"
 #include "graph/proto/tensors.h"
 #include "ipc/model_manifest.h"
+#include "ipc/spawn.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -72,6 +74,7 @@ absl::Status Session::Handle(const Request& request,
 }
 
 absl::Status Session::Open(uint64_t id, const ipc::v1::Open& open) {
+  std::vector<std::string> environment = Environment();
   ASSIGN_OR_RETURN(std::shared_ptr<Device> device, OpenDevice(open.device()));
   const DeviceInfo info = device->info();
   int64_t memory_bytes = open.device_memory_bytes();
@@ -79,12 +82,20 @@ absl::Status Session::Open(uint64_t id, const ipc::v1::Open& open) {
     memory_bytes =
         std::min<int64_t>(open.host_memory_bytes(), info.memory_bytes);
   }
+  const auto compilers = std::make_shared<CompilerPool>(
+      info, std::move(environment),
+      open.has_compiler_processes()
+          ? open.compiler_processes()
+          : CompilerPool::DefaultLimit(
+                info, memory_bytes > 0 ? memory_bytes : info.memory_bytes));
   engine_ = Engine::Create(std::move(device),
                            {.cache_dir = open.cache_dir(),
                             .weight_cache_bytes = open.weight_cache_bytes(),
                             .idle_tuning = open.idle_tuning(),
                             .memory_bytes = memory_bytes,
-                            .disk_cache_bytes = open.disk_cache_bytes()});
+                            .disk_cache_bytes = open.disk_cache_bytes(),
+                            .compile_elsewhere = std::bind_front(
+                                &CompilerPool::Compile, compilers)});
   RETURN_IF_ERROR(engine_->CheckDevice());
   ipc::v1::Reply reply = ToReply(info);
   if (open.device() == "auto" && info.is_gpu) {

@@ -56,7 +56,7 @@ class EngineImpl final : public Engine {
   EngineImpl(std::shared_ptr<Device> device, const EngineOptions& options)
       : device_(std::move(device)),
         kernels_(*device_, Subfolder(options.cache_dir, "kernels"),
-                 options.disk_cache_bytes),
+                 options.disk_cache_bytes, options.compile_elsewhere),
         table_(device_info(), Subfolder(options.cache_dir, "tuning")),
         executor_(*device_, {.weight_cache_bytes = options.weight_cache_bytes,
                              .idle_bytes = options.memory_bytes / 4,

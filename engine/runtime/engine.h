@@ -24,9 +24,12 @@ struct EngineOptions {
   // Compiled kernels and tuning results. Empty keeps them in memory only.
   std::filesystem::path cache_dir;
   int64_t weight_cache_bytes = 0;  // 0: a quarter of memory_bytes.
-  bool idle_tuning = true;         // Tune hot shapes while no request waits.
+  bool idle_tuning = true;         // Tune hot shapes in the background.
   int64_t memory_bytes = 0;  // The most to hold on the device. 0: all of it.
   int64_t disk_cache_bytes = 512 << 20;  // Compiled kernels in cache_dir.
+  // If set, it is asked first for each kernel, from several threads. It gives a
+  // binary for Device::Load, or else an empty string.
+  std::function<std::string(const std::string& source)> compile_elsewhere;
 };
 
 // Totals since the start, but for the `_bytes`, which are current.
@@ -104,6 +107,7 @@ struct NodeReport {
 struct RegionReport {
   std::vector<std::string> nodes;  // Each by the name of its first output.
   std::string work;                // Such as "convolution + add + relu".
+  TensorDesc output;               // The last node's first.
   int launches = 0;
   std::vector<CandidateReport> candidates;  // As those of a node.
 };

@@ -25,10 +25,11 @@ std::string KernelSetupDigest(const DeviceInfo& device) {
 }
 
 KernelCache::KernelCache(Device& device, std::filesystem::path folder,
-                         int64_t folder_bytes)
+                         int64_t folder_bytes, Compiler compile_elsewhere)
     : device_(device),
       folder_(std::move(folder)),
       folder_bytes_(folder_bytes),
+      compile_elsewhere_(std::move(compile_elsewhere)),
       compilers_(std::clamp(std::thread::hardware_concurrency(), 2U, 16U)) {}
 
 std::shared_future<KernelCache::Result> KernelCache::Get(
@@ -98,6 +99,21 @@ std::filesystem::path KernelCache::FileOf(const std::string& source) const {
   return folder_ / Sha256Hex(absl::StrCat(info.name, info.driver, source));
 }
 
+KernelCache::Result KernelCache::Compile(const std::string& source,
+                                         std::string& binary) {
+  if (compile_elsewhere_) binary = compile_elsewhere_(source);
+  if (!binary.empty()) {
+    if (auto kernel = device_.Load(binary); kernel.ok()) {
+      (*kernel)->TakeBinary();
+      return *std::move(kernel);
+    }
+  }
+  ASSIGN_OR_RETURN(std::shared_ptr<DeviceKernel> kernel,
+                   device_.Compile(source));
+  binary = kernel->TakeBinary();
+  return kernel;
+}
+
 KernelCache::Result KernelCache::Build(const std::string& source,
                                        bool& checked) {
   if (stopped_) return absl::CancelledError("the engine is stopping");
@@ -113,9 +129,9 @@ KernelCache::Result KernelCache::Build(const std::string& source,
     checked = false;  // The driver has changed, though its version has not.
   }
   ++compiles_;
+  std::string binary;
   ASSIGN_OR_RETURN(std::shared_ptr<DeviceKernel> kernel,
-                   device_.Compile(source));
-  const std::string binary = kernel->TakeBinary();
+                   Compile(source, binary));
   if (!folder_.empty() && !binary.empty()) {
     WriteCacheFile(file, (checked ? kChecked : kUnchecked) + binary,
                    folder_bytes_);

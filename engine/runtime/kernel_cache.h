@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <future>
 #include <memory>
 #include <set>
@@ -29,10 +30,13 @@ std::string KernelSetupDigest(const DeviceInfo& device);
 class KernelCache {
  public:
   using Result = absl::StatusOr<std::shared_ptr<DeviceKernel>>;
+  using Compiler = std::function<std::string(const std::string& source)>;
 
-  // An empty `folder` keeps nothing on disk.
+  // An empty `folder` keeps nothing on disk. EngineOptions describes
+  // `compile_elsewhere`.
   KernelCache(Device& device, std::filesystem::path folder,
-              int64_t folder_bytes = kCacheFolderBytes);
+              int64_t folder_bytes = kCacheFolderBytes,
+              Compiler compile_elsewhere = {});
 
   // Starts to compile the kernel, unless it is cached. A failure is not cached.
   std::shared_future<Result> Get(const Dispatch& dispatch);
@@ -59,10 +63,12 @@ class KernelCache {
   std::filesystem::path FileOf(const std::string& source) const;
   // Sets `checked` if the kernel's file says so.
   Result Build(const std::string& source, bool& checked);
+  Result Compile(const std::string& source, std::string& binary);
 
   Device& device_;
   const std::filesystem::path folder_;
   const int64_t folder_bytes_;
+  const Compiler compile_elsewhere_;
   std::atomic<int64_t> compiles_ = 0;
   std::atomic<bool> stopped_ = false;
   mutable Mutex mutex_;

@@ -27,7 +27,12 @@ constexpr int64_t kHotUses = 32;
 constexpr size_t kMaxQueued = 16;
 // Several keep a GPU's compiler busy. A CPU driver needs the cores to time.
 constexpr int kGpuRegionsAtOnce = 8;
+// Background tuning waits for a pause this long between requests. On a GPU it
+// gives up after kPatience, and then takes a turn after each kPause. A CPU
+// driver would stall requests while it compiles.
 constexpr auto kQuiet = std::chrono::milliseconds(500);
+constexpr auto kPatience = std::chrono::seconds(2);
+constexpr auto kPause = std::chrono::milliseconds(5);
 
 std::string KeyOf(const PlanCache::Query& query) {
   return query.model->id + convd::KeyOf(query.inputs);
@@ -248,22 +253,29 @@ void PlanCache::Improve(Query query, const CachedPlan& entry) {
   }
   // While it waits, the work does not keep a deleted model's weights alive.
   const std::weak_ptr<const Model> model = std::exchange(query.model, nullptr);
-  pool.Post([this, model, query = std::move(query)]() mutable {
-    if (query.tune && !WaitForQuiet().ok()) return;
+  const auto pace = [this, deadline = Clock::now() + kPatience] {
+    return WaitForTurn(deadline);
+  };
+  pool.Post([this, model, pace, query = std::move(query)]() mutable {
+    if (query.tune && !pace().ok()) return;
     query.model = model.lock();
     if (!query.model) return;
-    const absl::Status status =
-        BuildBest(query, 1, [this] { return WaitForQuiet(); }).status();
+    const absl::Status status = BuildBest(query, 1, pace).status();
     if (!status.ok() && !absl::IsCancelled(status)) {
       spdlog::warn("a hot shape keeps its plan: {}", status.message());
     }
   });
 }
 
-absl::Status PlanCache::WaitForQuiet() {
+absl::Status PlanCache::WaitForTurn(Clock::time_point deadline) {
+  const Clock::time_point latest =
+      planner_.device().is_gpu ? std::max(deadline, Clock::now() + kPause)
+                               : Clock::time_point::max();
   MutexLock lock(mutex_);
-  while (!stopped_ && Clock::now() < last_request_ + kQuiet) {
-    stopping_.wait_until(lock, last_request_ + kQuiet);
+  while (!stopped_) {
+    const Clock::time_point turn = std::min(last_request_ + kQuiet, latest);
+    if (Clock::now() >= turn) break;
+    stopping_.wait_until(lock, turn);
   }
   return stopped_ ? absl::CancelledError("the engine is stopping")
                   : absl::OkStatus();

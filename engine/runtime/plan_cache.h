@@ -2,7 +2,7 @@
 //
 // The first request for a shape gets a plan that needs no compile, if there is
 // one: an interim plan. After a few uses the shape moves to the cost model's
-// first choice, and after some more it is tuned, while the engine is idle. Each
+// first choice, and after some more it is tuned between requests. Each
 // of these is built on a pool's thread and then replaces the entry, so no
 // request waits for it. Plans have a budget of host memory, and the least
 // recently used go first. Thread-safe.
@@ -80,7 +80,9 @@ class PlanCache {
   void Store(const Query& query, const Entry& entry);
   void Erase(const std::string& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Improve(Query query, const CachedPlan& entry);
-  absl::Status WaitForQuiet();
+  // Until background tuning may use the device. Requests keep it off a GPU only
+  // up to `deadline`.
+  absl::Status WaitForTurn(Clock::time_point deadline);
 
   const Planner& planner_;
   KernelCache& kernels_;

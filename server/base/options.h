@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,7 @@ struct ServeOptions {
   int64_t weight_cache_bytes = 0;   // 0 leaves it to the engine.
   int64_t host_memory_bytes = 0;    // Measured at start; it has no flag.
   bool idle_tuning = true;
+  std::optional<int> compiler_processes;  // Unset: what suits the device.
   bool spin = false;
 
   std::filesystem::path state_dir;

@@ -1,17 +1,15 @@
 #include "server/engines/engine_process.h"
 
-#include <spawn.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
-#include <cerrno>
 #include <csignal>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "ipc/spawn.h"
 
 namespace convd {
 
@@ -21,33 +19,9 @@ std::filesystem::path EngineProgram() {
 }
 
 absl::StatusOr<std::shared_ptr<EngineProcess>> EngineProcess::Spawn() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot make a socket for an engine");
-  }
-  FileDescriptor ours(ends[0]);
-  const FileDescriptor theirs(ends[1]);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, theirs.get(), kEngineSocket);
-  // In a session of its own, it outlasts a Ctrl-C while the server drains.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-  std::string program = EngineProgram();
-  std::string command = "serve";
-  const std::array<char*, 3> argv = {program.data(), command.data(), nullptr};
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, program.c_str(), &actions, &attributes,
-                                argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    return absl::ErrnoToStatus(error, absl::StrCat("cannot start ", program));
+  ASSIGN_OR_RETURN(Child child, convd::Spawn({EngineProgram(), "serve"}));
   return std::shared_ptr<EngineProcess>(
-      new EngineProcess(pid, std::move(ours)));
+      new EngineProcess(child.pid, std::move(child.socket)));
 }
 
 EngineProcess::EngineProcess(pid_t pid, FileDescriptor socket)

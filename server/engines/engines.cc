@@ -68,6 +68,8 @@ absl::StatusOr<std::vector<std::string>> Engines::Add(
   open.set_cache_dir((options_.state_dir / "cache").string());
   open.set_weight_cache_bytes(options_.weight_cache_bytes);
   open.set_idle_tuning(options_.idle_tuning);
+  if (options_.compiler_processes)
+    open.set_compiler_processes(*options_.compiler_processes);
   open.set_device_memory_bytes(options_.device_memory_bytes);
   open.set_host_memory_bytes(options_.host_memory_bytes / 2);
   open.set_disk_cache_bytes(options_.limits.disk_cache_bytes);

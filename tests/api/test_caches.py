@@ -7,7 +7,17 @@ import pytest
 
 import reference
 from convd.v1 import service_pb2 as api
-from harness import PIXELS, Code, gain, gain_layer, refused, shared_mappings, tensor, wait_until
+from harness import (
+    PIXELS,
+    Code,
+    gain,
+    gain_layer,
+    process_state,
+    refused,
+    shared_mappings,
+    tensor,
+    wait_until,
+)
 from reference import assert_close, normal
 from tools.local_server import resident_bytes
 
@@ -44,6 +54,19 @@ def test_a_created_model_compiles_nothing_for_new_shapes(start, state_dir):
     for shape in [(1, 3, 3, 3), (5, 3, 40, 17)]:
         conv(normal(*shape))
     assert server.device().counters.compiles == compiles
+
+
+def test_other_processes_can_compile_the_kernels(start, state_dir):
+    (state_dir / "cache").unlink()
+    server = start("--compiler-processes=2", devices=["gles"])
+    x, w = normal(1, 3, 9, 9), normal(4, 3, 3, 3)
+    conv = server.client.conv(w, algorithm="direct")
+    tasks = Path(f"/proc/{server.device().engine_pid}/task")
+    children = [pid for task in tasks.iterdir() for pid in (task / "children").read_text().split()]
+    assert 1 <= len(children) <= 2
+    assert_close(conv(x), reference.conv(x, w))
+    wait_until(lambda: all(process_state(int(pid)) == "Z" for pid in children))
+    assert_close(server.client.conv(w, algorithm="gemv")(x), reference.conv(x, w))
 
 
 def test_the_same_bytes_in_another_layer_are_another_model(client):

@@ -1,6 +1,7 @@
 #include "engine/device/opencl/opencl_device.h"
 
 #include <array>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -95,6 +96,9 @@ class OpenClDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<DeviceKernel>> Load(
       const std::string& binary) override {
+    // NVIDIA's driver queues no work while it loads. One at a time, a launch
+    // waits for one load, and not for a whole line of them.
+    const std::scoped_lock lock(load_mutex_);
     return EntryOf(BuildBinary(context_.get(), id_, binary));
   }
 
@@ -243,6 +247,7 @@ class OpenClDevice final : public Device {
   cl_device_id id_;
   DeviceInfo info_;
   Owned<cl_context> context_;
+  std::mutex load_mutex_;
   // One for each lane, and one so that pinning waits for no kernel.
   std::array<Owned<cl_command_queue>, kLanes + 1> queues_;
   cl_command_queue queue_ = nullptr;        // Of the lane in use.
