@@ -26,8 +26,16 @@ def _with_batch_norm_folded(network: nn.Module) -> nn.Module:
     return copy.deepcopy(network)
 
 
+def _call(module: Callable[[Tensor], Tensor], x: Tensor, tf32: bool) -> Tensor:
+    allow_tf32(tf32)
+    return module(x)
+
+
 def peer_calls(network: nn.Module, x: Tensor, dtype: str) -> dict[str, Callable[[], Tensor]]:
-    """The network as it is and compiled, each called twice so that it is warm."""
+    """The network as it is and compiled, each called twice so that it is warm.
+
+    In float32 there is a second pair, which may use TF32.
+    """
     torch.backends.cudnn.benchmark = True
     torch._inductor.config.freezing = True
     layout = LAYOUTS.get(x.ndim, torch.preserve_format)
@@ -37,7 +45,12 @@ def peer_calls(network: nn.Module, x: Tensor, dtype: str) -> dict[str, Callable[
         module = module.to(memory_format=layout)
     resident = x.to(**where, memory_format=layout)
     compiled = torch.compile(module, dynamic=False)
-    calls = {"eager": partial(module, resident), "compiled": partial(compiled, resident)}
+    modes = {"": False} | ({" with TF32": True} if dtype == "float32" else {})
+    calls = {
+        who + mode: partial(_call, form, resident, tf32)
+        for mode, tf32 in modes.items()
+        for who, form in (("eager", module), ("compiled", compiled))
+    }
     for call in 2 * list(calls.values()):
         call()
     torch.cuda.synchronize()

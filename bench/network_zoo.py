@@ -1,5 +1,7 @@
 """The networks that bench/networks.py times, with random weights."""
 
+import io
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -211,6 +213,18 @@ class Network:
             for shape in (self.shape, channels, channels)
         )
         return noise * (1 + gain / 4) + tint / 2
+
+
+def export(network: nn.Module, x: Tensor) -> bytes:
+    """As an ONNX file with a free batch size."""
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That this exporter is the older one.
+        axes = {"input": {0: "batch"}}
+        torch.onnx.export(
+            network, (x,), file, input_names=["input"], dynamic_axes=axes, dynamo=False
+        )
+    return file.getvalue()
 
 
 # The kernels and the passes were made with these in view.

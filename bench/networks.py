@@ -9,13 +9,11 @@ the others wait. docs/models.md has the method.
 import argparse
 import contextlib
 import copy
-import io
 import multiprocessing
 import statistics
 import sys
 import tempfile
 import traceback
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -31,15 +29,16 @@ import torch  # noqa: E402
 
 import convd  # noqa: E402
 from bench.network_peer import allow_tf32, peer_calls  # noqa: E402
-from bench.network_zoo import HELD_OUT, MAIN, NETWORKS  # noqa: E402
+from bench.network_zoo import HELD_OUT, MAIN, NETWORKS, export  # noqa: E402
 from bench.peer import replayed_us  # noqa: E402
 from tools.local_server import LocalServer  # noqa: E402
 
 # The relative L2 error of the worst sample, against the next wider type.
 TOLERANCE = {"float32": 1e-4, "float16": 2e-2}
 WIDER = {"float32": torch.float64, "float16": torch.float32}
-# At batch 1 the time is mostly the host's, which varies.
+# A short time is mostly the host's, which varies. So it is the median of several rounds.
 ROUNDS = 9
+SHORT_US = 3000
 
 
 @dataclass
@@ -50,12 +49,15 @@ class Row:
     error: float = float("nan")
     kernels: list[tuple[str, float]] = field(default_factory=list)
 
-    def ratio(self) -> float:
-        return min(self.us["eager"], self.us["compiled"]) / self.us["tuned"]
+    def ratio(self, mode: str = "") -> float:
+        return min(self.us[f"eager{mode}"], self.us[f"compiled{mode}"]) / self.us["tuned"]
+
+    def modes(self) -> list[str]:
+        return [who.removeprefix("compiled") for who in self.us if who.startswith("compiled")]
 
     def __str__(self) -> str:
         times = ", ".join(f"{who} {us / 1000:.3f}" for who, us in self.us.items())
-        ratio = f"{self.ratio():.2f}x, " if "compiled" in self.us else ""
+        ratio = "".join(f"{self.ratio(mode):.2f}x{mode}, " for mode in self.modes())
         totals: dict[str, float] = defaultdict(float)
         for name, us in self.kernels:
             totals[name] += us
@@ -68,25 +70,14 @@ class Row:
         )
 
 
-def export(network: torch.nn.Module, x: torch.Tensor) -> bytes:
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # That this exporter is the older one.
-        axes = {"input": {0: "batch"}}
-        torch.onnx.export(
-            network, (x,), file, input_names=["input"], dynamic_axes=axes, dynamo=False
-        )
-    return file.getvalue()
-
-
 @contextlib.contextmanager
-def serving(package: Path, kernels: Path, device: str) -> Iterator[convd.Client]:
+def serving(package: Path, kernels: Path, device: str, compilers: int) -> Iterator[convd.Client]:
     """A server that has tuned nothing, and keeps its compiled kernels in `kernels`."""
     with tempfile.TemporaryDirectory() as folder:
         kernels.mkdir(parents=True, exist_ok=True)
         (Path(folder) / "cache").mkdir()
         (Path(folder) / "cache/kernels").symlink_to(kernels.resolve())
-        flags = ["--device", device, "--no-idle-tuning"]
+        flags = ["--device", device, "--no-idle-tuning", f"--compiler-processes={compilers}"]
         with (
             LocalServer(package / "bin/convd", Path(folder), flags) as server,
             convd.Client(server.address) as client,
@@ -110,11 +101,13 @@ class Trial:
 
     def load(self, file: bytes, who: str, package: Path) -> convd.Model:
         """Tuning beside other rows is misled by them, so this only keeps what it compiles."""
-        start = partial(serving, package, self.args.kernels / who, self.args.device)
+        device = (who == "beside" and self.args.beside_device) or self.args.device
+        start = partial(serving, package, self.args.kernels / who, device)
         float16 = self.args.dtype == "float16"
-        with start() as client:
+        with start(compilers=0) as client:  # The rows keep all cores busy as it is.
             client.load_onnx(file, float16=float16).tune(self.x)
-        model: convd.Model = self.servers.enter_context(start()).load_onnx(file, float16=float16)
+        client = self.servers.enter_context(start(compilers=self.args.compilers))
+        model: convd.Model = client.load_onnx(file, float16=float16)
         model.profile(self.x)
         return model
 
@@ -131,7 +124,6 @@ class Trial:
             self.reference = (
                 copy.deepcopy(network).to(where, wider)(self.x.to(where, wider)).flatten(1)
             )
-            allow_tf32(self.args.tf32)
             if not self.args.no_peer:
                 self.peers = peer_calls(network, self.x, self.args.dtype)
             self.models = {who: future.result() for who, future in loading.items()}
@@ -149,11 +141,13 @@ class Trial:
         for who, call in self.peers.items():
             self.verify(who, call(), "float16")
             row.us[who] = replayed_us(call)
+            torch.cuda.empty_cache()  # A graph's memory, which the other rows need.
         row.us["untuned"] = ours.profile(x).device_us
         self.verify("untuned", ours(x), self.args.dtype)
         for model in self.models.values():
             model.tune(x)
-        rounds = ROUNDS if row.batch == 1 or len(self.models) > 1 else 1
+        short = row.us["untuned"] < SHORT_US
+        rounds = ROUNDS if short and (row.batch == 1 or len(self.models) > 1) else 1
         profiles = [{who: m.profile(x) for who, m in self.models.items()} for _ in range(rounds)]
         for who, model in reversed(self.models.items()):
             row.us[who] = statistics.median(each[who].device_us for each in profiles)
@@ -193,9 +187,10 @@ def summarize(rows: list[Row]) -> None:
                 continue
             untuned = statistics.geometric_mean(r.us["untuned"] / r.us["tuned"] for r in chosen)
             text = f"{len(chosen)} {title}, {'batched' if batched else 'batch 1'}: "
-            if ratios := [row.ratio() for row in chosen if "compiled" in row.us]:
+            for mode in chosen[0].modes():
+                ratios = [row.ratio(mode) for row in chosen]
                 mean = statistics.geometric_mean(ratios)
-                text += f"PyTorch over convd {mean:.2f}, least {min(ratios):.2f}; "
+                text += f"PyTorch{mode} over convd {mean:.2f}, least {min(ratios):.2f}; "
             print(f"{text}untuned over tuned {untuned:.2f}")
 
 
@@ -206,9 +201,10 @@ def main() -> None:
     parser.add_argument("--network", nargs="+", choices=list(NETWORKS), default=list(MAIN))
     parser.add_argument("--dtype", choices=list(TOLERANCE), default="float16")
     parser.add_argument("--batch", type=int, nargs="+", help="default: 1, and the network's own")
-    parser.add_argument("--tf32", action="store_true", help="allow PyTorch TF32")
     parser.add_argument("--device", default="opencl", help="as for convd serve")
+    parser.add_argument("--beside-device", help="that of --beside; default: the same")
     parser.add_argument("--kernels", type=Path, help="keeps compiled kernels between runs")
+    parser.add_argument("--compilers", type=int, default=0, help="processes, for the timed rows")
     parser.add_argument("--no-peer", action="store_true", help="leave PyTorch's time out")
     args = parser.parse_args()
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import convd
@@ -10,9 +10,11 @@ from tools.local_server import LocalServer
 
 
 @contextlib.contextmanager
-def fresh_server(package: Path, device: str) -> Iterator[tuple[LocalServer, convd.Client]]:
-    """It has an empty state folder, and tunes only when asked. Prints the device that it took."""
-    flags = ["--device", device, "--no-idle-tuning"]
+def fresh_server(
+    package: Path, device: str, flags: Sequence[str] = ("--no-idle-tuning",)
+) -> Iterator[tuple[LocalServer, convd.Client]]:
+    """It has an empty state folder. Prints the device that it took."""
+    flags = ["--device", device, *flags]
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalServer(package / "bin/convd", Path(folder), flags) as server,
