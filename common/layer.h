@@ -68,7 +68,7 @@ struct FullyConnected {
 enum class Slot : uint8_t {
   kWeights,
   kBias,              // [out]: float32 or float16; int32 when quantized.
-  kWeightScales,      // Quantized only, required: float32, [1] or [out].
+  kWeightScales,      // float32, [1] or [out]. Required when quantized.
   kWeightZeroPoints,  // Quantized only, optional: int32, [1] or [out].
 };
 

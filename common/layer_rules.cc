@@ -106,8 +106,13 @@ absl::Status CheckTypes(const Layer& layer) {
   const auto& bias = layer.constants[Slot::kBias];
   const auto& scales = layer.constants[Slot::kWeightScales];
   const auto& zero_points = layer.constants[Slot::kWeightZeroPoints];
+  if (scales) {
+    RETURN_IF_ERROR(CheckPerChannel(layer, Slot::kWeightScales,
+                                    scales->type == DataType::kFloat32,
+                                    "float32"));
+  }
   if (IsFloat(type)) {
-    if (layer.quantization || scales || zero_points) {
+    if (layer.quantization || zero_points) {
       return Invalid("weights.dtype is ", Name(type),
                      ", but quantization needs int8 or uint8 weights");
     }
@@ -133,8 +138,7 @@ absl::Status CheckTypes(const Layer& layer) {
           layer, slot, tensor->type == DataType::kInt32, "int32"));
     }
   }
-  return CheckPerChannel(layer, Slot::kWeightScales,
-                         scales->type == DataType::kFloat32, "float32");
+  return absl::OkStatus();
 }
 
 // Element `channel` of a per-channel constant, or its only one; 0 if absent.

@@ -186,6 +186,11 @@ WeightStrides Problem::weight_strides() const {
 
 std::string ToString(const Problem& p) {
   const auto join = [](const Dims& dims) { return absl::StrJoin(dims, "x"); };
+  const auto margins = [](std::string_view name, const Margins& m) {
+    return m.total() == 0
+               ? ""
+               : absl::StrCat(" ", name, " margins ", m.before, "+", m.after);
+  };
   return absl::StrCat(
       Name(p.type), p.layout == Layout::kNchw ? " NCHW" : " NHWC", " batch ",
       p.batch, " groups ", p.groups, " channels ", p.in_channels, ">",
@@ -194,8 +199,12 @@ std::string ToString(const Problem& p) {
       " dilation ", join(p.dilation), " upsample ", join(p.upsample), " pad ",
       join(p.pad), " activation ", static_cast<int>(p.activation.kind),
       p.zero_point_count > 0 ? " zero_points" : "",
-      absl::StrCat(p.residual ? " residual" : "",
-                   p.fast_math ? " fast_math" : ""));
+      absl::StrCat(
+          p.scales_floats() ? " scales" : "", p.residual ? " residual" : "",
+          p.add_after_activation ? " after" : "",
+          p.fast_math ? " fast_math" : "", margins("input", p.input_margins),
+          margins("output", p.output_margins),
+          margins("residual", p.residual_margins)));
 }
 
 FilterShape FilterShapeOf(const Layer& layer) {

@@ -36,6 +36,21 @@ struct WeightStrides {
   Dims taps = {};
 };
 
+// A tensor whose channels come last may be a range of the channels of a wider
+// one, such as a concatenation. These count the channels on either side of it.
+// They, and its own, must fill whole runs of kMarginBytes.
+struct Margins {
+  int64_t before = 0;
+  int64_t after = 0;
+
+  int64_t total() const { return before + after; }
+  // Where element `index` of the dense tensor lies.
+  int64_t Place(int64_t index, int64_t channels) const {
+    return before + index + index / channels * total();
+  }
+};
+inline constexpr int kMarginBytes = 16;
+
 // Every layer is a grouped 3-D cross-correlation. On each axis, output o and
 // tap t read cell o * stride + t * dilation - pad of the input with
 // upsample - 1 zeros between its cells; all that lies outside is zero too.
@@ -65,9 +80,12 @@ struct Problem {
   int64_t scale_count = 0;       // 0, 1 or all output channels.
   int64_t zero_point_count = 0;  // The same.
 
-  // A second input, of the output's shape, is added before the activation.
-  // Float types only.
+  // A second input, of the output's shape, is added. Float types only.
   bool residual = false;
+  bool add_after_activation = false;
+  Margins input_margins;
+  Margins output_margins;  // No plan may write them.
+  Margins residual_margins;
   Activation activation;
   std::optional<Quantization> quantization;
   bool fast_math = false;
@@ -85,6 +103,18 @@ struct Problem {
   }
   int64_t output_elements() const { return positions() * all_out_channels(); }
   int64_t weight_elements() const { return all_out_channels() * terms(); }
+  // Of the buffers, with their margins.
+  int64_t input_bytes() const {
+    return batch * Volume(input) * (all_in_channels() + input_margins.total()) *
+           SizeOf(type);
+  }
+  int64_t output_bytes() const { return BytesOfOutputWith(output_margins); }
+  int64_t residual_bytes() const { return BytesOfOutputWith(residual_margins); }
+  int64_t BytesOfOutputWith(const Margins& margins) const {
+    return positions() * (all_out_channels() + margins.total()) * SizeOf(type);
+  }
+  // Whether float sums are multiplied by a scale for each channel.
+  bool scales_floats() const { return scale_count > 0 && !quantization; }
   // The extent of the dilated filter.
   int64_t window(int axis) const {
     return (filter[axis] - 1) * dilation[axis] + 1;

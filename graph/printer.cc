@@ -61,8 +61,10 @@ void AppendDefinition(std::string* text, const Value* value) {
 std::string Describe(const Node& node) {
   std::string text(node.op->name());
   ActivationKind activation = ActivationKind::kIdentity;
+  std::string last;
   if (const auto* layer = node.As<op::Layer>()) {
-    if (node.inputs.size() > 1) text += " + add";
+    if (node.inputs.size() > 1)
+      (layer->add_after_activation ? last : text) += " + add";
     activation = layer->activation.kind;
   }
   if (const auto* norm = node.As<op::LayerNorm>())
@@ -71,7 +73,7 @@ std::string Describe(const Node& node) {
     activation = norm->activation.kind;
   if (activation != ActivationKind::kIdentity)
     absl::StrAppend(&text, " + ", Name(activation));
-  return text;
+  return text + last;
 }
 
 std::string ToString(const Graph& graph) {

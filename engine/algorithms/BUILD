@@ -38,6 +38,7 @@ cc_library(
         "//engine/algorithms/pool",
         "//engine/algorithms/reduce",
         "//engine/algorithms/resample",
+        "//engine/algorithms/squeeze_excite",
         "//engine/algorithms/tensor_core",
         "//engine/algorithms/winograd",
     ],

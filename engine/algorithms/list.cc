@@ -18,6 +18,7 @@
 #include "engine/algorithms/pool/pool.h"
 #include "engine/algorithms/reduce/reduce.h"
 #include "engine/algorithms/resample/resample.h"
+#include "engine/algorithms/squeeze_excite/squeeze_excite.h"
 #include "engine/algorithms/tensor_core/tensor_core.h"
 #include "engine/algorithms/winograd/winograd.h"
 #include "engine/algorithms/workload.h"
@@ -61,10 +62,12 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<GridSampleProblem, GridSampleCandidates>("grid_sample"),
       Entry<MapProblem, MapCandidates>("map"),
       Entry<MatMulProblem, MatMulCandidates>("matmul"),
+      Entry<MatMulProblem, TensorCoreMatMulCandidates>("matmul"),
       Entry<PermuteProblem, PermuteCandidates>("permute"),
       Entry<PoolProblem, PoolCandidates>("pool"),
       Entry<ReduceProblem, ReduceCandidates>("reduce"),
       Entry<ResampleProblem, ResampleCandidates>("resample"),
+      Entry<SqueezeExciteProblem, SqueezeExciteCandidates>("squeeze_excite"),
   };
   return kAlgorithms;
 }

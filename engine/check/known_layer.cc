@@ -33,6 +33,11 @@ constexpr int IndexOf(Slot slot) { return static_cast<int>(slot); }
 
 double LowestOf(DataType type) { return RangeOf(type).first; }
 
+// Of the input's buffer, with its margins.
+int64_t StoredInputs(const Problem& p) {
+  return p.input_bytes() / SizeOf(p.type);
+}
+
 // Keeps sums positive under a square root.
 double BiasCenter(const Problem& p) {
   return p.activation.kind == ActivationKind::kSqrt && p.bias_type ? 6 : 0;
@@ -97,20 +102,22 @@ KnownTensor WithBadValues(const Problem& p, const KnownTensor& ordinary,
   const std::array bad = {
       keeps_nan ? std::numeric_limits<double>::infinity() : finite, finite,
       keeps_nan ? std::nan("") : 0, finite};
-  const int64_t each = p.input_elements() / p.batch;
-  std::vector<double> values(p.input_elements());
+  const int64_t each = StoredInputs(p) / p.batch;
+  std::vector<double> values(StoredInputs(p));
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const size_t kind = i / each % bad.size();
     const bool among_zeros = kind + 1 == bad.size();
-    values[i] = i % each == 0 ? bad[kind] : among_zeros ? 0 : ordinary[i];
+    values[i] = i % each == p.input_margins.before ? bad[kind]
+                : among_zeros                      ? 0
+                                                   : ordinary[i];
   }
-  return {p.type, p.input_elements(), values};
+  return {p.type, StoredInputs(p), values};
 }
 
 Tensors FloatTensors(const Problem& p, KnownData data, Random& random) {
   const double spread = 2 / std::sqrt(static_cast<double>(p.terms()));
   Tensors t;
-  t[kImage] = KnownTensor::Uniform(p.type, p.input_elements(), -1, 1, random);
+  t[kImage] = KnownTensor::Uniform(p.type, StoredInputs(p), -1, 1, random);
   if (data != KnownData::kOrdinary)
     t[kImage] = WithBadValues(p, t[kImage], data);
   t[IndexOf(Slot::kWeights)] = KnownTensor::Uniform(
@@ -121,9 +128,11 @@ Tensors FloatTensors(const Problem& p, KnownData data, Random& random) {
                              BiasCenter(p) - 0.5, BiasCenter(p) + 0.5, random);
   }
   if (p.residual) {
-    t[kResidual] =
-        KnownTensor::Uniform(p.type, p.output_elements(), -1, 1, random);
+    t[kResidual] = KnownTensor::Uniform(
+        p.type, p.residual_bytes() / SizeOf(p.type), -1, 1, random);
   }
+  t[IndexOf(Slot::kWeightScales)] =
+      KnownTensor::Uniform(DataType::kFloat32, p.scale_count, 0.5, 1, random);
   return t;
 }
 
@@ -145,7 +154,7 @@ Tensors QuantizedTensors(const Problem& p, const Quantization& quantization,
   const double scale = 1 / (typical * kInputScale);
 
   Tensors t;
-  t[kImage] = KnownTensor::Uniform(p.type, p.input_elements(), LowestOf(p.type),
+  t[kImage] = KnownTensor::Uniform(p.type, StoredInputs(p), LowestOf(p.type),
                                    LowestOf(p.type) + 255, random);
   t[IndexOf(Slot::kWeights)] = KnownTensor::Uniform(
       p.weight_type, p.weight_elements(), lowest, zero + reach, random);
@@ -184,11 +193,12 @@ int64_t CellOf(const Problem& p, const Dims& output, const Dims& tap) {
 
 struct Sum {
   double value = 0;        // Before the activation.
+  double after = 0;        // What is added after it.
   double filter_norm = 0;  // |w|_1, over the taps that meet the input.
   double brightest = 0;    // The largest magnitude in the window.
 };
 
-// For the output at `index` in memory.
+// For the output at `index` in memory, if it had no margins.
 Sum SumAt(const Problem& p, const Tensors& t, int64_t index) {
   const bool last = p.layout == Layout::kNhwc;
   const int64_t filters = p.all_out_channels();
@@ -198,7 +208,8 @@ Sum SumAt(const Problem& p, const Tensors& t, int64_t index) {
   const int64_t group = filter / p.out_channels;
   const int64_t channel_stride = last ? 1 : Volume(p.input);
   const int64_t first_input =
-      index / cells / filters * (p.input_elements() / p.batch) +
+      p.input_margins.before +
+      index / cells / filters * (StoredInputs(p) / p.batch) +
       group * p.in_channels * channel_stride;
   const WeightStrides w = p.weight_strides();
   const int64_t first_weight =
@@ -207,13 +218,14 @@ Sum SumAt(const Problem& p, const Tensors& t, int64_t index) {
       p.quantization ? p.quantization->input_zero_point : 0;
   const double weight_zero = t[IndexOf(Slot::kWeightZeroPoints)][filter];
 
-  Sum sum{.value = t[IndexOf(Slot::kBias)][filter] + t[kResidual][index]};
+  Sum sum;
   for (int64_t number = 0; number < p.taps(); ++number) {
     const Dims tap = Coordinates(number, p.filter);
     const int64_t cell = CellOf(p, at, tap);
     if (cell < 0) continue;
     const int64_t inputs =
-        first_input + cell * (last ? p.all_in_channels() : 1);
+        first_input +
+        cell * (last ? p.all_in_channels() + p.input_margins.total() : 1);
     const int64_t weights = first_weight + tap[kDepth] * w.taps[kDepth] +
                             tap[kHeight] * w.taps[kHeight] +
                             tap[kWidth] * w.taps[kWidth];
@@ -228,8 +240,12 @@ Sum SumAt(const Problem& p, const Tensors& t, int64_t index) {
       sum.brightest = std::max(sum.brightest, std::abs(x));
     }
   }
-  if (p.quantization)
-    sum.value *= kInputScale * t[IndexOf(Slot::kWeightScales)][filter];
+  const double scale = t[IndexOf(Slot::kWeightScales)][filter];
+  if (p.scales_floats()) sum.value *= scale;
+  sum.value += t[IndexOf(Slot::kBias)][filter];
+  if (p.quantization) sum.value *= kInputScale * scale;
+  (p.add_after_activation ? sum.after : sum.value) +=
+      t[kResidual][p.residual_margins.Place(index, filters)];
   return sum;
 }
 
@@ -239,7 +255,7 @@ absl::Status JudgeOutput(const Problem& p, KnownData data, const Sum& sum,
   const ActivationKind kind = p.activation.kind;
   // A square root has no reliable value near or below zero.
   if (kind == kSqrt && sum.value < 0.25) return absl::OkStatus();
-  const double expected = Activated(p.activation, sum.value);
+  const double expected = Activated(p.activation, sum.value) + sum.after;
   if (p.quantization) {
     const double steps =
         expected / kOutputScale + p.quantization->output_zero_point;
@@ -321,8 +337,10 @@ KnownProblem KnownLayer(const Problem& problem, const Plan& plan,
                     std::span<const std::vector<std::byte>> outputs) {
     const size_t size = SizeOf(problem.type);
     for (const int64_t index : indices) {
+      const int64_t place =
+          problem.output_margins.Place(index, problem.all_out_channels());
       const double actual = Decode(
-          std::span(outputs[0]).subspan(index * size, size), problem.type)[0];
+          std::span(outputs[0]).subspan(place * size, size), problem.type)[0];
       RETURN_IF_ERROR(JudgeOutput(
           problem, data, SumAt(problem, *tensors, index), index, actual));
     }

@@ -34,6 +34,11 @@ Problem Shrunk(Problem p, const Caps& caps) {
   p.in_channels = Capped(p.in_channels, caps.channels, 16);
   p.out_channels = Capped(p.out_channels, caps.channels, 16);
   p.feature_block = 1;
+  for (Margins* margins :
+       {&p.input_margins, &p.output_margins, &p.residual_margins}) {
+    *margins = {std::min<int64_t>(margins->before, 16),
+                std::min<int64_t>(margins->after, 32)};
+  }
   if (p.scale_count > 1) p.scale_count = p.all_out_channels();
   if (p.zero_point_count > 1) p.zero_point_count = p.all_out_channels();
   for (int axis = flat ? kHeight : kDepth; axis <= kWidth; ++axis) {

@@ -11,8 +11,6 @@ namespace convd {
 namespace {
 
 constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
-// Local memory left to the compiler. NVIDIA's adds 16 bytes.
-constexpr int64_t kCompilerLocalBytes = 256;
 
 absl::Status AtMost(absl::StatusCode code, std::string_view step,
                     std::string_view what, int64_t value, int64_t limit) {

@@ -14,6 +14,8 @@ namespace convd {
 inline constexpr int64_t kMaxIndexedBytes = (int64_t{1} << 31) - (1 << 24);
 // The size of a lane's one buffer behind Role::kCounters.
 inline constexpr int64_t kCounterBytes = 1 << 16;
+// Local memory left to the compiler. NVIDIA's adds 16 bytes.
+inline constexpr int64_t kCompilerLocalBytes = 256;
 // Display drivers reset a GPU that stays busy, and other requests wait.
 inline constexpr double kSliceUs = 50'000;
 

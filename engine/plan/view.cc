@@ -48,6 +48,15 @@ View DenseView(const TensorDesc& desc) {
           .buffer_bytes = desc.bytes()};
 }
 
+int64_t AlignedRun(const Shape& shape, const View& view) {
+  if (view.strides.back() != 1 && shape.back() > 1) return 0;
+  int64_t run = std::gcd(std::gcd(shape.back(), view.offset), 8);
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    if (shape[axis] > 1) run = std::gcd(run, view.strides[axis]);
+  }
+  return run;
+}
+
 bool IsDense(const Shape& shape, const View& view, const Order& order) {
   const Shape dense = DenseStrides(shape, order);
   return view.offset == 0 && std::ranges::all_of(order, [&](int axis) {

@@ -36,6 +36,10 @@ View DenseView(const TensorDesc& desc);
 // Whether it has no gaps, and starts where its buffer does.
 bool IsDense(const Shape& shape, const View& view, const Order& order);
 
+// The most elements, up to 8, of which the length and the start of each row are
+// multiples. Rows lie along the last axis. It is 0 if they are not contiguous.
+int64_t AlignedRun(const Shape& shape, const View& view);
+
 // The strides that show the same elements in another shape, if there are any.
 std::optional<Shape> Restride(const Shape& from, const Shape& strides,
                               const Shape& to);

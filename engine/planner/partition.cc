@@ -33,6 +33,7 @@ struct Cut {
 Cut CutOut(const Problem& whole, const Piece& piece) {
   Cut cut{whole};
   Problem& p = cut.problem;
+  p.input_margins = p.output_margins = p.residual_margins = {};
   p.batch = piece[kBatch].count;
   p.groups = piece[kGroups].count;
   p.out_channels = piece[kFilters].count;
@@ -93,8 +94,11 @@ Copy Reversed(Copy copy) {
 }
 
 std::vector<BoxAxis> ImageBox(const Problem& whole, Range batch,
-                              BoxAxis channels, const Dims& size,
-                              const Dims& first, const Dims& count) {
+                              BoxAxis channels, const Margins& margins,
+                              const Dims& size, const Dims& first,
+                              const Dims& count) {
+  channels.size += margins.total();
+  channels.range.first += margins.before;
   std::vector<BoxAxis> axes = {{whole.batch, batch}};
   for (int axis = kDepth; axis <= kWidth; ++axis) {
     axes.push_back({size[axis], {first[axis], count[axis]}});
@@ -168,20 +172,26 @@ void AppendPiece(Plan& plan, const Problem& whole, const Piece& piece,
   plan.steps.emplace_back(
       Gather(kInputBuffer, input,
              ImageBox(whole, piece[kBatch], InChannels(whole, piece),
-                      whole.input, cut.input_first, cut.problem.input),
+                      whole.input_margins, whole.input, cut.input_first,
+                      cut.problem.input),
              SizeOf(whole.type), device));
-  const std::vector<BoxAxis> outputs = ImageBox(
-      whole, piece[kBatch], OutChannels(whole, piece), whole.output,
-      {piece[kZ].first, piece[kY].first, piece[kX].first}, cut.problem.output);
+  const auto outputs = [&](const Margins& margins) {
+    return ImageBox(whole, piece[kBatch], OutChannels(whole, piece), margins,
+                    whole.output,
+                    {piece[kZ].first, piece[kY].first, piece[kX].first},
+                    cut.problem.output);
+  };
   std::vector<BufferId> residual;
   if (whole.residual) {
     residual = {plan.AddScratch(part.buffers[kResidualBuffer].bytes)};
-    plan.steps.emplace_back(Gather(kResidualBuffer, residual[0], outputs,
+    plan.steps.emplace_back(Gather(kResidualBuffer, residual[0],
+                                   outputs(whole.residual_margins),
                                    SizeOf(whole.type), device));
   }
   plan.Splice(part, input, output, residual);
-  plan.steps.emplace_back(Reversed(
-      Gather(kOutputBuffer, output, outputs, SizeOf(whole.type), device)));
+  plan.steps.emplace_back(
+      Reversed(Gather(kOutputBuffer, output, outputs(whole.output_margins),
+                      SizeOf(whole.type), device)));
 }
 
 std::optional<PieceAxis> FirstLongAxis(const Piece& piece, int from) {
@@ -196,10 +206,10 @@ std::optional<PieceAxis> FirstLongAxis(const Piece& piece, int from) {
 absl::StatusOr<Plan> Partition(const Problem& problem, const DeviceInfo& device,
                                const PlanPiece& plan_piece) {
   Plan plan;
-  plan.Add({Role::kInput, problem.input_elements() * SizeOf(problem.type)});
-  plan.Add({Role::kOutput, problem.output_elements() * SizeOf(problem.type)});
+  plan.Add({Role::kInput, problem.input_bytes()});
+  plan.Add({Role::kOutput, problem.output_bytes()});
   if (problem.residual) {
-    plan.Add({Role::kInput, plan.buffers[kOutputBuffer].bytes, 1});
+    plan.Add({Role::kInput, problem.residual_bytes(), 1});
   }
   std::vector<Piece> pending = {{{{0, problem.batch},
                                   {0, problem.output[kDepth]},

@@ -23,10 +23,10 @@ Candidates Planner::Verified(const Algorithm& algorithm,
                              const Workload& workload, Ranking& ranking) const {
   // Refused here, so that no algorithm plans for a size that cannot run.
   const Problem* layer = workload.layer();
-  const int64_t bytes = layer == nullptr ? 0
-                                         : std::max(layer->input_elements(),
-                                                    layer->output_elements()) *
-                                               SizeOf(layer->type);
+  const int64_t bytes =
+      layer == nullptr ? 0
+                       : std::max({layer->input_bytes(), layer->output_bytes(),
+                                   layer->residual_bytes()});
   if (bytes > MaxBindingBytes(device_)) {
     return absl::ResourceExhaustedError(
         absl::StrCat("a tensor has ", bytes, " bytes, and the device binds ",
@@ -97,6 +97,12 @@ absl::StatusOr<Ranking> Planner::Rank(const Workload& workload,
       ranking.declined.emplace(
           name,
           "its rounding could turn a zero negative before the square root");
+      continue;
+    }
+    if (algorithm.is_transform && workload.layer()->scales_floats()) {
+      failure.Update(
+          absl::FailedPreconditionError("it takes no weight_scales"));
+      ranking.declined.emplace(name, "it takes no weight_scales");
       continue;
     }
     Candidates candidates = Fitted(algorithm, workload, ranking);

@@ -1,5 +1,7 @@
 #include "engine/process/replies.h"
 
+#include "graph/proto/tensors.h"
+
 namespace convd {
 namespace {
 
@@ -93,6 +95,7 @@ ipc::v1::Reply ToReply(const Explanation& explanation, const DeviceInfo& info) {
     v1::Region& region = *response.add_regions();
     region.mutable_nodes()->Assign(report.nodes.begin(), report.nodes.end());
     region.set_work(report.work);
+    *region.mutable_output() = ToProto(report.output);
     region.set_launches(report.launches);
     AddCandidates(report.candidates, region);
   }

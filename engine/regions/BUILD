@@ -11,10 +11,12 @@ cc_library(
     srcs = [
         "builder.cc",
         "lazy_tensor.cc",
+        "placement.cc",
     ],
     hdrs = [
         "builder.h",
         "lazy_tensor.h",
+        "placement.h",
         "region.h",
     ],
     deps = ["//engine/algorithms/map"],

@@ -36,6 +36,12 @@ LazyTensor Upload(Plan& values, const TensorDesc& desc, const Node& node) {
                   RowMajor(desc.shape.size()));
 }
 
+LazyTensor NodeBuilder::Result(const Order& order) {
+  std::optional<LazyTensor> place =
+      subject_.placement.Claim(node().output(), order, values());
+  return place ? *std::move(place) : Allocate(output(), order);
+}
+
 void NodeBuilder::NotePending(LazyTensor& tensor) const {
   if (tensor.nodes.empty() || tensor.nodes.back() != &node())
     tensor.nodes.push_back(&node());
@@ -54,6 +60,10 @@ LazyTensor NodeBuilder::Dense(const LazyTensor& tensor, const Order& order) {
   LazyTensor dense = Allocate({tensor.type, tensor.shape}, order);
   Write(tensor, dense.view());
   return dense;
+}
+
+LazyTensor NodeBuilder::InRows(const LazyTensor& tensor, const Order& order) {
+  return MarginsOf(tensor, order) ? tensor : Dense(tensor, order);
 }
 
 LazyTensor NodeBuilder::Settled(const LazyTensor& tensor) {

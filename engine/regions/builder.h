@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/regions/lazy_tensor.h"
+#include "engine/regions/placement.h"
 #include "engine/regions/region.h"
 #include "graph/graph.h"
 
@@ -25,7 +26,8 @@ class NodeBuilder {
     Operands operands;
     std::vector<TensorDesc> outputs;
     std::vector<LazyTensor>& tensors;  // By Value::id.
-    bool channels_last = false;        // NCHW convolutions run in NHWC.
+    Placement& placement;
+    bool channels_last = false;  // NCHW convolutions run in NHWC.
   };
   NodeBuilder(Subject subject, Covering& covering)
       : subject_(std::move(subject)), covering_(covering) {}
@@ -45,6 +47,9 @@ class NodeBuilder {
   LazyTensor Allocate(const TensorDesc& desc, const Order& order) {
     return convd::Allocate(values(), desc, order, {});
   }
+  // Room for the node's output: its place in a concatenation, which has
+  // margins, or else a new dense tensor.
+  LazyTensor Result(const Order& order);
   Region& Add(Region region) {
     return covering_.regions.emplace_back(std::move(region));
   }
@@ -66,6 +71,8 @@ class NodeBuilder {
   void Write(const LazyTensor& tensor, const View& to,
              const IntegerWork& integers = {});
   LazyTensor Dense(const LazyTensor& tensor, const Order& order);
+  // Dense, but for any margins.
+  LazyTensor InRows(const LazyTensor& tensor, const Order& order);
   LazyTensor Settled(const LazyTensor& tensor);  // Not pending.
   LazyTensor Reshaped(const LazyTensor& tensor, const Shape& shape);
   LazyTensor Apply(LazyTensor tensor, const MapStep& step);

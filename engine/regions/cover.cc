@@ -77,7 +77,9 @@ std::vector<Problem> TypicalProblems(const Node& node, bool channels_last) {
   if (node.inputs.size() == 1) return {problem};
   std::vector<Problem> problems = {problem, problem};
   problems[0].residual = true;
-  problems[1].activation = {};  // For when the residual widens the output.
+  problems[0].add_after_activation = node.As<op::Layer>()->add_after_activation;
+  // The other is for when the residual widens the output.
+  if (!problems[0].add_after_activation) problems[1].activation = {};
   return problems;
 }
 
@@ -90,6 +92,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
   const bool channels_last = RunsChannelsLast(graph);
   Covering covering;
   const std::vector<int> reads = CountReads(graph);
+  Placement placement(graph, types);
   std::vector<LazyTensor> tensors(graph.value_count());
   for (int index = 0; index < std::ssize(inputs); ++index) {
     tensors[graph.inputs()[index]->id] = Allocate(
@@ -101,14 +104,22 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
     descs.reserve(node.outputs.size());
     for (const Value* output : node.outputs)
       descs.push_back(types[output].desc());
+    covering.outputs[&node] = descs[0];
     NodeBuilder build({node, types.OperandsOf(node), std::move(descs), tensors,
-                       channels_last},
+                       placement, channels_last},
                       covering);
     std::vector<LazyTensor> results =
         FindLowering(node.op->type())->lower(build);
     for (size_t index = 0; index < results.size(); ++index) {
       const Value* value = node.outputs[index];
       LazyTensor& tensor = tensors[value->id] = std::move(results[index]);
+      if (tensor.pending()) {
+        if (auto place =
+                placement.Claim(value, tensor.order(), covering.values)) {
+          build.Write(tensor, place->view());
+          tensor = *std::move(place);
+        }
+      }
       if (value->is_output) {
         tensor = Deliver(build, tensor,
                          std::ranges::find(graph.outputs(), value) -

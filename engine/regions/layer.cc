@@ -1,4 +1,4 @@
-// A layer is one region, once its tensors are dense and in its layout.
+// A layer is one region, once its tensors are in its layout.
 #include "engine/regions/lowerings.h"
 
 namespace convd {
@@ -11,21 +11,40 @@ LazyTensor Lower(const op::Layer& layer, NodeBuilder& build) {
   const auto order = [&](const Shape& shape) {
     return turned ? ChannelsLast(shape.size()) : RowMajor(shape.size());
   };
-  LazyTensor& x = build.input(0);
-  x = build.Dense(x,
-                  order(x.shape));  // Kept, for the other layers that read it.
+  // A layer takes margins beside its own channels, where those come last.
+  const auto last = [&](const Shape& shape, int64_t channels) {
+    return problem.layout == Layout::kNhwc &&
+           shape[order(shape).back()] == channels;
+  };
+  const auto operand = [&](const LazyTensor& tensor, int64_t channels,
+                           Margins& margins) {
+    const Order own = order(tensor.shape);
+    LazyTensor x = last(tensor.shape, channels) ? build.InRows(tensor, own)
+                                                : build.Dense(tensor, own);
+    margins = *MarginsOf(x, own);
+    return x;
+  };
+  LazyTensor& x = build.input(0);  // Kept, for the other layers that read it.
+  x = operand(x, problem.all_in_channels(), problem.input_margins);
   std::vector<BufferId> inputs = {x.view().buffer};
+  const int64_t filters = problem.all_out_channels();
   // A residual that widens the output cannot go in the epilogue.
   const bool apart = desc != build.output();
-  if (apart) {
-    problem.activation = {};
-  } else if (build.node().inputs.size() > 1) {
+  Activation activation_apart;
+  if (apart && !layer.add_after_activation) {
+    std::swap(problem.activation, activation_apart);
+  } else if (!apart && build.node().inputs.size() > 1) {
     problem.residual = true;
+    problem.add_after_activation = layer.add_after_activation;
     const LazyTensor residual =
         Expanded(build.Cast(build.input(1), desc.type), desc.shape);
-    inputs.push_back(build.Dense(residual, order(desc.shape)).view().buffer);
+    inputs.push_back(
+        operand(residual, filters, problem.residual_margins).view().buffer);
   }
-  LazyTensor y = build.Allocate(desc, order(desc.shape));
+  LazyTensor y = !apart && last(desc.shape, filters)
+                     ? build.Result(order(desc.shape))
+                     : build.Allocate(desc, order(desc.shape));
+  problem.output_margins = *MarginsOf(y, order(desc.shape));
   build.Add(Region{{&build.node()},
                    problem,
                    std::move(inputs),
@@ -33,7 +52,7 @@ LazyTensor Lower(const op::Layer& layer, NodeBuilder& build) {
                    layer.algorithm});
   if (!apart) return y;
   return build.Apply(build.Binary(y, op::Function::kAdd, build.input(1)),
-                     MapStep::Of(layer.activation));
+                     MapStep::Of(activation_apart));
 }
 
 }  // namespace convd

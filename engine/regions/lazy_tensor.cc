@@ -15,6 +15,28 @@ Order LazyTensor::order() const {
   return OrderOf(shape, *std::ranges::max_element(sources, {}, elements));
 }
 
+std::optional<Margins> MarginsOf(const LazyTensor& tensor, const Order& order) {
+  if (tensor.pending()) return std::nullopt;
+  const View& view = tensor.view();
+  if (IsDense(tensor.shape, view, order)) return Margins();
+  if (order.empty()) return std::nullopt;
+  const int64_t width = tensor.shape[order.back()];
+  const auto rows =
+      std::find_if(order.rbegin() + 1, order.rend(),
+                   [&](int axis) { return tensor.shape[axis] > 1; });
+  const int64_t pitch =
+      rows == order.rend() ? view.offset + width : view.strides[*rows];
+  Shape wide = tensor.shape;
+  wide[order.back()] = pitch;
+  const int64_t run = kMarginBytes / SizeOf(tensor.type);
+  if (view.offset + width > pitch || view.offset % run != 0 ||
+      width % run != 0 || pitch % run != 0 ||
+      !IsDense(wide, {.strides = view.strides}, order)) {
+    return std::nullopt;
+  }
+  return Margins{view.offset, pitch - view.offset - width};
+}
+
 LazyTensor Transposed(LazyTensor tensor, const std::vector<int>& axes) {
   const auto permute = [&](Shape& list) {
     const Shape old = list;

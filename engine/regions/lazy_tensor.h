@@ -4,6 +4,7 @@
 #ifndef CONVD_ENGINE_REGIONS_LAZY_TENSOR_H_
 #define CONVD_ENGINE_REGIONS_LAZY_TENSOR_H_
 
+#include <optional>
 #include <vector>
 
 #include "engine/algorithms/map/map.h"
@@ -27,6 +28,10 @@ struct LazyTensor {
   bool counts = false;
   std::vector<const Node*> nodes;  // Whose work is pending.
 };
+
+// The margins along the last axis of `order`, if the tensor is not pending and
+// is dense but for those. A dense one has margins of 0.
+std::optional<Margins> MarginsOf(const LazyTensor& tensor, const Order& order);
 
 // These change only views.
 LazyTensor Transposed(LazyTensor tensor, const std::vector<int>& axes);

@@ -13,6 +13,7 @@
 #include "engine/algorithms/pool/pool.h"
 #include "engine/algorithms/reduce/reduce.h"
 #include "engine/algorithms/resample/resample.h"
+#include "engine/algorithms/squeeze_excite/squeeze_excite.h"
 
 namespace convd {
 namespace {
@@ -55,6 +56,7 @@ constexpr std::array kLowerings = {
     Entry<op::Resize>(Uses<ResampleProblem>),
     Entry<op::Slice>(),
     Entry<op::Split>(),
+    Entry<op::SqueezeExcite>(KernelsOfSqueezeExcite),
     Entry<op::Transpose>(),
 };
 

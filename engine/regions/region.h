@@ -3,6 +3,7 @@
 #ifndef CONVD_ENGINE_REGIONS_REGION_H_
 #define CONVD_ENGINE_REGIONS_REGION_H_
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ struct Covering {
   // preparations that upload its constants.
   Plan values;
   std::vector<Region> regions;
+  std::map<const Node*, TensorDesc> outputs;  // Each node's first.
 };
 
 }  // namespace convd

@@ -1,5 +1,6 @@
 // The operators that only move elements. Most just change a view.
 #include <algorithm>
+#include <utility>
 
 #include "engine/regions/lowerings.h"
 
@@ -11,21 +12,35 @@ LazyTensor Lower(const op::Constant& constant, NodeBuilder& build) {
 
 LazyTensor Lower(const op::DepthToSpace& shuffle, NodeBuilder& build) {
   const bool first = shuffle.layout == Layout::kNchw;
-  LazyTensor x =
-      first ? build.input(0) : Transposed(build.input(0), {0, 3, 1, 2});
-  const int64_t block = shuffle.block;
-  const int64_t channels = x.shape[1] / (block * block);
-  const Order order =
-      first && x.order().back() == 1 ? ChannelsLast(4) : RowMajor(4);
-  // To batch, channel, height, row of the block, width, its column.
-  Shape split = {x.shape[0], block, block, channels, x.shape[2], x.shape[3]};
-  if (shuffle.channels_first) std::swap(split[1], split[3]);
-  x = Transposed(build.Reshaped(x, split), shuffle.channels_first
-                                               ? Order{0, 1, 4, 2, 5, 3}
-                                               : Order{0, 3, 4, 1, 5, 2});
-  LazyTensor y = build.Allocate(build.output(), order);
-  const LazyTensor target = first ? y : Transposed(y, {0, 3, 1, 2});
-  build.Write(x, build.Reshaped(target, x.shape).view());
+  const LazyTensor& input = build.input(0);
+  const int rank = input.rank();
+  const int channels = op::ChannelAxis(shuffle.layout, rank);
+  LazyTensor y = build.Result(
+      first && input.order().back() == 1 ? ChannelsLast(rank) : RowMajor(rank));
+  // Both are seen with the input's channel axis split into the cells of a block
+  // and the output's channels.
+  Shape shape = input.shape;
+  View to = y.view();
+  shape[channels] = y.shape[channels];
+  Shape cell_strides;
+  for (const int axis :
+       AxesFrom(op::FirstSpatialAxis(shuffle.layout), rank - 2)) {
+    cell_strides.push_back(to.strides[axis]);
+    to.strides[axis] *= shuffle.block;
+  }
+  const int cells = channels + (shuffle.channels_first ? 1 : 0);
+  shape.insert(shape.begin() + cells, cell_strides.size(), shuffle.block);
+  to.strides.insert(to.strides.begin() + cells, cell_strides.begin(),
+                    cell_strides.end());
+  const LazyTensor x = build.Reshaped(input, shape);
+  // A map has too few axes for a whole cube, so it takes a plane at a time.
+  const int64_t planes = rank == 5 ? std::exchange(shape[cells], 1) : 1;
+  std::vector<AxisMap> maps(shape.size());
+  for (int64_t plane = 0; plane < planes; ++plane) {
+    maps[cells].offset = static_cast<double>(plane);
+    build.Write(Sliced(x, shape, maps), to);
+    to.offset += to.strides[cells];
+  }
   return y;
 }
 

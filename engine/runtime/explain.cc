@@ -105,8 +105,10 @@ absl::StatusOr<Explanation> ExplainChoice(const Graph& graph,
       .io_bytes = plan.BytesOf(Role::kInput) + plan.BytesOf(Role::kOutput),
       .plan = Describe(plan)};
   for (size_t index = 0; index < choice.regions.size(); ++index) {
-    explanation.regions.push_back(
-        ReportRegion(choice.covering.regions[index], choice.regions[index]));
+    const Region& region = choice.covering.regions[index];
+    explanation.regions
+        .emplace_back(ReportRegion(region, choice.regions[index]))
+        .output = choice.covering.outputs.at(region.nodes.back());
   }
   return explanation;
 }

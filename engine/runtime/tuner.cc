@@ -145,8 +145,11 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
   if (subject_.workload.layer() == nullptr)
     return TuneOperator(candidates[0], std::move(trials));
   RETURN_IF_ERROR(TimeAll(std::exchange(trials, {}), timed));
-  if (!timed.empty() &&
-      timed[0].us > kLeastSpecializedLaunches * device_.speed.launch_us) {
+  // GLES has a barrier after each launch, which hides none of a kernel's time.
+  const bool overlaps = device_.backend != Backend::kGles || !device_.is_gpu;
+  const double least_us =
+      overlaps ? kLeastSpecializedLaunches * device_.speed.launch_us : 0;
+  if (!timed.empty() && timed[0].us > least_us) {
     trials.push_back({timed[0].generic, true});
     // Specializing speeds some kernels up more than others.
     const auto second = std::ranges::find_if(timed, [&](const Timed& other) {

@@ -21,8 +21,7 @@ BufferId AddFilled(Plan& plan, int64_t bytes, DataType type, bool poison) {
 
 std::vector<BufferId> AddResidual(Plan& plan, const Problem& problem) {
   if (!problem.residual) return {};
-  return {AddFilled(plan, problem.output_elements() * SizeOf(problem.type),
-                    problem.type, false)};
+  return {AddFilled(plan, problem.residual_bytes(), problem.type, false)};
 }
 
 }  // namespace
@@ -57,6 +56,9 @@ Plan CheckingTrial(const Problem& problem, const Plan& candidate,
   Dispatch compare = PrepareDispatch({"tuning/compare.kernel"}, items);
   compare.Int("TYPE", static_cast<int>(problem.type))
       .Int("ELEMENTS", problem.output_elements())
+      .Divisor("CHANNELS", problem.all_out_channels())
+      .Int("FIRST", problem.output_margins.before)
+      .Int("MARGINS", problem.output_margins.total())
       .Read("actual", actual)
       .Read("expected", expected)
       .Write("dst", plan.Add({Role::kOutput, items * 8}), 2);

@@ -1,4 +1,5 @@
-// Spreads the channels of an image over blocks of pixels.
+// Spreads the channels of an image over blocks of pixels, or those of a volume
+// over cubes.
 #ifndef CONVD_GRAPH_OPS_DEPTH_TO_SPACE_H_
 #define CONVD_GRAPH_OPS_DEPTH_TO_SPACE_H_
 
@@ -10,6 +11,7 @@ namespace convd::op {
 
 struct DepthToSpace {
   static constexpr std::string_view kType = "depth_to_space";
+  static constexpr int64_t kMaxCube = 16;  // Each of its planes takes a launch.
 
   Layout layout = Layout::kNchw;
   int64_t block = 0;
@@ -27,15 +29,22 @@ struct DepthToSpace {
 
   absl::StatusOr<TensorType> Infer(const Operands& in) const {
     TensorType out = in[0];
-    const int channels = ChannelAxis(layout, 4);
-    const int64_t cells = block * block;
-    if (out.rank() != 4 || (out.shape[channels].fixed() &&
-                            out.shape[channels].value() % cells != 0)) {
+    if (out.rank() != 4 && out.rank() != 5) {
       return Invalid("input.shape is ", ToString(out.shape), ", but block ",
-                     block, " needs 4 axes and a multiple of ", cells,
-                     " channels");
+                     block, " needs 4 axes, or 5 for a volume");
     }
-    for (int axis = 1; axis < 4; ++axis) {
+    const int channels = ChannelAxis(layout, out.rank());
+    if (out.rank() == 5 && block > kMaxCube) {
+      return Invalid("block is ", block, ", but a volume's is at most ",
+                     kMaxCube);
+    }
+    const int64_t cells = block * block * (out.rank() == 5 ? block : 1);
+    if (out.shape[channels].fixed() &&
+        out.shape[channels].value() % cells != 0) {
+      return Invalid("input.shape is ", ToString(out.shape), ", but block ",
+                     block, " needs a multiple of ", cells, " channels");
+    }
+    for (int axis = 1; axis < out.rank(); ++axis) {
       Dim& size = out.shape[axis];
       size = axis == channels ? FloorDiv(size, cells) : size * block;
     }
@@ -43,20 +52,21 @@ struct DepthToSpace {
   }
 
   BatchAnswer Batch(const BatchQuery& query) const {
-    return query.StaysUnlessIn({1, 2, 3});
+    return query.StaysUnlessIn(AxesFrom(1, query.rank() - 1));
   }
 
   void Evaluate(const Operands& /*in*/, HostInputs x, HostTensor& y) const {
-    const Shape strides = BroadcastStrides(x[0]->shape(), 4);
-    const int channels = ChannelAxis(layout, 4);
-    const int rows = FirstSpatialAxis(layout);
+    const Shape strides = BroadcastStrides(x[0]->shape(), y.rank());
+    const int channels = ChannelAxis(layout, y.rank());
+    const int64_t cells = x[0]->shape()[channels] / y.shape()[channels];
     ForEachElement(y.shape(), [&](int64_t index, Shape place) {
-      const int64_t cell =
-          place[rows] % block * block + place[rows + 1] % block;
-      place[rows] /= block;
-      place[rows + 1] /= block;
+      int64_t cell = 0;
+      for (const int axis : AxesFrom(FirstSpatialAxis(layout), y.rank() - 2)) {
+        cell = cell * block + place[axis] % block;
+        place[axis] /= block;
+      }
       place[channels] = channels_first
-                            ? place[channels] * block * block + cell
+                            ? place[channels] * cells + cell
                             : cell * y.shape()[channels] + place[channels];
       y.Copy(index, *x[0], Dot(place, strides));
     });

@@ -1,5 +1,5 @@
 // A convolution or a fully connected layer, with its weights. A float layer may
-// have a second input, which is added before its activation.
+// have a second input, which is added to its result.
 #ifndef CONVD_GRAPH_OPS_LAYER_H_
 #define CONVD_GRAPH_OPS_LAYER_H_
 
@@ -25,6 +25,7 @@ struct Layer : convd::Layer {
   static constexpr std::string_view kType = "layer";
 
   BySlot<absl::Cord> data;  // For each of `constants`.
+  bool add_after_activation = false;
 
   void Set(Slot slot, ConstantTensor tensor) {
     constants[slot] = std::move(tensor.desc);
@@ -72,6 +73,7 @@ struct Layer : convd::Layer {
       a("quantization.output_scale", quantization->output_scale);
       a("quantization.output_zero_point", quantization->output_zero_point);
     }
+    a("add_after_activation", add_after_activation);
     a("fast_math", fast_math);
     a("algorithm", algorithm);
     if (algorithm == "auto") algorithm.clear();

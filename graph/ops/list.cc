@@ -29,6 +29,7 @@
 #include "graph/ops/rules.h"
 #include "graph/ops/slice.h"
 #include "graph/ops/split.h"
+#include "graph/ops/squeeze_excite.h"
 #include "graph/ops/transpose.h"
 
 namespace convd {
@@ -68,6 +69,7 @@ constexpr std::array kOperators = {
     kEntry<op::Reduction>,      kEntry<op::Reshape>,
     kEntry<op::Resize>,         kEntry<op::Slice>,
     kEntry<op::Split>,          kEntry<op::Transpose>,
+    kEntry<op::SqueezeExcite>,
 };
 
 }  // namespace

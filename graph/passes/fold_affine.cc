@@ -25,8 +25,7 @@ std::string_view ReasonToDecline(const Affine& affine, const Layer& layer) {
 }
 
 // Whether `node` is a layer scale, as ConvNeXt's are, that would keep a fully
-// connected layer out of float16. It is cheaper done with the addition after
-// it.
+// connected layer out of float16 if it went into the weights.
 absl::StatusOr<bool> IsTinyLayerScale(const Node& node, const Affine& step,
                                       const op::Layer& layer,
                                       const PassContext& context) {
@@ -45,10 +44,36 @@ absl::StatusOr<bool> IsTinyLayerScale(const Node& node, const Affine& step,
          FitsFloat16(ProblemOf(layer), weights);
 }
 
-absl::Status Apply(const Affine& affine, const PassContext& context,
-                   op::Layer& layer) {
+// Sets a constant of the layer to its old values, or else to `absent`, times
+// `scale` and plus `shift`, if there are any.
+absl::Status Transform(op::Layer& layer, Slot slot, double absent,
+                       std::span<const double> scale,
+                       std::span<const double> shift,
+                       const PassContext& context) {
+  const TensorDesc desc{DataType::kFloat32, {std::ssize(scale)}};
+  MemoryReservation memory(context.meter);
+  RETURN_IF_ERROR(memory.Add(desc.bytes()));
+  const std::optional<TensorDesc> had = layer.constants[slot];
+  const std::string old(layer.data[slot].value_or(absl::Cord()));
+  HostTensor values = HostTensor::Zeros(desc);
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const double before =
+        had ? NumberAt(old, had->type, i % had->elements()) : absent;
+    values.Set(i, before * scale[i] + (shift.empty() ? 0 : shift[i]));
+  }
+  layer.Set(slot, {desc, Metered(absl::Cord(std::move(values.data)),
+                                 std::move(memory))});
+  return absl::OkStatus();
+}
+
+// With `keep_weights`, the epilogue does the scaling.
+absl::Status Apply(const Affine& affine, bool keep_weights,
+                   const PassContext& context, op::Layer& layer) {
   const Problem p = ProblemOf(layer);
-  if (affine.scales()) {
+  if (keep_weights) {
+    RETURN_IF_ERROR(
+        Transform(layer, Slot::kWeightScales, 1, affine.scale, {}, context));
+  } else if (affine.scales()) {
     absl::Cord& weights = *layer.data[Slot::kWeights];
     MemoryReservation memory(context.meter);
     RETURN_IF_ERROR(memory.Add(static_cast<int64_t>(weights.size())));
@@ -61,18 +86,7 @@ absl::Status Apply(const Affine& affine, const PassContext& context,
     }
     weights = Metered(absl::Cord(std::move(data)), std::move(memory));
   }
-  const TensorDesc desc{DataType::kFloat32, {p.all_out_channels()}};
-  MemoryReservation memory(context.meter);
-  RETURN_IF_ERROR(memory.Add(desc.bytes()));
-  const std::string old(layer.data[Slot::kBias].value_or(absl::Cord()));
-  HostTensor bias = HostTensor::Zeros(desc);
-  for (int64_t i = 0; i < bias.size(); ++i) {
-    const double before = p.bias_type ? NumberAt(old, *p.bias_type, i) : 0;
-    bias.Set(i, before * affine.scale[i] + affine.shift[i]);
-  }
-  layer.Set(Slot::kBias, {desc, Metered(absl::Cord(std::move(bias.data)),
-                                        std::move(memory))});
-  return absl::OkStatus();
+  return Transform(layer, Slot::kBias, 0, affine.scale, affine.shift, context);
 }
 
 absl::Status FoldInto(Node& node, Graph& graph, PassContext& context) {
@@ -84,6 +98,7 @@ absl::Status FoldInto(Node& node, Graph& graph, PassContext& context) {
   MemoryReservation working(context.meter);
   RETURN_IF_ERROR(working.Add(kAffineBytesPerChannel * channels.count));
   Affine all(channels.count);
+  bool keep_weights = false;
   Node* last = &node;
   while (Node* next = last->output()->only_user()) {
     const std::optional<Affine> step =
@@ -94,18 +109,14 @@ absl::Status FoldInto(Node& node, Graph& graph, PassContext& context) {
       break;
     }
     if (graph.compute_float16 && !all.scales()) {
-      ASSIGN_OR_RETURN(const bool tiny,
+      ASSIGN_OR_RETURN(keep_weights,
                        IsTinyLayerScale(*next, *step, layer, context));
-      if (tiny) {
-        context.Decline(*next, "float16 could not hold the scaled weights");
-        break;
-      }
     }
     all.Then(*step);
     last = next;
   }
   if (last == &node) return absl::OkStatus();
-  RETURN_IF_ERROR(Apply(all, context, layer));
+  RETURN_IF_ERROR(Apply(all, keep_weights, context, layer));
   graph.Rewrite(*last, layer, node.inputs);
   ++context.rewrites;
   return absl::OkStatus();

@@ -15,13 +15,15 @@
 namespace convd::pass {
 
 // Why the layer that gives `value` cannot also do what its reader does. Empty
-// if it can.
-inline std::string_view ReasonNotToFuse(const Value* value) {
+// if it can. `after_activation` says that it may do that after an activation.
+inline std::string_view ReasonNotToFuse(const Value* value,
+                                        bool after_activation = false) {
   const op::Layer& layer = *value->From<op::Layer>();
   if (value->only_user() == nullptr)
     return "the layer's result is needed elsewhere too";
   if (layer.quantization) return "the layer is quantized";
-  if (layer.activation.kind != ActivationKind::kIdentity) {
+  if (layer.add_after_activation) return "the layer ends with an addition";
+  if (layer.activation.kind != ActivationKind::kIdentity && !after_activation) {
     return "the layer has an activation";
   }
   return {};

@@ -28,9 +28,12 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fold_affine", pass::FoldAffine},
     {"fuse_residual", pass::FuseResidual},
     {"fuse_activation", pass::FuseActivation},
+    {"fuse_residual", pass::FuseResidual},  // Those after an activation.
+    {"raise_squeeze_excite", pass::RaiseSqueezeExcite},
     {"float16", pass::ComputeInFloat16},
     // A layer that stayed in float32 can now take what was kept apart from it.
     {"fuse_activation", pass::FuseActivation},
+    {"shuffle_transposed", pass::ShuffleTransposed},
 });
 
 }  // namespace

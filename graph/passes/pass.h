@@ -57,6 +57,8 @@ absl::Status FusePadding(Graph& graph, PassContext& context);
 absl::Status FoldAffine(Graph& graph, PassContext& context);
 absl::Status FuseResidual(Graph& graph, PassContext& context);
 absl::Status FuseActivation(Graph& graph, PassContext& context);
+absl::Status RaiseSqueezeExcite(Graph& graph, PassContext& context);
+absl::Status ShuffleTransposed(Graph& graph, PassContext& context);
 absl::Status ComputeInFloat16(Graph& graph, PassContext& context);
 
 }  // namespace pass

@@ -6,6 +6,7 @@ precision highp int;
 #define STRUCT(name) struct name
 #define ARRAY_REF(type, name, count) inout type name[count]
 #define UNROLL
+#define UNROLL_16
 #define NO_UNROLL
 
 #define CONTEXT int context
@@ -39,6 +40,8 @@ precision highp int;
 #define AS_IVEC4(bits) ivec4(bits)
 
 #define ABS(x) abs(x)
+#define QuickExp(x) exp(x)
+#define QuickReciprocal(x) (1.0f / (x))
 // GLSL may reorder float arithmetic, and ES 3.1 has no `precise`. The first
 // argument is never negative, which the compiler cannot know.
 #define OPAQUE4(x) \
@@ -84,21 +87,15 @@ uint MultiplyHigh(uint a, uint b) {
 
 vec2 UnpackHalves(uint bits) { return unpackHalf2x16(bits); }
 
-// packHalf2x16 may truncate, and saturate where it should overflow.
-uint RoundToHalf(float x) {
-  uint bits = floatBitsToUint(x);
-  uint size = bits & 0x7fffffffu;
-  uint rounded;
-  if (size >= 0x477ff000u) {
-    rounded = size > 0x7f800000u ? 0x7e00u : 0x7c00u;
-  } else if (size >= 0x38800000u) {
-    rounded = (size - 0x38000000u + 0xfffu + ((size >> 13) & 1u)) >> 13;
-  } else {
-    rounded = uint(roundEven(abs(x) * 16777216.0));
-  }
-  return ((bits >> 16) & 0x8000u) | rounded;
-}
-
+// packHalf2x16 may truncate, and saturate where it should overflow. This has no
+// branch, since NVIDIA's compiler would keep them.
 uint PackHalves(vec2 pair) {
-  return RoundToHalf(pair.x) | (RoundToHalf(pair.y) << 16);
+  uvec2 bits = floatBitsToUint(pair);
+  uvec2 size = bits & 0x7fffffffu;
+  uvec2 normal = min((size - 0x37fff001u + ((size >> 13) & 1u)) >> 13, 0x7c00u);
+  uvec2 small = uvec2(roundEven(abs(pair) * 16777216.0));
+  uvec2 rounded = mix(normal, small, lessThan(size, uvec2(0x38800000u)));
+  rounded = mix(rounded, uvec2(0x7e00u), greaterThan(size, uvec2(0x7f800000u)));
+  rounded |= (bits >> 16) & 0x8000u;
+  return rounded.x | (rounded.y << 16);
 }

@@ -19,6 +19,7 @@ typedef uint4 uvec4;
   struct name
 #define ARRAY_REF(type, name, count) type* name
 #define UNROLL _Pragma("unroll")
+#define UNROLL_16 _Pragma("unroll 16")
 #define NO_UNROLL _Pragma("unroll 1")
 
 #define ARGUMENT(index) arguments.word[index]
@@ -72,6 +73,25 @@ typedef uint4 uvec4;
 #define LOAD_128(words, run) ((global const uvec4*)(words))[run]
 #define STORE_64(words, run, value) ((global uvec2*)(words))[run] = (value)
 #define STORE_128(words, run, value) ((global uvec4*)(words))[run] = (value)
+
+// For activations: e^x where x <= 0, and 1 / x where 1 <= x. Either may err by 2e-7
+// of 1, and flush a result below 2^-126.
+#if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
+FUNCTION float QuickExp(float x) {
+  float y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.442695041f));
+  return y;
+}
+
+FUNCTION float QuickReciprocal(float x) {
+  float y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+#else
+#define QuickExp(x) exp(x)
+#define QuickReciprocal(x) (1.0f / (x))
+#endif
 
 FUNCTION uint MultiplyHigh(uint a, uint b) {
   return (uint)(((ulong)a * b) >> 32);

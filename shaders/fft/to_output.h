@@ -22,7 +22,6 @@ FUNCTION vec4 Store(CONTEXT, Block block, Comb comb, int count,
   int slab = tile.batch * OUT_D + tile.z + max(z, 0);
   int first = OutputIndex(PASS, (slab * OUT_H + tile.y) * OUT_W + tile.x) +
               block.channel * OUT_CHANNEL_STRIDE;
-  int pitch = CHANNELS_LAST != 0 ? PLANES : 1;
 
   float bias = AS_FLOAT(weights[BIAS_AT + block.channel].x);
   vec2 fold = roots[FOLD_ROOTS + comb.column];
@@ -39,9 +38,9 @@ FUNCTION vec4 Store(CONTEXT, Block block, Comb comb, int count,
     bool keep_left = y >= 0 && left >= 0;
     bool keep_right = y >= 0 && right >= 0;
     tally = Count(Count(tally, v[r].x, keep_left), v[r].y, keep_right);
-    int at = first + y * OUT_W * pitch;
-    if (keep_left) FinishOne(PASS, at + left * pitch, v[r].x);
-    if (keep_right) FinishOne(PASS, at + right * pitch, v[r].y);
+    int at = first + y * OUT_W * OUT_CELL_STRIDE;
+    if (keep_left) FinishOne(PASS, at + left * OUT_CELL_STRIDE, v[r].x);
+    if (keep_right) FinishOne(PASS, at + right * OUT_CELL_STRIDE, v[r].y);
   }
   record.xy = EndTally(tally);
   record.z = max(record.z, peak);

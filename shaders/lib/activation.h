@@ -26,19 +26,19 @@ FUNCTION float LogOnePlus(float e) {
 }
 
 FUNCTION float Sigmoid(float x) {
-  float e = exp(-ABS(x));
-  return (x < 0.0f ? e : 1.0f) / (1.0f + e);
+  float e = QuickExp(-ABS(x));
+  return (x < 0.0f ? e : 1.0f) * QuickReciprocal(1.0f + e);
 }
 
 // The normal distribution function, from formula 7.1.26 of Abramowitz and
-// Stegun, which errs by at most 1.5e-7 on erf.
+// Stegun, which errs by at most 1.5e-7 on erf. Its coefficients are halved.
 FUNCTION float NormalCdf(float x) {
-  float t = 1.0f / (1.0f + 0.2316419f * ABS(x));
-  float tail = 0.5f * exp(-0.5f * x * x) * t *
-               (0.254829592f +
-                t * (-0.284496736f +
-                     t * (1.421413741f +
-                          t * (-1.453152027f + t * 1.061405429f))));
+  float t = QuickReciprocal(1.0f + 0.2316419f * ABS(x));
+  float tail = QuickExp(-0.5f * x * x) * t *
+               (0.127414796f +
+                t * (-0.142248368f +
+                     t * (0.7107068705f +
+                          t * (-0.7265760135f + t * 0.5307027145f))));
   return x < 0.0f ? tail : 1.0f - tail;
 }
 
@@ -76,7 +76,10 @@ FUNCTION float Activate(CONTEXT, float x) {
 #elif ACTIVATION == ACTIVATION_SQRT
   float y = x < 0.0f ? AS_FLOAT(0x7fc00000u) : sqrt(x);
 #endif
-  return TYPE < INT8 && IsNan(x) ? x : y;
+  // A product with x has kept a NaN already.
+  bool keeps_nan = ACTIVATION == ACTIVATION_HARD_SWISH ||
+                   ACTIVATION == ACTIVATION_SWISH || ACTIVATION == ACTIVATION_GELU;
+  return TYPE < INT8 && !keeps_nan && IsNan(x) ? x : y;
 #endif
 }
 

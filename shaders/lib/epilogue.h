@@ -2,21 +2,41 @@
 //
 // Output channels form OUT_GROUPS runs of OUT_CHANNELS, each padded to
 // OUT_QUADS quads. `weights` holds a bias for each quad from BIAS_AT, then a
-// scale for each if the layer is quantized.
+// scale for each if the layer has any. With channels last, the first position
+// is at OUT_AT, and the others follow OUT_CELL_STRIDE apart.
 //
 //   DST_QUADS  1 if `dst` is bound as aligned runs of four channels.
 //   PARTIAL    1 if `dst` takes partial sums, [split][position][quad], for
 //              reduce.kernel to finish.
-//   RESIDUAL   1 if `residual`, which is bound as `dst` is, adds to the sums.
+//   RESIDUAL   Whether `residual`, which is bound as `dst` is, is added: never
+//              (0), BEFORE_ACTIVATION or AFTER_ACTIVATION.
+//   SCALES     1 if float sums have scales.
+
+#define BEFORE_ACTIVATION 1
+#define AFTER_ACTIVATION 2
 
 #if !PARTIAL
+FUNCTION vec4 ScaleAt(CONTEXT, int quad) {
+  return AS_VEC4(weights[BIAS_AT + OUT_GROUPS * OUT_QUADS + quad]);
+}
+
+#if RESIDUAL
+// The element of `residual` that goes with element `index` of `dst`.
+FUNCTION int ResidualIndex(CONTEXT, int index) {
+#if CHANNELS_LAST
+  index += RESIDUAL_AT - OUT_AT +
+           Divide(index, BY_OUT_CELL_STRIDE) * (RESIDUAL_CELL_STRIDE - OUT_CELL_STRIDE);
+#endif
+  return index;
+}
+#endif
+
 // For a quantized type it returns 1.5 * 2^23 plus the stored integer: that sum
 // rounds to nearest, and leaves the integer in the low bits.
 FUNCTION vec4 Transform(CONTEXT, int quad, Sum4 sum) {
   sum += AS_SUM(weights[BIAS_AT + quad]);
 #if TYPE >= INT8
-  vec4 scale = AS_VEC4(weights[BIAS_AT + OUT_GROUPS * OUT_QUADS + quad]);
-  vec4 y = Activate4(PASS, TO_VEC4(sum) * scale) * OUT_RECIPROCAL_SCALE;
+  vec4 y = Activate4(PASS, TO_VEC4(sum) * ScaleAt(PASS, quad)) * OUT_RECIPROCAL_SCALE;
 #if ACTIVATION == ACTIVATION_SQRT
   // The root of a negative sum has no integer: it becomes the zero point.
   y = VEC4(IsNan(y.x) ? 0.0f : y.x, IsNan(y.y) ? 0.0f : y.y,
@@ -40,6 +60,7 @@ FUNCTION uint PackBytes(vec4 y) {
 #if !DST_QUADS
 FUNCTION float PlusResidual(CONTEXT, int index, float sum) {
 #if RESIDUAL
+  index = ResidualIndex(PASS, index);
   sum += Decode(residual[WordOf(index, TYPE)], index, TYPE);
 #endif
   return sum;
@@ -56,13 +77,18 @@ FUNCTION void StoreOutput(CONTEXT, int index, float y) {
 #endif
 }
 
-// For kernels that finish one float at a time, and have added its bias.
+// For kernels that finish one float at a time, and have added its bias. They take
+// no layer with SCALES.
 FUNCTION void FinishOne(CONTEXT, int index, float sum) {
+#if RESIDUAL == AFTER_ACTIVATION
+  StoreOutput(PASS, index, PlusResidual(PASS, index, Activate(PASS, sum)));
+#else
   StoreOutput(PASS, index, Activate(PASS, PlusResidual(PASS, index, sum)));
+#endif
 }
 #endif
 
-// Adds `count` channels of the residual, from element `index` on.
+// Adds `count` channels of the residual, for the outputs from `index` on.
 FUNCTION Sum4 PlusResiduals(CONTEXT, int index, int count, Sum4 sum) {
 #if RESIDUAL && !DST_QUADS
   sum.x = PlusResidual(PASS, index, sum.x);
@@ -74,9 +100,9 @@ FUNCTION Sum4 PlusResiduals(CONTEXT, int index, int count, Sum4 sum) {
     sum.w = PlusResidual(PASS, index + 3 * OUT_CHANNEL_STRIDE, sum.w);
   }
 #elif RESIDUAL && TYPE == FLOAT32
-  sum += AS_VEC4(residual[index >> 2]);
+  sum += AS_VEC4(residual[ResidualIndex(PASS, index) >> 2]);
 #elif RESIDUAL
-  uvec2 words = residual[index >> 2];
+  uvec2 words = residual[ResidualIndex(PASS, index) >> 2];
   sum.xy += UnpackHalves(words.x);
   sum.zw += UnpackHalves(words.y);
 #endif
@@ -103,7 +129,7 @@ FUNCTION void StoreChannels(CONTEXT, int index, int count, vec4 y) {
 // The element that holds channel 0 of an output position.
 FUNCTION int OutputIndex(CONTEXT, int position) {
 #if CHANNELS_LAST
-  return position * OUT_GROUPS * OUT_CHANNELS;
+  return OUT_AT + position * OUT_CELL_STRIDE;
 #else
   return position + Divide(position, BY_OUT_CHANNEL_STRIDE) *
                         (OUT_GROUPS * OUT_CHANNELS - 1) * OUT_CHANNEL_STRIDE;
@@ -125,8 +151,16 @@ FUNCTION void Finish(CONTEXT, int split, int position, int group, int quad,
 #else
   int index = QuadIndex(PASS, position, group, quad);
   int count = OUT_CHANNELS - quad * 4;
+#if SCALES
+  sum *= ScaleAt(PASS, group * OUT_QUADS + quad);
+#endif
+#if RESIDUAL == BEFORE_ACTIVATION
   sum = PlusResiduals(PASS, index, count, sum);
-  StoreChannels(PASS, index, count,
-                Transform(PASS, group * OUT_QUADS + quad, sum));
+#endif
+  vec4 y = Transform(PASS, group * OUT_QUADS + quad, sum);
+#if RESIDUAL == AFTER_ACTIVATION
+  y = PlusResiduals(PASS, index, count, y);
+#endif
+  StoreChannels(PASS, index, count, y);
 #endif
 }

@@ -49,7 +49,7 @@ STRUCT(Window) {
 
 FUNCTION Window WindowAt(CONTEXT, int batch, int z, int y, int x) {
   Window window;
-  window.first = batch * IN_BATCH_STRIDE;
+  window.first = IN_AT + batch * IN_BATCH_STRIDE;
   window.z = GENERAL != 0 ? z * STRIDE_D - PAD_D : 0;
   window.y = y * STRIDE_H - PAD_H;
   window.x = x * STRIDE_W - PAD_W;

@@ -48,3 +48,17 @@ FUNCTION vec4 LoadRow(CONTEXT, Walker w, int row) {
   UNROLL for (int i = 0; i < 4; ++i) x[i] = LoadRow(PASS, w, row + i * ROWS)
 // Whether x[i] is one of the chunk's.
 #define IS_OWN(w, row, i) (row + i * ROWS < min(w.top + ROWS * TURNS, LENGTH))
+
+// Of the work item's share of the chunk.
+FUNCTION vec4 SumOfRows(CONTEXT, Walker w) {
+  vec4 sum = SPLAT4(0.0f);
+  FOR_EACH_FOUR_ROWS(w, row) {
+    LOAD_FOUR_ROWS(w, row, x);
+    vec4 part = SPLAT4(0.0f);
+    UNROLL for (int i = 0; i < 4; ++i) {
+      if (IS_OWN(w, row, i)) part += x[i];
+    }
+    sum += part;
+  }
+  return sum;
+}

@@ -1,5 +1,6 @@
-// Dense tensors whose last axis, of INNER cells, the operator leaves alone. A
-// work item has up to four neighbours in one row of `dst`.
+// Tensors whose last axis, of INNER cells, the operator leaves alone. The rows of
+// tensor X start at X_AT, and are X_PITCH apart. A work item has up to four
+// neighbours in one row of `dst`.
 
 DEFINE_LOAD(LoadSource, src)
 
@@ -20,10 +21,10 @@ FUNCTION Lanes LanesOf(CONTEXT, int id) {
 }
 
 FUNCTION vec4 LoadRow(CONTEXT, Lanes lanes, int row) {
-  return LoadSource(PASS, SRC_TYPE, row * INNER + lanes.first, 1, lanes.count,
+  return LoadSource(PASS, SRC_TYPE, SRC_AT + row * SRC_PITCH + lanes.first, 1, lanes.count,
                     WIDE);
 }
 
 FUNCTION void StoreRow(CONTEXT, Lanes lanes, vec4 y) {
-  Store(PASS, lanes.row * INNER + lanes.first, 1, lanes.count, WIDE, y);
+  Store(PASS, DST_AT + lanes.row * DST_PITCH + lanes.first, 1, lanes.count, WIDE, y);
 }

@@ -11,6 +11,13 @@
 #define EACH NO_UNROLL
 #endif
 
+// For a loop whose count is a size. Unrolled, its loads are in flight together.
+#if SPECIAL
+#define EACH_FIXED UNROLL_16
+#else
+#define EACH_FIXED
+#endif
+
 #define POSITIVE_INFINITY AS_FLOAT(0x7f800000u)
 #define NOT_A_NUMBER AS_FLOAT(0x7fc00000u)
 #define TWO_TO_32 4294967296.0f

@@ -66,7 +66,8 @@ FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
 FUNCTION void AddResidual(CONTEXT, Tile tile, int position, int quad, Sum4* run) {
 #if RESIDUAL && WIDE_STORES && RUN == 2
   uvec4 words = *(global const uvec4*)(
-      residual + (position * OUT_GROUPS + tile.group) * OUT_QUADS + quad);
+      residual + Over(RESIDUAL_AT, 4) + position * Over(RESIDUAL_CELL_STRIDE, 4) +
+      tile.group * OUT_QUADS + quad);
   run[0] += (vec4)(UnpackHalves(words.x), UnpackHalves(words.y));
   run[1] += (vec4)(UnpackHalves(words.z), UnpackHalves(words.w));
 #elif RESIDUAL
@@ -82,7 +83,8 @@ FUNCTION void AddResidual(CONTEXT, Tile tile, int position, int quad, Sum4* run)
 FUNCTION void StoreRun(CONTEXT, Tile tile, int position, int quad, vec4* run) {
   bool inside = position < POSITIONS && quad < OUT_QUADS;
 #if WIDE_STORES
-  global void* to = dst + (position * OUT_GROUPS + tile.group) * OUT_QUADS + quad;
+  global void* to = dst + Over(OUT_AT, 4) + position * Over(OUT_CELL_STRIDE, 4) +
+                    tile.group * OUT_QUADS + quad;
 #if TYPE == FLOAT32
   Store128If(inside, to, VEC4_BITS(run[0]));
 #elif TYPE == FLOAT16 && RUN == 2
@@ -111,7 +113,7 @@ FUNCTION void ToQuads(Sum* totals, Sum4* quads) {
   }
 }
 
-// Leaves the residual added to `quads`.
+// Leaves a residual that comes before the activation added to `quads`.
 FUNCTION void StoreTile(CONTEXT, Tile tile, Sum4* quads) {
 #define FOR_EACH_RUN(q, row)                             \
   UNROLL for (int q = 0; q < WARP_N / 16; q += RUN)      \
@@ -120,16 +122,26 @@ FUNCTION void StoreTile(CONTEXT, Tile tile, Sum4* quads) {
 #define RUN_POSITION \
   (tile.position + row / 2 * BLOCK_ROWS + OWN_ROW + row % 2 * 8 + LANE / 4)
 #define RUN_AT (row * (WARP_N / 16) + q)
+#define QUAD_OF_RUN(i) (tile.group * OUT_QUADS + min(RUN_QUAD + i, OUT_QUADS - 1))
+#define ADD_RESIDUAL(to)                                    \
+  AddResidual(PASS, tile, min(RUN_POSITION, POSITIONS - 1), \
+              RUN_QUAD < OUT_QUADS ? RUN_QUAD : 0, to + RUN_AT)
   // With no branch or store between them, the loads of the residual and of the
   // bias are in flight together.
   vec4 outputs[QUADS];
   FOR_EACH_RUN(q, row) {
-    AddResidual(PASS, tile, min(RUN_POSITION, POSITIONS - 1),
-                RUN_QUAD < OUT_QUADS ? RUN_QUAD : 0, quads + RUN_AT);
+#if SCALES
+    UNROLL for (int i = 0; i < RUN; ++i) quads[RUN_AT + i] *= ScaleAt(PASS, QUAD_OF_RUN(i));
+#endif
+#if RESIDUAL == BEFORE_ACTIVATION
+    ADD_RESIDUAL(quads);
+#endif
     UNROLL for (int i = 0; i < RUN; ++i) {
-      int quad = tile.group * OUT_QUADS + min(RUN_QUAD + i, OUT_QUADS - 1);
-      outputs[RUN_AT + i] = Transform(PASS, quad, quads[RUN_AT + i]);
+      outputs[RUN_AT + i] = Transform(PASS, QUAD_OF_RUN(i), quads[RUN_AT + i]);
     }
+#if RESIDUAL == AFTER_ACTIVATION
+    ADD_RESIDUAL(outputs);
+#endif
   }
   FOR_EACH_RUN(q, row) {
     StoreRun(PASS, tile, RUN_POSITION, RUN_QUAD, outputs + RUN_AT);

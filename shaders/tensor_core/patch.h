@@ -1,7 +1,7 @@
 // How persistent.kernel keeps its input: once for many taps, where gemm.kernel
 // copies it again for each.
 //
-// Number the input's cells by sample, row and column. The windows of a tile's
+// Number the input's cells by sample, plane, row and column. The windows of a tile's
 // positions then lie in one range of cells. A *patch* is that range, in local
 // memory. Each lane points ldmatrix at the cell under its position and the
 // current tap, or at a row of padding.
@@ -9,8 +9,9 @@
 //   SLICED  If 1, a patch has one *slice* of 8 chunks from each cell, and a step
 //           is a tap. If 0, it has whole cells, a step may span several taps, and
 //           the layer has one group.
-//   BANDS   1, or FILTER_H if a patch serves only one row of the filter, which
-//           makes it smaller. Patches are ordered by slice, then band.
+//   BANDS   A patch serves one *band* of the filter. Each of its FILTER_D planes
+//           has PLANE_BANDS: 1, or one for each row, which makes patches smaller.
+//           Patches are ordered by slice, then band.
 //
 // Chunks are swizzled within each 128 bytes of a patch, so that the eight rows
 // of a matrix fall into different banks.
@@ -25,8 +26,9 @@ FUNCTION uint SwizzledInPatch(CONTEXT, uint offset) {
 // never falls as the position rises: the host sees to that.
 FUNCTION int FirstCell(CONTEXT, int position) {
   Window window = WindowOf(PASS, position);
-  int sample = Divide(Divide(position, BY_OUT_W), BY_OUT_H);
-  return (sample * IN_H + window.y) * IN_W + window.x;
+  int plane = Divide(Divide(position, BY_OUT_W), BY_OUT_H);
+  if (GENERAL) plane = Divide(plane, BY_OUT_D) * IN_D + window.z;
+  return (plane * IN_H + window.y) * IN_W + window.x;
 }
 
 // Starts to copy this work item's share of a patch, as `item` of `items`,
@@ -34,7 +36,9 @@ FUNCTION int FirstCell(CONTEXT, int position) {
 FUNCTION void CopyPatch(CONTEXT, Tile tile, int patch, uint to, int item,
                         int items) {
   int slice = Divide(patch, BY_BANDS);
-  int below = (patch - slice * BANDS) * DILATION_H * IN_W;
+  int band = patch - slice * BANDS;
+  int z = GENERAL ? Divide(band, BY_PLANE_BANDS) : 0;
+  int below = (z * DILATION_D * IN_H + (band - z * PLANE_BANDS) * DILATION_H) * IN_W;
   int first = FirstCell(PASS, tile.position) + below;
   int last = FirstCell(PASS, min(tile.position + TILE_M, POSITIONS) - 1) + below;
   int begin = max(-first, 0) * PATCH_CHUNKS;
@@ -42,34 +46,44 @@ FUNCTION void CopyPatch(CONTEXT, Tile tile, int patch, uint to, int item,
 
   // Unsigned, since the first cell may lie before the tensor.
   uint cell_bytes = IN_CELL_STRIDE * ELEMENT_BYTES;
-  uint gap = SLICED ? cell_bytes - 128 : 0;  // From one cell's slice to the next's.
-  uint origin = first * cell_bytes + (tile.group * IN_CHUNKS + slice * 8) * 16;
+  uint gap = cell_bytes - PATCH_CHUNKS * 16;  // From one cell's chunks to the next's.
+  uint origin = first * cell_bytes + IN_AT * ELEMENT_BYTES +
+                (tile.group * IN_CHUNKS + slice * 8) * 16;
   NO_UNROLL for (int chunk = begin + item; chunk < end; chunk += 4 * items) {
     UNROLL for (int i = 0; i < 4 * items; i += items) {
-      uint from = origin + (chunk + i) * 16 + (Over(chunk, 8) + i / 8) * gap;
+      int cell = SLICED ? Over(chunk, 8) + i / 8 : Divide(chunk + i, BY_IN_CHUNKS);
+      uint from = origin + (chunk + i) * 16 + cell * gap;
       CopyAsyncIf(chunk + i < end, to + SwizzledInPatch(PASS, (chunk + i) * 16),
                   (global const uchar*)src + from);
     }
   }
 }
 
-// A set of the filter's rows and columns has a bit for each row, then one for
-// each column. This bit stands for the chunks that fill up the last step.
+// A set of the filter's rows, columns and planes has a bit for each, in that
+// order. This bit stands for the chunks that fill up a band's last step.
 #define PAST_THE_FILTER 0x80000000u
 
 // The tap table has an entry for each tap if SLICED, and else for each chunk of
 // the reduction. .x is its offset from the window's first cell in a patch, and
-// .y is the set of its row and column.
+// .y is the set of its row, column and plane.
 #define TAP_ENTRIES (SLICED ? BANDS * PATCH_STEPS : 8 * STEPS)
 
 FUNCTION uvec2 TapEntry(CONTEXT, int entry) {
+  int z = 0;
+  if (GENERAL) {
+    int plane_entries = (SLICED ? PLANE_BANDS : 8) * PATCH_STEPS;
+    z = entry / plane_entries;
+    entry -= z * plane_entries;
+  }
   int tap = SLICED ? entry : Divide(entry, BY_IN_CHUNKS);
   int chunk = SLICED ? 0 : entry - tap * IN_CHUNKS;
   int y = Divide(tap, BY_FILTER_W);
   int x = tap - y * FILTER_W;
   if (y >= FILTER_H) return UVEC2(0, PAST_THE_FILTER);
-  int cell = (BANDS > 1 ? 0 : y * DILATION_H * IN_W) + x * DILATION_W;
-  return UVEC2((cell * PATCH_CHUNKS + chunk) * 16, 1u << y | 1u << (FILTER_H + x));
+  int cell = (PLANE_BANDS > 1 ? 0 : y * DILATION_H * IN_W) + x * DILATION_W;
+  uint set = 1u << y | 1u << (FILTER_H + x);
+  if (GENERAL) set |= 1u << (FILTER_H + FILTER_W + z);
+  return UVEC2((cell * PATCH_CHUNKS + chunk) * 16, set);
 }
 
 // On one axis: the set of those taps of a window at `start` that lie before `end`.
@@ -81,7 +95,7 @@ FUNCTION uint TapsBefore(int end, int start, int taps, int multiplier, int shift
 // The windows of the rows that this lane names to ldmatrix, one for each block.
 STRUCT(LaneWindows) {
   uint offset[BLOCKS];   // Of the first cell, in a patch.
-  uint outside[BLOCKS];  // The filter's rows and columns that lie on padding.
+  uint outside[BLOCKS];  // The set that lies on padding.
 };
 
 FUNCTION LaneWindows LaneWindowsOf(CONTEXT, Tile tile) {
@@ -96,7 +110,10 @@ FUNCTION LaneWindows LaneWindowsOf(CONTEXT, Tile tile) {
                 TapsBefore(0, window.y, FILTER_H, BY_TAP_SPACING_H);
     uint columns = TapsBefore(IN_W, window.x, FILTER_W, BY_TAP_SPACING_W) ^
                    TapsBefore(0, window.x, FILTER_W, BY_TAP_SPACING_W);
-    own.outside[b] = ~(rows | columns << FILTER_H);
+    uint planes = !GENERAL ? 0
+                           : TapsBefore(IN_D, window.z, FILTER_D, BY_TAP_SPACING_D) ^
+                                 TapsBefore(0, window.z, FILTER_D, BY_TAP_SPACING_D);
+    own.outside[b] = ~(rows | (columns | planes << FILTER_W) << FILTER_H);
   }
   return own;
 }

@@ -24,7 +24,7 @@ FUNCTION void RecomputeQuad(CONTEXT, int position, int group, int quad) {
     UNROLL for (int i = 0; i < 4; ++i, w += 4 * pitch) {
       int tap = Divide(first + i, BY_IN_CHUNKS);
       // The chunks that fill up the last step lie past the last channel.
-      int channel = tap < FILTER_H * FILTER_W ? (first + i - tap * IN_CHUNKS) * 4
+      int channel = tap < FILTER_D * FILTER_H * FILTER_W ? (first + i - tap * IN_CHUNKS) * 4
                                               : IN_CHANNELS;
       vec4 x = LoadQuad(PASS, window, TapOf(PASS, tap), group, channel);
       block = AddProducts(block, x, AS_VEC4(w[0]), AS_VEC4(w[pitch]),

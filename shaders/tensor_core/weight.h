@@ -1,15 +1,18 @@
 // The raw weights, as the GEMM counts them. A tap of the kernel may cover FOLDED
 // taps of the filter: see gather.kernel. Or a group of the kernel may be a BUNDLE
-// of groups: see bundle.h.
+// of groups: see bundle.h. Each PLANE_TAPS taps of the kernel are padded to
+// PLANE_TERMS terms.
 
 // Term `k` of an output channel's sum. It is 0 in all padding.
 FUNCTION float WeightAt(CONTEXT, int group, int channel, int k) {
+  int plane = Divide(k, BY_PLANE_TERMS);
+  k -= plane * PLANE_TERMS;
   int wide_tap = Divide(k, BY_IN_PADDED);
   int folded = k - wide_tap * IN_PADDED;
   int within = Divide(folded, BY_IN_CHANNELS);
-  int tap = wide_tap * FOLDED + (BUNDLE > 1 ? 0 : within);
+  int tap = (plane * PLANE_TAPS + wide_tap) * FOLDED + (BUNDLE > 1 ? 0 : within);
   group = group * BUNDLE + (BUNDLE > 1 ? within : 0);
-  if (group >= GROUPS || channel >= OUT_CHANNELS || tap >= TAPS ||
+  if (group >= GROUPS || channel >= OUT_CHANNELS || wide_tap >= PLANE_TAPS ||
       within >= FOLDED * BUNDLE) {
     return 0.0f;
   }

@@ -64,6 +64,45 @@ def _attention(n, x, other):
     return n.MatMul(n.Softmax(scores, axis=int(n.rng.choice([3, 3, 2]))), x)
 
 
+def _pointwise(n, x, parts=1):
+    return n.Conv(x, n.weights(CHANNELS, parts * CHANNELS, 1, 1), n.rng.normal(0, 0.1, CHANNELS))
+
+
+def _dense_block(n, x, other):
+    parts = [x, _conv(n, x, None)]
+    parts.append(_pointwise(n, n.Relu(n.Concat(*parts, axis=1)), 2))
+    if n.rng.integers(2):
+        parts[:2] = [n.Concat(*parts[:2], axis=1)]
+    parts.insert(n.rng.integers(len(parts) + 1), other)
+    return _pointwise(n, n.Concat(*parts, axis=1), 4)
+
+
+def _split_block(n, x, _):
+    wide = n.Conv(x, n.weights(2 * CHANNELS, CHANNELS, 1, 1))
+    parts = list(n.Split(wide, [CHANNELS, CHANNELS], axis=1, outputs=2))
+    parts.append(n.Add(parts[1], n.Relu(_conv(n, parts[1], None))))
+    parts.append(n.MaxPool(parts[2], kernel_shape=[3, 3], pads=[1] * 4))
+    if n.rng.integers(3) == 0:
+        n.rng.shuffle(parts)
+    return _pointwise(n, n.Concat(*parts, axis=1), 4)
+
+
+def _squeeze_excite(n, x, other):
+    means = n.GlobalAveragePool(x if n.rng.integers(4) else other)
+    scores = _pointwise(n, n.Relu(_pointwise(n, means)))
+    return n.Mul(x, n.Sigmoid(scores) if n.rng.integers(2) else n.HardSigmoid(scores))
+
+
+def _up_and_down(n, x, other):
+    weights, bias = n.weights(CHANNELS, CHANNELS, 2, 2), n.rng.normal(0, 0.1, CHANNELS)
+    mode = str(n.rng.choice(["nearest", "linear"]))
+    parts = [
+        n.ConvTranspose(x, weights, bias, strides=[2, 2]),
+        n.Resize(other, "", [1.0, 1.0, 2.0, 2.0], mode=mode),
+    ]
+    return n.Conv(n.Concat(*parts, axis=1), n.weights(CHANNELS, 2 * CHANNELS, 2, 2), strides=[2, 2])
+
+
 # Each keeps the shape of `x`. `other` is an earlier value.
 STEPS = [
     *[_conv] * 5,
@@ -76,6 +115,10 @@ STEPS = [
     _group_norm,
     _spelled_norm,
     _attention,
+    _dense_block,
+    _split_block,
+    _squeeze_excite,
+    _up_and_down,
     lambda n, x, other: n.Add(x, other),
     lambda n, x, other: n.Add(other, x),
     lambda n, x, other: n.Mul(x, n.Sigmoid(other)),

@@ -21,8 +21,10 @@ PASSES = [
     "raise_attention",
     "raise_gelu",
     "raise_norms",
+    "raise_squeeze_excite",
     "raise_swish",
     "remove_unused",
+    "shuffle_transposed",
     "sink_views",
 ]
 

@@ -35,6 +35,15 @@ std::vector<Cell> AllCells() {
       }
     }
   }
+  for (const Support& support : AllSupport()) {
+    for (const auto& [backend, type] : {std::pair{"opencl", DataType::kFloat16},
+                                        {"opencl", DataType::kInt8},
+                                        {"gles", DataType::kFloat32}}) {
+      if (IsQuantized(type) && support.algorithm != "gemm") continue;
+      cells.push_back({backend, {support, type, Layout::kNhwc, seed += 100}});
+      cells.back().family.embedded = true;
+    }
+  }
   return cells;
 }
 
@@ -98,7 +107,8 @@ INSTANTIATE_TEST_SUITE_P(
       const Family& family = test.param.family;
       return absl::StrCat(family.support.algorithm, "_", test.param.backend,
                           "_", Name(family.type),
-                          family.layout == Layout::kNchw ? "_nchw" : "_nhwc");
+                          family.layout == Layout::kNchw ? "_nchw" : "_nhwc",
+                          family.embedded ? "_embedded" : "");
     });
 
 // Tensor cores pad with the zero point's low byte, which is wrong for any

@@ -11,9 +11,12 @@
 #include "graph/folding.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/concat.h"
+#include "graph/ops/depth_to_space.h"
 #include "graph/ops/group_norm.h"
+#include "graph/ops/mat_mul.h"
 #include "graph/ops/normalization.h"
 #include "graph/ops/reduction.h"
+#include "graph/ops/squeeze_excite.h"
 #include "graph/ops/transpose.h"
 #include "gtest/gtest.h"
 #include "tests/engine/support/rig.h"
@@ -36,17 +39,29 @@ class Operators
   }
 
   // Runs the operator with each candidate of its regions in turn. A GPU runs
-  // the specialized form of the first too.
-  void ExpectRight(const Operator& op, const std::vector<HostTensor>& tensors) {
+  // the specialized form of the first too. The inputs in `turned` are sent with
+  // their last two axes swapped, and reach the operator as views.
+  void ExpectRight(const Operator& op, std::vector<HostTensor> tensors,
+                   const std::set<size_t>& turned = {}) {
+    std::vector<const HostTensor*> inputs;
+    inputs.reserve(tensors.size());
+    for (const HostTensor& tensor : tensors) inputs.push_back(&tensor);
+    const HostTensor expected = Folding::Of(op, inputs).value().Compute()[0];
     Graph graph;
     std::vector<TensorDesc> descs;
-    std::vector<const HostTensor*> inputs;
-    for (const HostTensor& tensor : tensors) {
-      graph.AddInput("", descs.emplace_back(tensor.desc));
-      inputs.push_back(&tensor);
+    std::vector<Value*> operands;
+    for (HostTensor& tensor : tensors) {
+      op::Transpose swap;
+      if (turned.contains(operands.size())) {
+        for (int axis = 0; axis < tensor.rank(); ++axis)
+          swap.axes.push_back(axis);
+        std::reverse(swap.axes.end() - 2, swap.axes.end());
+        tensor = Folding::Of(swap, {{&tensor}}).value().Compute()[0];
+      }
+      Value* x = graph.AddInput("", descs.emplace_back(tensor.desc));
+      operands.push_back(swap.axes.empty() ? x : graph.Add(swap, {x}).output());
     }
-    graph.AddOutput(graph.Add(op, graph.inputs()).output());
-    const HostTensor expected = Folding::Of(op, inputs).value().Compute()[0];
+    graph.AddOutput(graph.Add(op, operands).output());
     const Covering covering = Cover(graph, descs).value();
     std::vector<std::vector<Plan>> candidates;
     size_t most = 0;
@@ -101,8 +116,14 @@ class Operators
 TEST_P(Operators, Attention) {
   // The heads that tensor cores take as they are, padded, and in slabs; and
   // others.
-  for (const auto& [depth, width] :
-       {std::pair{64, 64}, {16, 24}, {40, 128}, {512, 512}, {7, 66}, {1, 1}}) {
+  for (const auto& [depth, width] : {std::pair{64, 64},
+                                     {16, 24},
+                                     {36, 60},
+                                     {10, 6},
+                                     {40, 128},
+                                     {512, 512},
+                                     {7, 66},
+                                     {1, 1}}) {
     for (const bool biased : {false, true}) {
       const int64_t queries = Pick({1, 17, 70, 130});
       const int64_t keys = Pick({1, 64, 77, 197});
@@ -182,6 +203,55 @@ TEST_P(Operators, Means) {
   for (const int64_t inner : {1, 6, 32, 200}) {
     ExpectRight(op::Reduction{op::Reduction::Kind::kMean, {1}},
                 {Noise({Pick({1, 3}), Pick({1, 49, 3136}), inner}, 1)});
+  }
+}
+
+TEST_P(Operators, MatrixProducts) {
+  for (const std::set<size_t>& turned :
+       {std::set<size_t>{}, {0}, {1}, {0, 1}}) {
+    for (const int64_t depth : {8, 104, 37}) {
+      // Only an axis that is contiguous must be aligned for tensor cores.
+      const int64_t rows = turned.contains(0) ? Pick({8, 136}) : Pick({1, 150});
+      const int64_t columns =
+          turned.contains(1) ? Pick({3, 77}) : Pick({8, 72});
+      ExpectRight(op::MatMul{},
+                  {Noise({2, Pick({1, 3}), rows, depth}),
+                   Noise({3, depth, columns}, 0, 0.2)},
+                  turned);
+    }
+  }
+}
+
+TEST_P(Operators, SqueezeAndExcite) {
+  for (const auto& [channels, hidden] :
+       {std::pair{1, 1}, {6, 3}, {32, 8}, {144, 6}, {330, 300}}) {
+    const bool clamp = channels % 4 != 0;
+    ExpectRight(
+        op::SqueezeExcite{{ActivationKind::kSwish, 1}, clamp},
+        {Noise({Pick({1, 3}), channels, Pick({1, 7, 56}), Pick({7, 33})}, 0.5),
+         Noise({channels + 1, hidden}, 0, 2 / std::sqrt(channels)),
+         Noise({hidden + 1, channels}, 0, 1 / std::sqrt(hidden))});
+  }
+}
+
+TEST_P(Operators, DepthToSpaceOfImagesAndVolumes) {
+  for (const Layout layout : {Layout::kNchw, Layout::kNhwc}) {
+    for (const bool channels_first : {false, true}) {
+      for (Shape shape : {Shape{2, 3, 5}, {2, 3, 4, 5}}) {
+        shape.insert(layout == Layout::kNchw ? shape.begin() + 1 : shape.end(),
+                     24);
+        ExpectRight(op::DepthToSpace{layout, 2, channels_first},
+                    {Noise(shape)});
+      }
+    }
+  }
+}
+
+// Rows of a multiple of 8 elements are written in tiles.
+TEST_P(Operators, Transpositions) {
+  for (const int64_t length : {7, 8, 48, 96}) {
+    ExpectRight(op::Transpose{{0, 3, 1, 2}}, {Noise({2, 2, length, 21})});
+    ExpectRight(op::Transpose{{3, 0, 2, 1}}, {Noise({2, length, 3, 5})});
   }
 }
 

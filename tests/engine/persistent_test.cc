@@ -7,6 +7,7 @@
 #include <limits>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/engine/support/dice.h"
 #include "tests/engine/support/hopper.h"
@@ -59,7 +60,23 @@ std::vector<Family> AllFamilies() {
       family("float32", kFloat32, 2, 64, 100),
       family("float32_whole_cells", kFloat32, 1, 20, 70),
       family("int8", kInt8, 1, 256, 136),
-      family("uint8_whole_cells", kUint8, 1, 80, 44)};
+      family("uint8_whole_cells", kUint8, 1, 80, 44),
+      family("float16_volume", kFloat16, 1, 64, 40),
+      family("float16_volume_whole_cells", kFloat16, 1, 32, 32),
+      family("float16_volume_of_one_channel", kFloat16, 1, 1, 32),
+      family("float32_volume", kFloat32, 1, 32, 32),
+      family("float16_embedded", kFloat16, 1, 64, 64),
+      family("float16_embedded_whole_cells", kFloat16, 1, 24, 32),
+      family("float32_embedded", kFloat32, 1, 32, 32)};
+  for (auto& [name, spec] : families) {
+    if (absl::StrContains(name, "volume")) spec.rank = 3;
+    if (!absl::StrContains(name, "embedded")) continue;
+    spec.input_margins = {8, 16};
+    spec.output_margins = {24, 8};
+    spec.residual_margins = {0, 8};
+    spec.residual = spec.add_after_activation = true;
+    spec.scaled = spec.type == kFloat16;
+  }
   families[0].spec.layout = Layout::kNchw;
   families[1].spec.fast_math = true;
   return families;
@@ -70,14 +87,16 @@ Spec WithGeometry(Spec spec, uint64_t seed) {
   spec.batch = dice.In(1, 5);
   spec.data = dice.Of({Data::kRandom, Data::kPositive, Data::kEdge});
   const bool pointwise = seed % 6 == 0;
-  for (const int axis : {kHeight, kWidth}) {
+  for (int axis = 3 - spec.rank; axis <= kWidth; ++axis) {
     spec.filter[axis] = pointwise ? 1 : dice.Of<int64_t>({1, 2, 3, 3, 3, 5});
+    if (spec.rank == 3)
+      spec.filter[axis] = std::min<int64_t>(spec.filter[axis], 3);
     spec.stride[axis] = dice.Of<int64_t>({1, 1, 1, 2, 3});
     spec.dilation[axis] = dice.Of<int64_t>({1, 1, 2});
     const int64_t margin = (spec.filter[axis] - 1) * spec.dilation[axis];
     spec.before[axis] = dice.In(0, margin);
     spec.after[axis] = dice.In(0, margin - spec.before[axis]);
-    spec.input[axis] = margin + dice.In(1, 20);
+    spec.input[axis] = margin + dice.In(1, spec.rank == 3 ? 9 : 20);
   }
   if (seed % 6 == 1) {  // Too wide for a patch to serve the whole filter.
     spec.batch = 2;
@@ -85,6 +104,11 @@ Spec WithGeometry(Spec spec, uint64_t seed) {
     spec.filter = {1, 3, 3};
     spec.stride = spec.dilation = kOnes;
     spec.before = spec.after = {0, 1, 1};
+    if (spec.rank == 3) {
+      spec.input = {3, 2, 400};
+      spec.filter[kDepth] = 3;
+      spec.before = spec.after = kOnes;
+    }
   }
   return spec;
 }
@@ -104,8 +128,10 @@ int64_t LargestPatchCells(const Plan& plan) {
   const auto of = [&](std::string_view name) { return ValueOf(plan, name); };
   const auto first_cell = [&](int64_t position) {
     const int64_t row = position / of("OUT_W");
-    const int64_t y =
-        row / of("OUT_H") * of("IN_H") + row % of("OUT_H") * of("STRIDE_H");
+    const int64_t plane = row / of("OUT_H");
+    const int64_t z =
+        plane / of("OUT_D") * of("IN_D") + plane % of("OUT_D") * of("STRIDE_D");
+    const int64_t y = z * of("IN_H") + row % of("OUT_H") * of("STRIDE_H");
     return y * of("IN_W") + position % of("OUT_W") * of("STRIDE_W");
   };
   int64_t most = 0;

@@ -12,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "common/read_file.h"
 #include "engine/algorithms/attention/attention.h"
+#include "engine/algorithms/matmul/matmul.h"
 #include "engine/source/source.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/hopper.h"
@@ -95,8 +96,8 @@ using Ptx = ::testing::TestWithParam<std::pair<std::string, Spec>>;
 
 TEST_P(Ptx, EveryVariantAssembles) {
   Spec spec = GetParam().second;
-  spec.input = {1, 64, 64};
-  spec.filter = {1, 3, 3};
+  spec.input = {spec.rank == 3 ? 8 : 1, 64, 64};
+  spec.filter = {spec.rank == 3 ? 3 : 1, 3, 3};
   spec.layout = Layout::kNhwc;
   spec.symmetric = true;
   spec.residual = spec.in_channels == 64 && !IsQuantized(spec.type);
@@ -139,6 +140,10 @@ INSTANTIATE_TEST_SUITE_P(
         std::pair{"float16", Dense(DataType::kFloat16, 64)},
         std::pair{"float16_long", Dense(DataType::kFloat16, 1024)},
         std::pair{"int8", Dense(DataType::kInt8, 64)},
+        std::pair{"volume", Spec{.rank = 3,
+                                 .in_channels = 32,
+                                 .out_channels = 32,
+                                 .type = DataType::kFloat16}},
         std::pair{"bundle", Spec{.groups = 8,
                                  .in_channels = 8,
                                  .out_channels = 8,
@@ -234,8 +239,11 @@ TEST_P(OtherGpus, TheBenchmarkLayersGetPlansThatFit) {
 }
 
 TEST(Attention, TakesTensorCoresAndSpillsNothing) {
-  for (const auto& [head, biased] :
-       {std::pair{16, true}, {64, false}, {80, true}, {512, false}}) {
+  for (const auto& [head, biased] : {std::pair{16, true},
+                                     {64, false},
+                                     {36, false},
+                                     {80, true},
+                                     {512, false}}) {
     const View half{.type = DataType::kFloat16};
     const Workload workload =
         AttentionProblem{.from = std::vector(biased ? 4 : 3, half),
@@ -254,6 +262,18 @@ TEST(Attention, TakesTensorCoresAndSpillsNothing) {
                  absl::StrCat("attention_", head)),
         ::testing::HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"));
   }
+}
+
+TEST(MatMul, TakesTensorCoresAndSpillsNothing) {
+  const Workload workload =
+      MatMulProblem{.to = {.type = DataType::kFloat16}}.sample().workload;
+  const Plan best = Planner(AllAlgorithms(), HopperInfo())
+                        .Rank(workload, "")
+                        .value()
+                        .plans[0];
+  ASSERT_THAT(best.variant, ::testing::StartsWith("mma"));
+  EXPECT_THAT(Assemble(std::get<Dispatch>(best.steps[0]), 80, "matmul"),
+              HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"));
 }
 
 // T4, A100, RTX 3090, RTX 4090 and RTX 5090.

@@ -12,6 +12,7 @@
 #include "graph/ops/pool.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/resize.h"
+#include "graph/ops/squeeze_excite.h"
 #include "tests/graph/test_graph.h"
 
 namespace convd::testing {
@@ -59,6 +60,7 @@ std::vector<OperatorExample> AllExamples() {
        "0-"},
       {op::Slice{{1}, {-1}, {-kPastAnySize}, {-1}}, {{2, 3}}, "0-"},
       {op::Split{1, {half, half}}, {{2, 4}}, "0-"},
+      {op::SqueezeExcite{}, {{2, 3, 4}, {4, 2}, {3, 3}}, "0.-"},
       {op::Transpose{{1, 2, 0}}, {{2, 3, 4}}, "201"},
   };
 }

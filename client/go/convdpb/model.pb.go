@@ -1352,17 +1352,21 @@ type Layer struct {
 	Layout    Layout            `protobuf:"varint,3,opt,name=layout,proto3,enum=convd.v1.Layout" json:"layout,omitempty"`
 	Weights   *Tensor           `protobuf:"bytes,4,opt,name=weights,proto3" json:"weights,omitempty"`
 	// [out]. When quantized: INT32, with scale input_scale * weight_scale.
-	Bias             *Tensor       `protobuf:"bytes,5,opt,name=bias,proto3" json:"bias,omitempty"`
-	WeightScales     *Tensor       `protobuf:"bytes,6,opt,name=weight_scales,json=weightScales,proto3" json:"weight_scales,omitempty"`               // FLOAT32, [1] or [out].
+	Bias *Tensor `protobuf:"bytes,5,opt,name=bias,proto3" json:"bias,omitempty"`
+	// FLOAT32, [1] or [out]. Each multiplies the weights of an output channel.
+	// Quantized weights need them.
+	WeightScales     *Tensor       `protobuf:"bytes,6,opt,name=weight_scales,json=weightScales,proto3" json:"weight_scales,omitempty"`
 	WeightZeroPoints *Tensor       `protobuf:"bytes,7,opt,name=weight_zero_points,json=weightZeroPoints,proto3" json:"weight_zero_points,omitempty"` // INT32, [1] or [out]. Default: 0.
 	Activation       *Activation   `protobuf:"bytes,8,opt,name=activation,proto3" json:"activation,omitempty"`
 	Quantization     *Quantization `protobuf:"bytes,9,opt,name=quantization,proto3" json:"quantization,omitempty"`
 	// Allows TF32 or float16 arithmetic on float32 data.
 	FastMath bool `protobuf:"varint,10,opt,name=fast_math,json=fastMath,proto3" json:"fast_math,omitempty"`
 	// Empty or "auto" lets the planner choose. Any other runs or is refused.
-	Algorithm     string `protobuf:"bytes,11,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Algorithm string `protobuf:"bytes,11,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
+	// The node's second input is added after the activation, and not before it.
+	AddAfterActivation bool `protobuf:"varint,12,opt,name=add_after_activation,json=addAfterActivation,proto3" json:"add_after_activation,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Layer) Reset() {
@@ -1481,6 +1485,13 @@ func (x *Layer) GetAlgorithm() string {
 		return x.Algorithm
 	}
 	return ""
+}
+
+func (x *Layer) GetAddAfterActivation() bool {
+	if x != nil {
+		return x.AddAfterActivation
+	}
+	return false
 }
 
 type isLayer_Operation interface {
@@ -2446,6 +2457,7 @@ func (x *Resize) GetExtrapolationValue() float32 {
 }
 
 // Of an image with two spatial axes.
+// Of images, or of volumes, whose blocks are cubes.
 type DepthToSpace struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Layout Layout                 `protobuf:"varint,1,opt,name=layout,proto3,enum=convd.v1.Layout" json:"layout,omitempty"`
@@ -3251,7 +3263,7 @@ func (*Operator_Named) isOperator_Kind() {}
 // Has either `layer` or `op`.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A float layer may have a second input, added before its activation.
+	// A float layer may have a second input, which is added to its result.
 	Layer *Layer `protobuf:"bytes,1,opt,name=layer,proto3" json:"layer,omitempty"`
 	// Inputs of the graph, or outputs of earlier nodes.
 	Inputs []string  `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty"`
@@ -3469,7 +3481,7 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\a_groups\"n\n" +
 	"\x0eFullyConnected\x127\n" +
 	"\x0etrained_layout\x18\x01 \x01(\x0e2\x10.convd.v1.LayoutR\rtrainedLayout\x12#\n" +
-	"\rfeature_shape\x18\x02 \x03(\x03R\ffeatureShape\"\xb4\x04\n" +
+	"\rfeature_shape\x18\x02 \x03(\x03R\ffeatureShape\"\xe6\x04\n" +
 	"\x05Layer\x129\n" +
 	"\vconvolution\x18\x01 \x01(\v2\x15.convd.v1.ConvolutionH\x00R\vconvolution\x12C\n" +
 	"\x0ffully_connected\x18\x02 \x01(\v2\x18.convd.v1.FullyConnectedH\x00R\x0efullyConnected\x12(\n" +
@@ -3484,7 +3496,8 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\fquantization\x18\t \x01(\v2\x16.convd.v1.QuantizationR\fquantization\x12\x1b\n" +
 	"\tfast_math\x18\n" +
 	" \x01(\bR\bfastMath\x12\x1c\n" +
-	"\talgorithm\x18\v \x01(\tR\talgorithmB\v\n" +
+	"\talgorithm\x18\v \x01(\tR\talgorithm\x120\n" +
+	"\x14add_after_activation\x18\f \x01(\bR\x12addAfterActivationB\v\n" +
 	"\toperation\"5\n" +
 	"\tDimension\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x05R\x05input\x12\x12\n" +

@@ -1825,6 +1825,7 @@ type Region struct {
 	Launches int32                  `protobuf:"varint,3,opt,name=launches,proto3" json:"launches,omitempty"`
 	// The best of each algorithm. The first is the chosen one.
 	Candidates    []*Candidate `protobuf:"bytes,4,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	Output        *Tensor      `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"` // The type and the shape of the last node's first output.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1883,6 +1884,13 @@ func (x *Region) GetLaunches() int32 {
 func (x *Region) GetCandidates() []*Candidate {
 	if x != nil {
 		return x.Candidates
+	}
+	return nil
+}
+
+func (x *Region) GetOutput() *Tensor {
+	if x != nil {
+		return x.Output
 	}
 	return nil
 }
@@ -2836,14 +2844,15 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x0fNodeExplanation\x123\n" +
 	"\n" +
 	"candidates\x18\x01 \x03(\v2\x13.convd.v1.CandidateR\n" +
-	"candidates\"\x83\x01\n" +
+	"candidates\"\xad\x01\n" +
 	"\x06Region\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x12\n" +
 	"\x04work\x18\x02 \x01(\tR\x04work\x12\x1a\n" +
 	"\blaunches\x18\x03 \x01(\x05R\blaunches\x123\n" +
 	"\n" +
 	"candidates\x18\x04 \x03(\v2\x13.convd.v1.CandidateR\n" +
-	"candidates\"\xf6\x02\n" +
+	"candidates\x12(\n" +
+	"\x06output\x18\x05 \x01(\v2\x10.convd.v1.TensorR\x06output\"\xf6\x02\n" +
 	"\x0fExplainResponse\x12\x19\n" +
 	"\bmodel_id\x18\x01 \x01(\tR\amodelId\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12*\n" +
@@ -3015,50 +3024,51 @@ var file_convd_v1_service_proto_depIdxs = []int32{
 	43, // 29: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
 	25, // 30: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
 	25, // 31: convd.v1.Region.candidates:type_name -> convd.v1.Candidate
-	43, // 32: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
-	26, // 33: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
-	27, // 34: convd.v1.ExplainResponse.regions:type_name -> convd.v1.Region
-	43, // 35: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
-	44, // 36: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
-	44, // 37: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
-	43, // 38: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
-	0,  // 39: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
-	1,  // 40: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
-	1,  // 41: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
-	0,  // 42: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
-	38, // 43: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
-	39, // 44: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
-	6,  // 45: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
-	11, // 46: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
-	13, // 47: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
-	13, // 48: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
-	16, // 49: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
-	18, // 50: convd.v1.ConvService.RunMany:input_type -> convd.v1.RunManyRequest
-	22, // 51: convd.v1.ConvService.ShareMemory:input_type -> convd.v1.ShareMemoryRequest
-	24, // 52: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
-	29, // 53: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
-	31, // 54: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
-	33, // 55: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
-	35, // 56: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
-	37, // 57: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
-	7,  // 58: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
-	12, // 59: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
-	14, // 60: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
-	14, // 61: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
-	17, // 62: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
-	21, // 63: convd.v1.ConvService.RunMany:output_type -> convd.v1.RunManyResponse
-	23, // 64: convd.v1.ConvService.ShareMemory:output_type -> convd.v1.ShareMemoryResponse
-	28, // 65: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
-	30, // 66: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
-	32, // 67: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
-	34, // 68: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
-	36, // 69: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
-	40, // 70: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
-	58, // [58:71] is the sub-list for method output_type
-	45, // [45:58] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	43, // 32: convd.v1.Region.output:type_name -> convd.v1.Tensor
+	43, // 33: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
+	26, // 34: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
+	27, // 35: convd.v1.ExplainResponse.regions:type_name -> convd.v1.Region
+	43, // 36: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
+	44, // 37: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
+	44, // 38: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
+	43, // 39: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
+	0,  // 40: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
+	1,  // 41: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
+	1,  // 42: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
+	0,  // 43: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
+	38, // 44: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
+	39, // 45: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
+	6,  // 46: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
+	11, // 47: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
+	13, // 48: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
+	13, // 49: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
+	16, // 50: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
+	18, // 51: convd.v1.ConvService.RunMany:input_type -> convd.v1.RunManyRequest
+	22, // 52: convd.v1.ConvService.ShareMemory:input_type -> convd.v1.ShareMemoryRequest
+	24, // 53: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
+	29, // 54: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
+	31, // 55: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
+	33, // 56: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
+	35, // 57: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
+	37, // 58: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
+	7,  // 59: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
+	12, // 60: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
+	14, // 61: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
+	14, // 62: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
+	17, // 63: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
+	21, // 64: convd.v1.ConvService.RunMany:output_type -> convd.v1.RunManyResponse
+	23, // 65: convd.v1.ConvService.ShareMemory:output_type -> convd.v1.ShareMemoryResponse
+	28, // 66: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
+	30, // 67: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
+	32, // 68: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
+	34, // 69: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
+	36, // 70: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
+	40, // 71: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
+	59, // [59:72] is the sub-list for method output_type
+	46, // [46:59] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_service_proto_init() }

@@ -56,6 +56,7 @@ class Region:
     work: str  # Such as "convolution + add + relu".
     launches: int
     candidates: list[Candidate]  # The chosen one first.
+    shape: tuple[int, ...] = ()  # Of the last node's first output.
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Explanation:
         lines = [f"{shapes} on {self.device}"]
         for region in self.regions:
             if len(self.regions) > 1:
-                lines.append(f"{region.nodes[-1]!r}: {region.work}")
+                lines.append(f"{region.nodes[-1]!r}: {region.work}, {region.shape}")
             lines += [f"  {candidate}" for candidate in region.candidates]
         lines.append(f"launches: {self.launches}")
         lines.append(
@@ -120,7 +121,13 @@ def explanation(response: api.ExplainResponse) -> Explanation:
         output_shapes={output.name: tuple(output.shape) for output in response.outputs},
         nodes=[_candidates(node.candidates) for node in response.nodes],
         regions=[
-            from_message(Region, r, nodes=list(r.nodes), candidates=_candidates(r.candidates))
+            from_message(
+                Region,
+                r,
+                nodes=list(r.nodes),
+                candidates=_candidates(r.candidates),
+                shape=tuple(r.output.shape),
+            )
             for r in response.regions
         ],
     )

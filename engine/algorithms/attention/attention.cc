@@ -9,17 +9,12 @@
 namespace convd {
 namespace {
 
-// Gives `input` with contiguous rows, which start on a multiple of 8 elements
-// if their length is one. It copies only if it must.
+// Gives `input` with contiguous rows, as well aligned as their length allows.
+// It copies only if it must.
 LazyTensor WithAlignedRows(NodeBuilder& build, const LazyTensor& input) {
   const LazyTensor x = build.Settled(input);
-  const View& view = x.view();
-  const int64_t alignment = x.shape.back() % 8 == 0 ? 8 : 1;
-  bool fits = (view.strides.back() == 1 || x.shape.back() == 1) &&
-              view.offset % alignment == 0;
-  for (int axis = 0; axis + 1 < x.rank(); ++axis) {
-    fits = fits && (x.shape[axis] == 1 || view.strides[axis] % alignment == 0);
-  }
+  const bool fits = AlignedRun(x.shape, x.view()) ==
+                    AlignedRun(x.shape, DenseView({x.type, x.shape}));
   return fits ? x : build.Dense(x, RowMajor(x.rank()));
 }
 

@@ -25,24 +25,17 @@ constexpr std::array kViews = {CONVD_VIEW("dst", "DST"), CONVD_VIEW("q", "Q"),
                                CONVD_VIEW("k", "K"), CONVD_VIEW("v", "V"),
                                CONVD_VIEW("bias", "BIAS")};
 
-// Whether each row of q, k, v and the output starts on a multiple of
-// `elements`, and is as long as one.
-bool RowsAreAligned(const AttentionProblem& p, int64_t elements) {
-  Shape sizes = p.stack;
-  bool aligned = p.depth % elements == 0 && p.width % elements == 0;
-  for (const auto& [view, rows] : {std::pair(&p.from[0], p.queries),
-                                   {&p.from[1], p.keys},
-                                   {&p.from[2], p.keys},
-                                   {&p.to, p.queries}}) {
-    sizes.resize(p.stack.size());
-    sizes.push_back(rows);
-    aligned = aligned && view->offset % elements == 0;
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      aligned =
-          aligned && (sizes[axis] == 1 || view->strides[axis] % elements == 0);
-    }
-  }
-  return aligned;
+// The most elements, up to 8, of which each row of q, k, v and the output is a
+// multiple, and on a multiple of which it starts.
+int64_t RunOf(const AttentionProblem& p) {
+  const auto of = [&](const View& view, int64_t rows, int64_t columns) {
+    Shape shape = p.stack;
+    shape.insert(shape.end(), {rows, columns});
+    return AlignedRun(shape, view);
+  };
+  return std::min(
+      {of(p.from[0], p.queries, p.depth), of(p.from[1], p.keys, p.depth),
+       of(p.from[2], p.keys, p.width), of(p.to, p.queries, p.width)});
 }
 
 // What a work group has of one head's output.
@@ -122,7 +115,7 @@ Candidates PortableAttentionCandidates(const AttentionProblem& p,
   constexpr int kGroupSize = 128;
   ASSIGN_OR_RETURN(Dispatch dispatch, Start(p, {"ops/attention.kernel"}, kTile,
                                             kGroupSize, device));
-  const bool wide = RowsAreAligned(p, 4);
+  const bool wide = RunOf(p) >= 4;
   dispatch.Int("DEPTH", p.depth)
       .Int("WIDTH", p.width)
       .Int("WIDE", wide ? 1 : 0)
@@ -149,8 +142,6 @@ Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
   // The most output columns of one work group. Their sums fill half of a work
   // item's registers.
   constexpr int64_t kWidestSlab = 256;
-  // A kernel that needs more local memory must be compiled for Hopper.
-  constexpr int64_t kOrdinaryLocalBytes = (48 << 10) - 256;
   // How many times as fast as float32 arithmetic `mma` is in float16.
   constexpr double kPeakRatio = 10;
   if (device.ptx_target < 80)
@@ -159,9 +150,9 @@ Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
     if (view->type != DataType::kFloat16)
       return absl::FailedPreconditionError("it takes only float16");
   }
-  if (!RowsAreAligned(p, 8) || p.depth > kLongestRow || p.width > kLongestRow) {
+  if (RunOf(p) < 2 || p.depth > kLongestRow || p.width > kLongestRow) {
     return absl::FailedPreconditionError(absl::StrCat(
-        "a head must have a multiple of 8 elements, up to ", kLongestRow));
+        "a head must have an even number of elements, up to ", kLongestRow));
   }
   const int64_t depth = RoundUp(p.depth, 16);
   const int64_t columns =
@@ -181,12 +172,15 @@ Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
         (keys == 16 && !plans.empty())) {
       continue;
     }
-    ASSIGN_OR_RETURN(
-        Dispatch dispatch,
-        Start(p, {"tensor_core/ptx.h", "tensor_core/attention.kernel"}, tile,
-              32 * warps, device));
+    ASSIGN_OR_RETURN(Dispatch dispatch,
+                     Start(p,
+                           {"tensor_core/ptx.h", "tensor_core/matrices.h",
+                            "tensor_core/attention.kernel"},
+                           tile, 32 * warps, device));
     dispatch.ptx_target = 80;
-    if (local_bytes > kOrdinaryLocalBytes) {
+    // A kernel that needs more local memory than others have must be compiled
+    // for Hopper.
+    if (local_bytes + kCompilerLocalBytes > 48 << 10) {
       dispatch.files.insert(dispatch.files.end() - 1, "tensor_core/hopper.h");
       dispatch.ptx_target = 90;
     }
@@ -195,6 +189,7 @@ Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
         .Define("WIDTH", p.width)
         .Define("PADDED_DEPTH", depth)
         .Define("COLUMNS", columns)
+        .Define("COPY_RUN", RunOf(p))
         .Define("STEP_KEYS", keys)
         .Local("stages", local_bytes / 16, 4);
     // An `mma` and its share of the loads take about 12 slots of the scheduler.

@@ -35,6 +35,14 @@ std::optional<ConcatProblem::Part> PartOf(const LazyTensor& x, const View& to,
   return part;
 }
 
+bool IsAt(const LazyTensor& x, const View& place) {
+  std::array views = {place, x.view()};
+  Collapse(x.shape, views);
+  return !x.pending() && x.type == place.type &&
+         views[1].buffer == place.buffer && views[1].offset == place.offset &&
+         views[1].strides == views[0].strides;
+}
+
 }  // namespace
 
 Sample ConcatProblem::sample() const {
@@ -89,15 +97,19 @@ LazyTensor Lower(const op::Concat& concat, NodeBuilder& build) {
     if (build.input(i).shape[axis] > build.input(largest).shape[axis])
       largest = i;
   }
-  LazyTensor y = build.Allocate(build.output(), build.input(largest).order());
-  const int64_t pitch = shape[axis] * y.view().strides[axis];
+  const Order order = build.input(largest).order();
+  LazyTensor y = build.Result(order);
+  const int64_t width = shape[axis] * y.view().strides[axis];
+  const int64_t pitch = width + MarginsOf(y, order)->total();
   ConcatProblem problem{.to = y.view(),
-                        .rows = build.output().elements() / pitch,
+                        .rows = build.output().elements() / width,
                         .pitch = pitch * SizeOf(y.type) / kRunBytes};
   View to = y.view();
   for (size_t i = 0; i < count; ++i) {
     const LazyTensor& x = build.input(i);
-    if (const auto part = PartOf(x, to, problem.rows, pitch)) {
+    if (IsAt(x, to)) {
+      // Its producer has written it in place.
+    } else if (const auto part = PartOf(x, to, problem.rows, pitch)) {
       problem.from.push_back(x.view());
       problem.parts.push_back(*part);
     } else {

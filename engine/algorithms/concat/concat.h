@@ -32,8 +32,8 @@ struct ConcatProblem {
 Candidates ConcatCandidates(const ConcatProblem& problem,
                             const DeviceInfo& device);
 
-// A part with pending work, or with rows that are not aligned, takes a map
-// instead.
+// A part that is in place takes nothing: see engine/regions/placement.h. One
+// with pending work, or with rows that are not aligned, takes a map.
 LazyTensor Lower(const op::Concat& concat, NodeBuilder& build);
 
 }  // namespace convd

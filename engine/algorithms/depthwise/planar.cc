@@ -24,7 +24,7 @@ bool Suits(const Problem& p) {
   const bool flat = p.input[kDepth] == 1 && p.output[kDepth] == 1 &&
                     p.filter[kDepth] == 1 && p.pad[kDepth] == 0;
   return flat && p.upsample == kOnes && p.layout == Layout::kNhwc &&
-         !IsQuantized(p.type) && p.in_channels == 1 && p.out_channels == 1 &&
+         p.scale_count == 0 && p.in_channels == 1 && p.out_channels == 1 &&
          HasTunedForm(p) && p.stride[kHeight] == p.stride[kWidth] &&
          p.dilation[kHeight] == 1 && p.filter[kHeight] <= kMaxFilterHeight &&
          p.taps() >= kMinTaps;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "common/status_macros.h"
@@ -53,6 +54,28 @@ void PackIntoWords(Shape& grid, std::span<View> views) {
     view.offset /= each;
     for (int64_t& stride : std::span(view.strides).subspan(1)) stride /= each;
   }
+}
+
+// Where the first source is contiguous along another axis than the output,
+// neighbouring work items take a tile of both axes. They then share what the
+// cache fetches.
+void TileTransposition(Shape& grid, std::span<View> views) {
+  constexpr int64_t kTileWidth = 32;
+  constexpr size_t kMostAxes = 5;  // It adds one.
+  const Shape& from = views[1].strides;
+  const auto inner = std::ranges::find(from, 1) - from.begin();
+  const int64_t width = std::gcd(grid[0], kTileWidth);
+  if (inner == 0 || inner == std::ssize(grid) || from[0] == 0 || width < 8 ||
+      grid.size() > kMostAxes) {
+    return;
+  }
+  const auto rearrange = [&](Shape& list, int64_t between_tiles) {
+    std::rotate(list.begin() + 1, list.begin() + inner,
+                list.begin() + inner + 1);
+    list.insert(list.begin() + 2, between_tiles);
+  };
+  rearrange(grid, std::exchange(grid[0], width) / width);
+  for (View& view : views) rearrange(view.strides, view.strides[0] * width);
 }
 
 }  // namespace
@@ -107,6 +130,7 @@ Candidates MapCandidates(const MapProblem& problem, const DeviceInfo& device) {
   if (copies && SizeOf(problem.to.type) >= 4) CopyAsWords(shape, views);
   Shape grid = Collapse(shape, views);
   if (copies) PackIntoWords(grid, views);
+  TileTransposition(grid, views);
   const int64_t inner = std::exchange(grid[0], CeilDiv(grid[0], 4));
   Dispatch dispatch = StartOperator(
       {"lib/activation.h", "ops/strided.h", "ops/integers.h", "ops/map.kernel"},

@@ -3,5 +3,8 @@ cc_library(
     srcs = ["matmul.cc"],
     hdrs = ["matmul.h"],
     visibility = ["//engine:__subpackages__"],
-    deps = ["//engine/regions:builder"],
+    deps = [
+        "//engine/algorithms/parts",
+        "//engine/regions:builder",
+    ],
 )

@@ -23,6 +23,9 @@ struct MatMulProblem {
 Candidates MatMulCandidates(const MatMulProblem& problem,
                             const DeviceInfo& device);
 
+Candidates TensorCoreMatMulCandidates(const MatMulProblem& problem,
+                                      const DeviceInfo& device);
+
 LazyTensor Lower(const op::MatMul& product, NodeBuilder& build);
 
 }  // namespace convd

@@ -76,6 +76,8 @@ Candidates GroupNormCandidates(const GroupNormProblem& p,
                                   p.to.buffer_bytes, device);
   second.Define("DST_TYPE", type)
       .Define("TYPE", type)
+      .Int("DST_AT", p.margins.before)
+      .Int("DST_PITCH", p.channels + p.margins.total())
       .Read("factors", factors)
       .Write("dst", p.to.buffer);
   AddActivation(second, p.norm.activation);
@@ -90,10 +92,10 @@ LazyTensor Lower(const op::GroupNorm& norm, NodeBuilder& build) {
   const LazyTensor x = build.Dense(build.input(0), order);
   std::vector<View> from = {x.view(), ParameterOf(build, 1),
                             ParameterOf(build, 2)};
-  LazyTensor y = build.Allocate(build.output(), order);
+  LazyTensor y = build.Result(order);
   build.Add(GroupNormProblem{std::move(from), y.view(), shape[0],
                              build.output().elements() / (shape[0] * shape[1]),
-                             shape[1], norm});
+                             shape[1], norm, *MarginsOf(y, order)});
   return y;
 }
 

@@ -20,6 +20,7 @@ struct GroupNormProblem {
   int64_t positions = 1;
   int64_t channels = 1;
   op::GroupNorm norm;
+  Margins margins;  // Of `to`.
 
   Sample sample() const;
 };

@@ -116,6 +116,10 @@ Dispatch StartRows(std::string_view file, const View& from, const View& to,
                                     rows.outer * cells * quads, loads, device);
   dispatch.Int("INNER", rows.inner)
       .Divisor("QUADS", quads)
+      .Int("SRC_AT", rows.from.before)
+      .Int("SRC_PITCH", rows.inner + rows.from.total())
+      .Int("DST_AT", rows.to.before)
+      .Int("DST_PITCH", rows.inner + rows.to.total())
       .Int("SRC_TYPE", TypeCode(from.type))
       .Int("DST_TYPE", TypeCode(to.type))
       .Read("src", from.buffer)

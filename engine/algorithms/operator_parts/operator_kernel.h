@@ -44,6 +44,8 @@ absl::Status AddGrid(Dispatch& dispatch, Shape grid, int64_t inner,
 struct Rows {
   int64_t outer = 1;
   int64_t inner = 1;
+  Margins from;  // Beside each `inner` cells. Only ops/rows.h takes them.
+  Margins to;
 };
 // Of two tensors of one order, whose shapes differ only on the adjacent `axes`.
 Rows RowsOf(const Shape& from, const Shape& to, const Order& order,

@@ -47,10 +47,10 @@ void AddActivationParameters(Dispatch& dispatch, const Activation& activation) {
 Plan StartPlan(const Problem& problem, const DeviceInfo& device,
                std::string variant) {
   Plan plan;
-  plan.Add({Role::kInput, problem.input_elements() * SizeOf(problem.type)});
-  plan.Add({Role::kOutput, problem.output_elements() * SizeOf(problem.type)});
+  plan.Add({Role::kInput, problem.input_bytes()});
+  plan.Add({Role::kOutput, problem.output_bytes()});
   if (problem.residual) {
-    plan.Add({Role::kInput, plan.buffers[kOutputBuffer].bytes, 1});
+    plan.Add({Role::kInput, problem.residual_bytes(), 1});
   }
   plan.variant = std::move(variant);
   plan.arithmetic_us = problem.flops() / device.speed.flops_per_us;
@@ -78,13 +78,16 @@ void AddInput(Dispatch& dispatch, const Problem& p, bool quads,
   const bool general = p.input[kDepth] > 1 || p.output[kDepth] > 1 ||
                        p.filter[kDepth] > 1 || p.pad[kDepth] != 0 ||
                        p.upsample != kOnes;
+  const int64_t channels = p.all_in_channels() + p.input_margins.total();
   dispatch.files.emplace_back("lib/input.h");
   if (p.layout == Layout::kNhwc) {
     dispatch.Define("IN_CHANNEL_STRIDE", 1)
-        .Int("IN_CELL_STRIDE", p.all_in_channels());
+        .Int("IN_CELL_STRIDE", channels)
+        .Int("IN_AT", p.input_margins.before);
   } else {
     dispatch.Int("IN_CHANNEL_STRIDE", Volume(p.input))
-        .Define("IN_CELL_STRIDE", 1);
+        .Define("IN_CELL_STRIDE", 1)
+        .Define("IN_AT", 0);
   }
   if (general) {
     dispatch.Divisor("UPSAMPLE_D", p.upsample[kDepth])
@@ -93,7 +96,7 @@ void AddInput(Dispatch& dispatch, const Problem& p, bool quads,
   }
   dispatch.Define("SRC_QUADS", quads ? 1 : 0)
       .Define("GENERAL", general ? 1 : 0)
-      .Int("IN_BATCH_STRIDE", p.all_in_channels() * Volume(p.input))
+      .Int("IN_BATCH_STRIDE", channels * Volume(p.input))
       .Int("IN_CHANNELS", p.in_channels)
       .Int("IN_D", p.input[kDepth])
       .Int("IN_H", p.input[kHeight])
@@ -125,9 +128,19 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
   dispatch.files.insert(dispatch.files.end(),
                         {"lib/activation.h", "lib/sum.h", "lib/epilogue.h"});
   if (problem.layout == Layout::kNhwc) {
-    dispatch.Define("OUT_CHANNEL_STRIDE", 1);
+    const int64_t channels = problem.all_out_channels();
+    dispatch.Define("OUT_CHANNEL_STRIDE", 1)
+        .Divisor("OUT_CELL_STRIDE", channels + problem.output_margins.total())
+        .Int("OUT_AT", problem.output_margins.before);
+    if (residual) {
+      dispatch
+          .Int("RESIDUAL_CELL_STRIDE",
+               channels + problem.residual_margins.total())
+          .Int("RESIDUAL_AT", problem.residual_margins.before);
+    }
   } else {
-    dispatch.Divisor("OUT_CHANNEL_STRIDE", Volume(problem.output));
+    dispatch.Divisor("OUT_CHANNEL_STRIDE", Volume(problem.output))
+        .Define("OUT_CELL_STRIDE", 1);
   }
   if (problem.quantization) {
     dispatch
@@ -140,7 +153,10 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
                           partial ? Activation{} : problem.activation);
   dispatch.Define("DST_QUADS", quads ? 1 : 0)
       .Define("PARTIAL", partial ? 1 : 0)
-      .Define("RESIDUAL", residual ? 1 : 0)
+      .Define("RESIDUAL", !residual                      ? 0
+                          : problem.add_after_activation ? 2
+                                                         : 1)
+      .Define("SCALES", problem.scales_floats() && !partial ? 1 : 0)
       .Define("GUARDED", epilogue.guard ? 1 : 0)
       .Divisor("OUT_GROUPS", runs.count)
       .Int("OUT_CHANNELS", runs.channels)

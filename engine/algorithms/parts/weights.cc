@@ -58,11 +58,11 @@ PreparedWeights FinishPreparation(Program preparation, const Problem& problem,
       preparation, runs,
       {Slot::kBias, problem.bias_type.value_or(DataType::kFloat32),
        problem.bias_type ? problem.all_out_channels() : 0, 1});
-  if (problem.quantization) {
+  if (problem.scale_count > 0) {
     AppendChannelValues(
         preparation, runs,
         {Slot::kWeightScales, DataType::kFloat32, problem.scale_count,
-         problem.quantization->input_scale});
+         problem.quantization.value_or(Quantization{}).input_scale});
   }
   return {plan.AddPrepared(std::move(preparation)), runs, bias_at};
 }

@@ -66,11 +66,17 @@ LazyTensor Lower(const op::Pool& pool, NodeBuilder& build) {
   const bool turned = pool.layout == Layout::kNchw && input.shape[1] > 1 &&
                       input.view().strides[1] == 1;
   const Order order = turned ? ChannelsLast(rank) : RowMajor(rank);
-  const LazyTensor x = build.Dense(input, order);
-  LazyTensor y = build.Allocate(build.output(), order);
+  const bool last = turned || pool.layout == Layout::kNhwc;
+  const LazyTensor x =
+      last ? build.InRows(input, order) : build.Dense(input, order);
+  LazyTensor y =
+      last ? build.Result(order) : build.Allocate(build.output(), order);
   PoolProblem problem{{x.view()},
                       y.view(),
-                      RowsOf(x.shape, y.shape, order, axes),
+                      {.outer = x.shape[0] * (last ? 1 : x.shape[1]),
+                       .inner = last ? x.shape[order.back()] : 1,
+                       .from = *MarginsOf(x, order),
+                       .to = *MarginsOf(y, order)},
                       average,
                       pool.count_padding};
   for (size_t i = 0; i < axes.size(); ++i) {

@@ -70,10 +70,15 @@ LazyTensor Resample(NodeBuilder& build, ResampleProblem problem,
     TensorDesc desc{x.type, x.shape};
     problem.input = std::exchange(desc.shape[pass.axis], pass.size);
     problem.output = pass;
-    const LazyTensor y = build.Allocate(desc, order);
+    problem.rows = RowsOf(x.shape, desc.shape, order, {pass.axis});
+    const bool in_place = &pass == &passes.back() &&
+                          pass.axis != order.back() &&
+                          problem.rows.inner == desc.shape[order.back()];
+    const LazyTensor y =
+        in_place ? build.Result(order) : build.Allocate(desc, order);
     problem.from = {x.view()};
     problem.to = y.view();
-    problem.rows = RowsOf(x.shape, y.shape, order, {pass.axis});
+    problem.rows.to = *MarginsOf(y, order);
     build.Add(problem);
     x = y;
   }
@@ -97,7 +102,7 @@ bool Repeats(const op::Resize& resize, const Axis& pass, int64_t input) {
 // One copy, from a view in which each of those axes has another inside it.
 LazyTensor Repeated(NodeBuilder& build, const std::vector<Axis>& passes) {
   LazyTensor x = build.input(0);
-  LazyTensor y = build.Allocate(build.output(), x.order());
+  LazyTensor y = build.Result(x.order());
   View to = y.view();
   for (const Axis& pass : passes) {
     const int64_t times = pass.size / x.shape[pass.axis];

@@ -113,7 +113,9 @@ Dispatch StartPack(std::string_view file, int64_t items, const Problem& p,
       .Divisor("IN_CHANNELS", p.in_channels)
       .Int("OUT_CHANNELS", p.out_channels)
       .Int("GROUPS", p.groups)
-      .Int("TAPS", p.taps())
+      .Int("PLANE_TAPS", operands.view.taps() / operands.planes)
+      .Divisor("PLANE_TERMS", operands.steps / operands.planes * kStepChunks *
+                                  kChunkBytes / SizeOf(p.type))
       .Int("FOLDED", folded)
       .Int("BUNDLE", operands.bundle)
       .Write("dst", kOutputBuffer);
@@ -159,8 +161,15 @@ int PaddingByte(const Problem& problem) {
 std::vector<Form> FormsOf(const Problem& problem) {
   std::vector<Form> forms = {Form::kPlain};
   if (Bundles(problem)) forms.push_back(Form::kBundled);
-  if (problem.type == DataType::kFloat32 && !problem.fast_math) {
+  if (problem.type == DataType::kFloat32 && !problem.fast_math &&
+      problem.scale_count == 0) {
     forms.push_back(Form::kScaled);
+  }
+  if (problem.filter[kDepth] > 1 && problem.groups == 1 &&
+      ChunksOf(problem, FoldedTaps(problem) * problem.in_channels) %
+              kStepChunks !=
+          0) {
+    forms.push_back(Form::kByPlane);
   }
   return forms;
 }
@@ -190,8 +199,11 @@ Operands AddOperands(Plan& plan, const Problem& problem, Form form,
     operands.columns_padded = problem.out_channels;
     operands.run = 1;
   }
+  if (form == Form::kByPlane) operands.planes = problem.filter[kDepth];
   operands.steps =
-      CeilDiv(operands.view.taps() * operands.in_chunks, kStepChunks);
+      operands.planes *
+      CeilDiv(operands.view.taps() / operands.planes * operands.in_chunks,
+              kStepChunks);
   AddWeights(plan, problem, folded, operands);
   return operands;
 }

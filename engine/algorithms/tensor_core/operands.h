@@ -20,6 +20,8 @@ enum class Form : uint8_t {
   kBundled,
   // Exact float32 as float16 parts: see shaders/tensor_core/scaled.h.
   kScaled,
+  // Each plane of a 3-D filter starts a step, as the persistent loop needs.
+  kByPlane,
 };
 
 // Those that a problem can take.
@@ -34,6 +36,7 @@ struct Operands {
 
   int64_t in_chunks = 1;  // Of a group, under one tap.
   int64_t steps = 1;
+  int64_t planes = 1;  // Parts of the reduction that are padded to whole steps.
   int64_t columns_padded = 0;
   int bundle = 1;  // Groups that the view takes for one.
   int parts = 1;   // 2 where float32 is split into high and low TF32 parts.

@@ -27,8 +27,8 @@ struct Patches {
   int64_t count() const { return slices * bands; }
 };
 
-// For tiles of `rows` positions, with a band for each filter row if `banded`.
-// Nothing if the geometry does not allow it.
+// For tiles of `rows` positions, with a band for each plane of the filter, or
+// for each row if `banded`. Nothing if the geometry does not allow it.
 std::optional<Patches> PatchesFor(const Operands& operands, int rows,
                                   bool banded);
 

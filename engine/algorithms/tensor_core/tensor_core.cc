@@ -78,7 +78,8 @@ Candidates CandidatesIn(const std::vector<Form>& forms, const Problem& problem,
     if (FewestSplits(operands) > kMaxSplits) {
       return absl::FailedPreconditionError("its sums are too long");
     }
-    AddStagedPlans(base, problem, operands, device, plans);
+    if (form != Form::kByPlane)
+      AddStagedPlans(base, problem, operands, device, plans);
     AddPersistentPlans(base, problem, operands, device, plans);
   }
   return plans;

@@ -106,6 +106,10 @@ Example::Example(Spec spec) : spec_(std::move(spec)) {
   }
   bias_ = draw(biases, -m / 2, m / 2, s.type);
   residual_ = draw(s.residual ? output_desc().elements() : 0, -m, m, s.type);
+  // Powers of two, so that w_ over them is stored exactly.
+  scales_.resize(!s.scaled ? 0 : s.per_channel ? filters : 1);
+  for (double& scale : scales_)
+    scale = std::ldexp(0.5, -static_cast<int>(random() % 3));
 }
 
 Shape Example::ShapeOf(int64_t channels, const Dims& space) const {
@@ -184,10 +188,11 @@ Layer Example::MakeLayer() const {
     layer.constants[Slot::kBias] = {
         IsQuantized(s.type) ? DataType::kInt32 : s.type, {std::ssize(bias_)}};
   }
+  const Shape count = {std::ssize(scales_)};
+  if (!scales_.empty())
+    layer.constants[Slot::kWeightScales] = {DataType::kFloat32, count};
   if (!IsQuantized(s.type)) return layer;
   layer.quantization = quantization_;
-  const Shape count = {std::ssize(scales_)};
-  layer.constants[Slot::kWeightScales] = {DataType::kFloat32, count};
   if (!s.symmetric) {
     layer.constants[Slot::kWeightZeroPoints] = {DataType::kInt32, count};
   }
@@ -212,7 +217,8 @@ std::vector<double> Example::StoredWeights() const {
     const std::array<int64_t, 3> by_layout = {(o * i_size + i) * taps + tap,
                                               (o * taps + tap) * i_size + i,
                                               (tap * i_size + i) * o_size + o};
-    stored[by_layout[static_cast<int>(s.weight_layout)]] = w_[index];
+    stored[by_layout[static_cast<int>(s.weight_layout)]] =
+        w_[index] / (s.scaled ? scales_[filter % scales_.size()] : 1);
   }
   return stored;
 }
@@ -247,6 +253,10 @@ Problem Example::problem() const {
       << ToString(output_desc().shape);
   Problem problem = resolved->problem;
   problem.residual = spec_.residual;
+  problem.add_after_activation = spec_.add_after_activation;
+  problem.input_margins = spec_.input_margins;
+  problem.output_margins = spec_.output_margins;
+  problem.residual_margins = spec_.residual_margins;
   problem.window_bound = spec_.window_bound && !spec_.fast_math;
   return problem;
 }
@@ -291,7 +301,8 @@ Example::Sum Example::SumAt(int64_t index) const {
       s.residual
           ? residual_[StoredIndex(index, s.groups * s.out_channels, output_)]
           : 0;
-  sum.value += bias + residual;
+  sum.value += bias;
+  (s.add_after_activation ? sum.after : sum.value) += residual;
   sum.added = std::abs(bias) + std::abs(residual);
   sum.magnitude += sum.added;
   return sum;
@@ -358,9 +369,9 @@ double Example::Requantized(double sum, int64_t channel) const {
       const double actual = y[StoredIndex(index, channels, output_)];
       const bool quantized = IsQuantized(spec_.type);
       const int64_t channel = index / Volume(output_) % channels;
-      const double expected = quantized
-                                  ? Requantized(sum.value, channel)
-                                  : Activated(spec_.activation, sum.value);
+      const double expected =
+          quantized ? Requantized(sum.value, channel)
+                    : Activated(spec_.activation, sum.value) + sum.after;
       const bool finite = std::isfinite(sum.value) && std::isfinite(actual);
       // The exact requantization is not rounded, so this is within one step.
       const bool right = quantized
@@ -380,7 +391,7 @@ double Example::Requantized(double sum, int64_t channel) const {
                << " times its window's bound";
       }
       error += std::pow(actual - expected, 2);
-      size += std::pow(sum.value, 2);
+      size += std::pow(sum.value, 2) + std::pow(sum.after, 2);
       magnitude += std::pow(sum.magnitude, 2);
     }
     const bool may_cancel =

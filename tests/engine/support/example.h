@@ -47,9 +47,14 @@ struct Spec {
   WeightLayout weight_layout = WeightLayout::kOihw;
   DataType type = DataType::kFloat32;
   bool bias = true;
-  bool residual = false;     // Only the problem has it, not the model.
-  bool per_channel = false;  // Quantized: a scale and zero point for each.
-  bool symmetric = false;    // Quantized: the weights have no zero point.
+  bool residual = false;  // Only the problem has it, not the model.
+  bool add_after_activation = false;
+  bool scaled = false;       // Float weights have scales.
+  bool per_channel = false;  // A scale, and any zero point, for each channel.
+  Margins input_margins;     // Only the problem has these three, too.
+  Margins output_margins;
+  Margins residual_margins;
+  bool symmetric = false;  // Quantized: the weights have no zero point.
   Activation activation;
   bool fast_math = false;
   // Plans for the second bound as `auto` does, even if `algorithm` is set.
@@ -89,6 +94,7 @@ class Example {
  private:
   struct Sum {
     double value = 0;
+    double after = 0;      // What is added after the activation.
     double magnitude = 0;  // Of the terms.
     double brightest = 0;  // The largest magnitude in the window.
     double added = 0;      // The magnitudes of the bias and the residual.

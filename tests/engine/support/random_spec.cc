@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/plan/dispatch.h"
 #include "tests/engine/support/dice.h"
 
 namespace convd::testing {
@@ -60,6 +61,25 @@ void DrawSpace(Dice& own, int64_t scale, Spec& spec) {
   }
 }
 
+void Embed(Dice& own, Spec& spec) {
+  const int64_t run = kMarginBytes / SizeOf(spec.type);
+  if (spec.algorithm == "depthwise") {
+    spec.groups = RoundUp(spec.groups, run);
+  } else {
+    spec.groups = std::min<int64_t>(spec.groups, 2);
+    spec.in_channels = RoundUp(spec.in_channels, run);
+    spec.out_channels = RoundUp(spec.out_channels, run);
+  }
+  for (Margins* margins :
+       {&spec.input_margins, &spec.output_margins, &spec.residual_margins}) {
+    *margins = {run * own.In(0, 3), run * own.In(0, 3)};
+  }
+  if (IsQuantized(spec.type)) return;
+  spec.residual = spec.add_after_activation = true;
+  spec.activation = {ActivationKind::kLeakyRelu, 0.1F};
+  spec.scaled = spec.algorithm != "winograd" && spec.algorithm != "fft";
+}
+
 }  // namespace
 
 std::span<const Support> AllSupport() {
@@ -104,6 +124,7 @@ Spec RandomSpec(const Family& family, uint64_t member) {
   spec.residual = shared.OneIn(3) && !IsQuantized(family.type);
   family.support.narrow(spec);
   DrawSpace(own, family.scale, spec);
+  if (family.embedded) Embed(own, spec);
   return spec;
 }
 

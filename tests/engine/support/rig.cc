@@ -30,6 +30,35 @@ class PoisoningDevice : public DeviceWrapper {
   }
 };
 
+// The rows of a dense tensor, with poison in their margins.
+std::vector<std::byte> WithMargins(std::span<const std::byte> dense,
+                                   int64_t channels, const Margins& margins,
+                                   int size) {
+  const int64_t count = std::ssize(dense) / size;
+  std::vector wide((count + count / channels * margins.total()) * size,
+                   kPoison);
+  for (int64_t first = 0; first < count; first += channels) {
+    std::ranges::copy(dense.subspan(first * size, channels * size),
+                      wide.begin() + margins.Place(first, channels) * size);
+  }
+  return wide;
+}
+
+absl::StatusOr<std::vector<std::byte>> WithoutMargins(
+    const std::vector<std::byte>& wide, const Problem& p) {
+  const int64_t channels = p.all_out_channels();
+  const int size = SizeOf(p.type);
+  std::vector<std::byte> dense;
+  for (int64_t first = 0; first < p.output_elements(); first += channels) {
+    const auto row =
+        wide.begin() + p.output_margins.Place(first, channels) * size;
+    dense.insert(dense.end(), row, row + channels * size);
+  }
+  if (WithMargins(dense, channels, p.output_margins, size) != wide)
+    return absl::DataLossError("the plan wrote to the output's margins");
+  return dense;
+}
+
 }  // namespace
 
 std::shared_ptr<Device> OpenTestDevice(const std::string& backend) {
@@ -65,13 +94,18 @@ std::vector<Plan> Rig::Plans(const Example& example) const {
 
 absl::StatusOr<std::vector<std::byte>> Rig::Run(const Example& example,
                                                 const Plan& plan) {
-  const std::vector<std::byte> input = example.input_bytes();
-  std::vector<std::byte> output(example.output_desc().bytes(), kPoison);
+  const Problem p = example.problem();
+  const std::vector<std::byte> input =
+      WithMargins(example.input_bytes(), p.all_in_channels(), p.input_margins,
+                  SizeOf(p.type));
+  std::vector<std::byte> output(p.output_bytes(), kPoison);
   Job job{.model = example.model(),
           .inputs = {{input}},
           .outputs = {output},
           .schedule = OnePass(plan)};
-  const std::vector<std::byte> residual = example.residual_bytes();
+  const std::vector<std::byte> residual =
+      WithMargins(example.residual_bytes(), p.all_out_channels(),
+                  p.residual_margins, SizeOf(p.type));
   if (example.spec().residual) job.inputs.push_back({residual});
   ASSIGN_OR_RETURN(job.executable, Compile(plan, job.model.get(), kernels_));
   for (const Dispatch* dispatch : DispatchesOf(plan)) {
@@ -79,7 +113,7 @@ absl::StatusOr<std::vector<std::byte>> Rig::Run(const Example& example,
     kernels_run_.insert(KernelKey(*dispatch));
   }
   RETURN_IF_ERROR(executor_.SubmitAndWait(std::move(job)).status());
-  return output;
+  return WithoutMargins(output, p);
 }
 
 bool Rig::HasRunKernelsOf(const Plan& plan) const {

@@ -24,7 +24,7 @@ TEST_F(FoldAffine, LeavesWhatIsNoScaleOfChannels) {
   EXPECT_EQ(context_.rewrites, 0);
 }
 
-TEST_F(FoldAffine, LeavesALayerScaleThatFloat16CouldNotHold) {
+TEST_F(FoldAffine, KeepsALayerScaleThatFloat16CouldNotHoldOutOfTheWeights) {
   graph_.compute_float16 = true;
   op::Layer layer;
   layer.operation = FullyConnected{};
@@ -34,9 +34,15 @@ TEST_F(FoldAffine, LeavesALayerScaleThatFloat16CouldNotHold) {
     return Apply(kAdd, x,
                  Apply(kMultiply, Add(layer, {x}), Constant({2}, {1, scale})));
   };
-  EXPECT_THAT(After(pass::FoldAffine, {block(1e-6), block(0.1)}),
-              ElementsAre("fully_connected", "multiply", "add",
-                          "fully_connected", "add"));
+  Value* tiny = block(0x1p-20);
+  Value* usual = block(0.25);
+  EXPECT_THAT(After(pass::FoldAffine, {tiny, usual}),
+              ElementsAre("fully_connected", "add", "fully_connected", "add"));
+  const Value* apart = tiny->producer->inputs[1];
+  EXPECT_THAT(NumbersOf(apart, Slot::kWeights), ElementsAre(1, 1, 1, 1));
+  EXPECT_THAT(NumbersOf(apart, Slot::kWeightScales), ElementsAre(1, 0x1p-20));
+  EXPECT_THAT(NumbersOf(usual->producer->inputs[1], Slot::kWeights),
+              ElementsAre(1, 1, 0.25, 0.25));
 }
 
 TEST_F(FoldAffine, SaysWhyItDeclines) {

@@ -14,12 +14,21 @@ TEST_F(FuseResidual, TheLayerMovesBehindItsResidual) {
   EXPECT_THAT(y->producer->inputs, ElementsAre(x_, later));
 }
 
+TEST_F(FuseResidual, AddsAfterAnActivation) {
+  op::Layer activated = SmallLayer();
+  activated.activation.kind = kRelu;
+  EXPECT_THAT(
+      After(pass::FuseResidual, {Apply(kAdd, x_, Add(activated, {x_}))}),
+      ElementsAre("convolution + relu + add"));
+}
+
 TEST_F(FuseResidual, SaysWhyItDeclines) {
   op::Layer activated = SmallLayer();
   activated.activation.kind = kRelu;
   Value* twice = Conv(x_);
   After(pass::FuseResidual,
-        {Apply(kAdd, twice, twice), Apply(kAdd, Add(activated, {x_}), x_),
+        {Apply(kAdd, twice, twice),
+         Apply(kAdd, Add(activated, {x_}), Constant({}, {1})),
          Apply(kAdd, Add(SmallLayer(), {x_, x_}), x_)});
   EXPECT_THAT(context_.declined, ElementsAre(HasSubstr("needed elsewhere"),
                                              HasSubstr("an activation"),

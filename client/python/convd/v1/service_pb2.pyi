@@ -265,16 +265,18 @@ class NodeExplanation(_message.Message):
     def __init__(self, candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
 
 class Region(_message.Message):
-    __slots__ = ("nodes", "work", "launches", "candidates")
+    __slots__ = ("nodes", "work", "launches", "candidates", "output")
     NODES_FIELD_NUMBER: _ClassVar[int]
     WORK_FIELD_NUMBER: _ClassVar[int]
     LAUNCHES_FIELD_NUMBER: _ClassVar[int]
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedScalarFieldContainer[str]
     work: str
     launches: int
     candidates: _containers.RepeatedCompositeFieldContainer[Candidate]
-    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., work: _Optional[str] = ..., launches: _Optional[int] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
+    output: _model_pb2.Tensor
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., work: _Optional[str] = ..., launches: _Optional[int] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., output: _Optional[_Union[_model_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
     __slots__ = ("model_id", "device", "outputs", "nodes", "prepared_bytes", "scratch_bytes", "io_bytes", "plan", "not_batched_reason", "regions")
