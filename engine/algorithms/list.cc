@@ -62,6 +62,7 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<GridSampleProblem, GridSampleCandidates>("grid_sample"),
       Entry<MapProblem, MapCandidates>("map"),
       Entry<MatMulProblem, MatMulCandidates>("matmul"),
+      Entry<MatMulProblem, TiledMatMulCandidates>("matmul"),
       Entry<MatMulProblem, TensorCoreMatMulCandidates>("matmul"),
       Entry<PermuteProblem, PermuteCandidates>("permute"),
       Entry<PoolProblem, PoolCandidates>("pool"),

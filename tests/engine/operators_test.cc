@@ -209,14 +209,14 @@ TEST_P(Operators, Means) {
 TEST_P(Operators, MatrixProducts) {
   for (const std::set<size_t>& turned :
        {std::set<size_t>{}, {0}, {1}, {0, 1}}) {
-    for (const int64_t depth : {8, 104, 37}) {
+    for (const int64_t depth : {8, 104, 37, 296}) {
       // Only an axis that is contiguous must be aligned for tensor cores.
       const int64_t rows = turned.contains(0) ? Pick({8, 136}) : Pick({1, 150});
       const int64_t columns =
           turned.contains(1) ? Pick({3, 77}) : Pick({8, 72});
       ExpectRight(op::MatMul{},
                   {Noise({2, Pick({1, 3}), rows, depth}),
-                   Noise({3, depth, columns}, 0, 0.2)},
+                   Noise({3, depth, columns}, 0, 2 / std::sqrt(depth))},
                   turned);
     }
   }

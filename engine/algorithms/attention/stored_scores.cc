@@ -51,7 +51,7 @@ Candidates StoredScoresCandidates(const AttentionProblem& p,
   const View products = new_scores();
   RETURN_IF_ERROR(
       Append(plan, MatMulProblem{{p.from[0], turned}, products, shape, p.depth},
-             MatMulCandidates, device));
+             TiledMatMulCandidates, device));
   MapProblem scores{
       {products}, new_scores(), shape, {MapStep::Linear(p.scale, 0)}};
   if (p.biased()) {
@@ -69,7 +69,7 @@ Candidates StoredScoresCandidates(const AttentionProblem& p,
       plan,
       MatMulProblem{
           {softmax.to, p.from[2]}, p.to, stacked(p.queries, p.width), p.keys},
-      MatMulCandidates, device));
+      TiledMatMulCandidates, device));
   return std::vector{std::move(plan)};
 }
 

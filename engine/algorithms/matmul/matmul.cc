@@ -63,6 +63,11 @@ struct Grid {
   Shape sizes;
 };
 
+double BytesOf(const MatMulProblem& p) {
+  return static_cast<double>(p.from[0].buffer_bytes + p.from[1].buffer_bytes +
+                             p.to.buffer_bytes);
+}
+
 // Whether the rows of an operand, or else its columns, are runs of 16 bytes.
 bool IsAligned(const MatMulProblem& p, View view, int64_t rows,
                int64_t columns) {
@@ -79,13 +84,15 @@ bool IsAligned(const MatMulProblem& p, View view, int64_t rows,
 
 }  // namespace
 
-// In float16 it suits the tensor cores.
+// It has the problem's types, and in float16 suits the tensor cores.
 Sample MatMulProblem::sample() const {
+  const auto type = [&](size_t input) {
+    return input < from.size() ? from[input].type : to.type;
+  };
   const bool half = to.type == DataType::kFloat16;
-  const DataType type = half ? to.type : DataType::kFloat32;
-  const TensorDesc a{type, half ? Shape{2, 150, 104} : Shape{9, 6, 13}};
-  const TensorDesc b{type, half ? Shape{2, 104, 72} : Shape{9, 13, 7}};
-  const TensorDesc y{type, {a.shape[0], a.shape[1], b.shape[2]}};
+  const TensorDesc a{type(0), half ? Shape{2, 150, 104} : Shape{2, 70, 37}};
+  const TensorDesc b{type(1), half ? Shape{2, 104, 72} : Shape{2, 37, 67}};
+  const TensorDesc y{to.type, {a.shape[0], a.shape[1], b.shape[2]}};
   return {MatMulProblem{
               {DenseView(a), DenseView(b)}, DenseView(y), y.shape, a.shape[2]},
           op::MatMul{},
@@ -100,6 +107,39 @@ Candidates MatMulCandidates(const MatMulProblem& problem,
   dispatch.loop_iterations = problem.depth * (2 * kLaneLoops + 2) + 64;
   RETURN_IF_ERROR(grid.AddTo(dispatch, problem));
   return OnlyCandidate(problem.from, problem.to, std::move(dispatch));
+}
+
+Candidates TiledMatMulCandidates(const MatMulProblem& p,
+                                 const DeviceInfo& device) {
+  // ops/tiled_matmul.kernel has these numbers too.
+  constexpr int64_t kSide = 64;
+  constexpr int64_t kStepTerms = 16;
+  constexpr int kGroupSize = 128;
+  Grid grid(p, kSide, kSide);
+  Dispatch dispatch =
+      StartOperator({"ops/strided.h", "ops/tiled_matmul.kernel"}, 1, 1, device);
+  dispatch.group_size = kGroupSize;
+  dispatch.groups = grid.tiles();
+  dispatch.Define("FIXED_TYPES", 1)
+      .Local("rows", kStepTerms * (kSide / 4 + 1), 4)
+      .Local("columns", kStepTerms * (kSide / 4 + 1), 4);
+  RETURN_IF_ERROR(grid.AddTo(dispatch, p));
+  for (Parameter& parameter : dispatch.parameters)
+    parameter.fixed = parameter.fixed || parameter.name.ends_with("_TYPE");
+  const int64_t steps = CeilDiv(p.depth, kStepTerms);
+  dispatch.loop_iterations = steps * (kStepTerms + 4 * kLaneLoops + 16) + 128;
+  dispatch.estimated_us =
+      EstimateUs(dispatch,
+                 {.instructions = 300 + 800 * static_cast<double>(steps),
+                  .round_trips = 2 + static_cast<double>(steps),
+                  .registers = 128,
+                  .bytes = BytesOf(p)},
+                 device);
+  Plan plan = StartPlan(p.from, p.to);
+  plan.variant = "tiled";
+  plan.universal = false;
+  plan.steps.emplace_back(std::move(dispatch));
+  return std::vector{std::move(plan)};
 }
 
 Candidates TensorCoreMatMulCandidates(const MatMulProblem& p,
@@ -140,9 +180,7 @@ Candidates TensorCoreMatMulCandidates(const MatMulProblem& p,
                    {.instructions = 300 + steps * (300 + 60 * 128.0 / rows),
                     .round_trips = 3 + steps / 2,
                     .registers = 128,
-                    .bytes = static_cast<double>(p.from[0].buffer_bytes +
-                                                 p.from[1].buffer_bytes +
-                                                 p.to.buffer_bytes)},
+                    .bytes = BytesOf(p)},
                    device);
     Plan& plan = plans.emplace_back(StartPlan(p.from, p.to));
     plan.variant = absl::StrCat("mma ", rows, "x", kColumns);

@@ -20,9 +20,12 @@ struct MatMulProblem {
   Sample sample() const;
 };
 
+// For small matrices, and for every type with one kernel.
 Candidates MatMulCandidates(const MatMulProblem& problem,
                             const DeviceInfo& device);
 
+Candidates TiledMatMulCandidates(const MatMulProblem& problem,
+                                 const DeviceInfo& device);
 Candidates TensorCoreMatMulCandidates(const MatMulProblem& problem,
                                       const DeviceInfo& device);
 
