@@ -62,7 +62,8 @@ class Stopwatch:
 def verify(way: str, case: Case, outputs: dict[int, Any]) -> None:
     for index, expected in enumerate(case.expected):
         y = np.reshape(outputs[index], expected.shape)
-        error = np.linalg.norm(y - expected) / np.linalg.norm(expected)
+        # Without BLAS, whose threads would go on spinning while the next way is timed.
+        error = np.sqrt(np.square(y - expected).sum() / np.square(expected).sum())
         if not error <= case.tolerance:
             raise SystemExit(f"through {way}, output {index} of {case.model} errs by {error}")
 

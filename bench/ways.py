@@ -7,6 +7,7 @@ docs/serving.md has the method.
 import argparse
 import contextlib
 import functools
+import gc
 import operator
 import statistics
 import subprocess
@@ -175,7 +176,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="opencl", help="as for convd serve")
     parser.add_argument("--state-dir", type=Path, help="keeps kernels and tunings between runs")
     parser.add_argument("--tune", type=int, nargs="*", default=[], help="these batch sizes")
-    parser.add_argument("--seconds", type=float, default=0.25, help="for each figure")
+    parser.add_argument("--seconds", type=float, default=0.25, help="a cell; twice for a goal")
     parser.add_argument("--network", default="resnet50", help="torchvision's name, or none")
     parser.add_argument("--size", type=int, default=224, help="of the images")
     return parser.parse_args()
@@ -198,11 +199,13 @@ def main() -> None:
         if not server.metric("convd_shared_bytes"):
             raise SystemExit("the client and the server cannot share memory on this host")
         print(f"prepared in {time.monotonic() - start:.0f} s", flush=True)
+        gc.freeze()  # One collection of PyTorch's objects would outlast a whole figure.
         shared = Callers(args.package, folder, server.address, True, args.seconds)
         if "goals" in args.parts:
-            latency_goal(shared, one_image)
+            longer = replace(shared, seconds=2 * args.seconds)
+            latency_goal(longer, one_image)
             if network:
-                network_goals(shared, network)
+                network_goals(longer, network)
         if "table" in args.parts:
             cases = {"4 bytes": tiny, "13 MB": sixteen_images}
             print_table(shared, cases | ({args.network: network.floats} if network else {}))

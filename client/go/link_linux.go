@@ -223,7 +223,7 @@ func (l *link) reserve(ctx context.Context, size int) (*region, int) {
 	case <-arrived:
 	case <-ctx.Done():
 	// The server has its engines pin a region, and one that is hung may be slow.
-	case <-time.After(time.Duration(1+size>>29) * time.Second):
+	case <-time.After(time.Duration(3+size>>29) * time.Second):
 	}
 	return l.regions.reserve(size)
 }

@@ -120,14 +120,20 @@ def test_calls_leave_a_frozen_replica(start, go_load):
             os.kill(replicas[0].process.pid, signal.SIGCONT)
 
 
-@pytest.mark.parametrize("x", [PIXELS, LARGE], ids=["unary", "chunked"])
-def test_a_call_that_outlasts_the_drain_moves_to_the_next_server(start, x):
+@pytest.mark.parametrize(
+    ("x", "shared_memory"),
+    [(PIXELS, False), (LARGE, False), (LARGE, True)],
+    ids=["unary", "chunked", "shared"],
+)
+def test_a_call_that_outlasts_the_drain_moves_to_the_next_server(start, x, shared_memory):
     first = start("--drain-timeout=0")
-    with convd.Client(first.address, retries=60) as client, ThreadPoolExecutor() as pool:
+    client = convd.Client(first.address, retries=60, shared_memory=shared_memory)
+    with client, ThreadPoolExecutor() as pool:
         model = gain(client, 2)
+        model(x)
         first.freeze_engine()
         run = pool.submit(model, x)
-        wait_until(lambda: first.metric("convd_queued_runs_total") == 1)
+        wait_until(lambda: first.metric("convd_queued_runs_total") == 2)
         first.stop()
         start(listen=first.address)
         np.testing.assert_array_equal(run.result(), 2 * x)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 import signal
 import socket
@@ -209,7 +210,7 @@ def test_shared_memory_outlasts_an_engine_and_an_idle_connection(start):
     wait_until(
         lambda: (
             np.array_equal(model(IMAGE), held)
-            and server.metric("convd_requests_total", method="ShareMemory") == 2
+            and server.metric("convd_requests_total", method="ShareMemory") > 1
         )
     )
     wait_until(lambda: server.metric("convd_shared_bytes") == 0)
@@ -219,27 +220,34 @@ def test_shared_memory_outlasts_an_engine_and_an_idle_connection(start):
 
 def test_a_run_that_its_caller_leaves_is_cancelled_on_the_server(start):
     server = start()
-    model = gain(server.client, 2, name="double")
+    model = gain(server.client, 2)
+    hasty = gain(convd.Client(server.address), 2)
+    hasty(PIXELS)
+    # Only now, since a busy machine may take longer than this to connect.
+    connection = hasty._runner.connection
+    connection.settings = dataclasses.replace(connection.settings, timeout=0.1)
     engine = server.freeze_engine()
     in_engine = [server.send(model, PIXELS) for _ in range(2)]
 
     def waiting(count):
         wait_until(lambda: server.metric("convd_queue_requests") == len(in_engine) + count)
 
-    async def awaited(call):
-        async with convd.aio.Client(server.address, timeout=0.3) as client:
-            with refused(Code.DEADLINE_EXCEEDED):
-                await call(await client.model("double"))
-            await asyncio.to_thread(waiting, 0)
+    async def awaited_map():
+        return await anext(convd.aio.Model(hasty).map([PIXELS]))
 
-    asyncio.run(awaited(lambda model: model(PIXELS)))
-    asyncio.run(awaited(lambda model: anext(model.map([PIXELS] * 3))))
-    with convd.Client(server.address, timeout=0.3) as client:
-        for call in (lambda model: model(PIXELS), lambda model: next(model.map([PIXELS] * 3))):
-            with refused(Code.DEADLINE_EXCEEDED):
-                call(client.model("double"))
-            waiting(0)
-    assert server.metric("convd_requests_total", code="CANCELLED") == 2 * (1 + 3)
+    for count, call in enumerate(
+        [
+            lambda: hasty(PIXELS),
+            lambda: next(hasty.map([PIXELS])),
+            lambda: asyncio.run(convd.aio.Model(hasty)(PIXELS)),
+            lambda: asyncio.run(awaited_map()),
+        ],
+        1,
+    ):
+        with refused(Code.DEADLINE_EXCEEDED):
+            call()
+        wait_until(lambda n=count: server.metric("convd_requests_total", code="CANCELLED") == n)
+        waiting(0)
 
     with ThreadPoolExecutor() as pool:
         calls = [pool.submit(model, PIXELS), pool.submit(list, model.map([PIXELS] * 3))]

@@ -1,5 +1,6 @@
 """Other programs against the server. These need the environment of ./dev, and its dist/."""
 
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from harness import DEVICE, PATIENCE, ROOT
+from bench.callers import WAYS, Callers, Case
+from harness import DEVICE, PATIENCE, PIXELS, ROOT, gain
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 
@@ -59,6 +61,18 @@ def test_a_cxx_program_builds_against_the_package_and_runs_a_layer(server, packa
     for arguments in (["-G", "Ninja", "-B", "build"], ["--build", "build"]):
         subprocess.run(["cmake", *arguments], cwd=tmp_path, env=variables, check=True)
     assert run(tmp_path / "build/edges", server.address).split() == list("050003")
+
+
+def test_the_benchmark_of_the_clients_refuses_a_wrong_reply(server, package, tmp_path):
+    model = gain(server.client, 2, name="timed")
+    callers = Callers(package, tmp_path, server.address, shared_memory=False, seconds=0.01)
+    right = Case(model, [PIXELS, -PIXELS], [2 * PIXELS, -2 * PIXELS], 0)
+    for name, way in WAYS.items():
+        if not name.startswith(("Go", "C++")):  # Their programs are not in the package.
+            assert way(callers, right).per_second > 0
+            with pytest.raises(SystemExit, match="errs by"):
+                way(callers, dataclasses.replace(right, expected=right.expected[::-1]))
+    server.client.delete_model("timed")
 
 
 def test_the_demo_filters_a_users_picture(package, tmp_path):

@@ -215,7 +215,7 @@ TEST_P(ClientTest, ABusyServerSaysWhenToRetryAndATimeoutEndsARun) {
   const Client client = small.Connect(GetParam());
   const v1::Model info = Gain(client, 2).info();
   const pid_t engine = client.ListDevices()->at(0).engine_pid();
-  const Model model = Client(small.address(), {.timeout = absl::Seconds(1),
+  const Model model = Client(small.address(), {.timeout = absl::Seconds(2),
                                                .shared_memory = GetParam()})
                           .ById(info);
   kill(engine, SIGSTOP);

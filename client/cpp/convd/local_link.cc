@@ -227,7 +227,7 @@ std::optional<LocalLink::Place> LocalLink::Grow(int64_t bytes,
   request.set_allocate_bytes(std::max(bytes, kSmallestRegion));
   // The server has its engines pin a region, and one that is hung may be slow.
   const absl::Duration patience =
-      std::min(absl::Seconds(1 + (bytes >> 29)), deadline - absl::Now());
+      std::min(absl::Seconds(3 + (bytes >> 29)), deadline - absl::Now());
   Ask(std::move(request), {.allocates = true})
       .wait_for(absl::ToChronoMicroseconds(patience));
   return Reserve(bytes);

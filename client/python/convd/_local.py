@@ -39,6 +39,8 @@ _INLINE_BYTES = 16 << 10  # Inputs up to this size travel in the packet.
 # As gRPC's keepalive: a server that is silent for 10 s gets a ping, and 10 s to answer it.
 _TICK_SECONDS, _TICKS_TO_PING, _TICKS_TO_GIVE_UP = 5, 2, 4
 
+_NO_SIGNAL = int(getattr(socket, "MSG_NOSIGNAL", 0))  # Not every system has it.
+
 _Handler = Callable[[local.LocalReply | None, int], object]  # Takes a reply and its memfd.
 
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
@@ -168,7 +170,7 @@ class Link:
         first = b"".join(_packet(id=name, release={"retire": retire}) for name, retire in releases)
         try:
             if first or packet:
-                self._socket.send(first + packet, flags | socket.MSG_NOSIGNAL)
+                self._socket.send(first + packet, flags | _NO_SIGNAL)
         except BlockingIOError:
             self._releases.extend(releases)
         except OSError:
@@ -201,7 +203,7 @@ class Link:
         self._send(_packet(id=name, allocate_bytes=size), [name])
         try:
             # The server has its engines pin a region, and one that is busy or hung may be slow.
-            granted = arrived.get(timeout=min(patience, 1 + size / 2**29))
+            granted = arrived.get(timeout=min(patience, 3 + size / 2**29))
         except queue.Empty:
             self._overdue_region, granted = name, False
         return self._regions.place(sizes) if granted else None
