@@ -10,6 +10,7 @@
 
 #include "common/quote.h"
 #include "graph/shapes.h"
+#include "graph/stages.h"
 
 namespace convd {
 namespace {
@@ -45,6 +46,10 @@ class SampleTracker {
   absl::Status Add(const Node& node) {
     const Operands in = small_.OperandsOf(node);
     for (const Value* output : node.outputs) {
+      for (const GraphTypes* types : {&small_, &large_}) {
+        if (Product((*types)[output].shape).Is(0))
+          return Invalid("gives an empty tensor");
+      }
       RETURN_IF_ERROR(Follow(node, in, output));
     }
     if (!node.measured.empty() &&
@@ -98,7 +103,8 @@ absl::StatusOr<GraphTypes> TypesOfBatch(const Graph& graph,
     }
     input.shape[0] = batch;
   }
-  auto types = GraphTypes::OfRequest(graph, resized);
+  auto types = IsForOneSample(graph) ? GraphTypes::OfAny(graph, resized)
+                                     : GraphTypes::OfRequest(graph, resized);
   if (types.ok()) return types;
   return Invalid("a batch of ", batch,
                  " cannot run: ", types.status().message());
@@ -124,8 +130,17 @@ absl::Status CheckAlike(const Graph& graph, std::span<const TensorDesc> inputs,
 
 }  // namespace
 
+bool IsForOneSample(const Graph& graph) {
+  return !graph.inputs().empty() &&
+         std::ranges::all_of(graph.inputs(), [](const Value* input) {
+           return input->declared && !input->declared->shape.empty() &&
+                  input->declared->shape[0] == 1;
+         });
+}
+
 absl::Status CheckBatchable(const Graph& graph,
                             std::span<const TensorDesc> inputs) {
+  if (HasStages(graph)) return Invalid("some sizes depend on the data");
   // Not 1, which would hide a broadcast.
   return CheckAlike(graph, inputs, {2, 3});
 }

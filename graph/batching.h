@@ -10,9 +10,13 @@
 
 namespace convd {
 
+// Whether each input declares the size 1 on its first axis. Each request must
+// then have that, but several may still be joined.
+bool IsForOneSample(const Graph& graph);
+
 // Whether the inputs of a valid request may be joined with others along axis 0:
-// any size is accepted there, it is that of every output too, and no sample
-// influences another.
+// the graph runs on any size there, it is that of every output too, and no
+// sample influences another.
 absl::Status CheckBatchable(const Graph& graph,
                             std::span<const TensorDesc> inputs);
 

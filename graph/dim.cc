@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/tensor.h"
+#include "graph/data_sizes.h"
 
 namespace convd {
 namespace {
@@ -32,7 +33,8 @@ Dim Dim::Symbol(std::string name, double low, double high) {
   if (low == high) return static_cast<int64_t>(low);
   // Names nest, and would otherwise grow with the depth of the graph.
   if (name.size() > kLongestName) {
-    name = absl::StrCat("size_", absl::Hex(std::hash<std::string>()(name)));
+    name = absl::StrCat(HasDataMark(name) ? kDataMark : "", "size_",
+                        absl::Hex(std::hash<std::string>()(name)));
   }
   Dim dim;
   dim.terms_[{{std::move(name), low, high}}] = 1;
@@ -40,7 +42,8 @@ Dim Dim::Symbol(std::string name, double low, double high) {
 }
 
 Dim Dim::Free(std::string name) {
-  return Symbol(std::move(name), 1, kMaxTensorElements);
+  const double least = HasDataMark(name) ? 0 : 1;
+  return Symbol(std::move(name), least, kMaxTensorElements);
 }
 
 std::pair<double, double> Dim::Bounds() const {
@@ -62,8 +65,10 @@ std::pair<double, double> Dim::Bounds() const {
 
 Dim Dim::AsAxis() const {
   if (fixed() || (AllTerms().size() == 1 && low() >= 1)) return *this;
-  return Symbol(absl::StrCat("(", ToString(), ")"), std::max(low(), 1.0),
-                std::max(high(), 1.0));
+  const double least = DependsOnData(*this) ? 0 : 1;
+  if (AllTerms().size() == 1 && low() >= least) return *this;
+  return Symbol(absl::StrCat("(", ToString(), ")"), std::max(low(), least),
+                std::max(high(), least));
 }
 
 std::string Dim::ToString() const {

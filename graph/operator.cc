@@ -3,19 +3,40 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ops/layer.h"
+
 namespace convd {
 namespace {
 
 absl::Status CheckOutput(const TensorType& type, bool on_host) {
   TensorDesc least{type.element, ToShape(type.shape, 1)};
-  if (on_host) {
-    std::ranges::replace(least.shape, 0, 1);
-    return ValidateTensor(least, "a constant");
-  }
+  std::ranges::replace(least.shape, 0, 1);
+  if (on_host) return ValidateTensor(least, "a constant");
   if (type.element == DataType::kFloat64) {
     return Invalid("output.dtype is float64, which no device takes");
   }
   return ValidateTensor(least, "output");
+}
+
+// A layer's own rules are for problems that have some work, so a batch of no
+// samples is inferred as a batch of one.
+absl::StatusOr<std::vector<TensorType>> InferEmptyLayer(const Operator& layer,
+                                                        const Operands& in) {
+  std::vector<TensorType> types;
+  std::vector<const TensorType*> inputs;
+  types.reserve(in.size());
+  for (size_t input = 0; input < in.size(); ++input) {
+    TensorType& type = types.emplace_back(in[input]);
+    if (type.rank() > 0 && type.shape[0].Is(0)) type.shape[0] = 1;
+    inputs.push_back(&type);
+  }
+  ASSIGN_OR_RETURN(
+      std::vector<TensorType> outputs,
+      layer->Infer({layer->name(), inputs, [](int) { return nullptr; }}));
+  outputs[0].shape[in[0].rank() <= outputs[0].rank()
+                       ? outputs[0].rank() - in[0].rank()
+                       : 0] = 0;
+  return outputs;
 }
 
 }  // namespace
@@ -46,7 +67,10 @@ absl::Status CheckOperator(const Operator& op, size_t inputs) {
 
 absl::StatusOr<std::vector<TensorType>> InferOutputs(const Operator& op,
                                                      const Operands& in) {
-  ASSIGN_OR_RETURN(std::vector<TensorType> outputs, op->Infer(in));
+  const bool is_empty_layer =
+      op.As<op::Layer>() != nullptr && in[0].rank() > 1 && in[0].shape[0].Is(0);
+  ASSIGN_OR_RETURN(std::vector<TensorType> outputs,
+                   is_empty_layer ? InferEmptyLayer(op, in) : op->Infer(in));
   for (TensorType& output : outputs) {
     output.constant = in.all_constant();
     for (Dim& size : output.shape) size = size.AsAxis();

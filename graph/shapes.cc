@@ -8,7 +8,10 @@ namespace convd {
 namespace {
 
 absl::Status CheckInput(const TensorDesc& given, const Value& input) {
-  RETURN_IF_ERROR(ValidateTensor(given, "input"));
+  // The later stages of a graph may get empty tensors.
+  TensorDesc filled = given;
+  std::ranges::replace(filled.shape, 0, 1);
+  RETURN_IF_ERROR(ValidateTensor(filled, "input"));
   if (!input.declared) return absl::OkStatus();
   const TensorDesc& wanted = *input.declared;
   const auto fits = [](int64_t size, int64_t wanted_size) {
@@ -23,6 +26,17 @@ absl::Status CheckInput(const TensorDesc& given, const Value& input) {
       ToString(given.shape), ", but the model takes ", Name(wanted.type), " ",
       ToString(wanted.shape),
       std::ranges::count(wanted.shape, -1) > 0 ? ", where -1 is any size" : "");
+}
+
+// A free size that does not depend on the data is taken to be at least 1 when
+// the graph is built, so no request may make it 0.
+absl::Status CheckNotEmptied(const Value& value, const TensorType& type) {
+  for (int axis = 0;
+       value.type && axis < std::min(type.rank(), value.type->rank()); ++axis) {
+    if (type.shape[axis].Is(0) && value.type->shape[axis].low() >= 1)
+      return ValidateTensor(type.desc(), "output");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -42,6 +56,9 @@ absl::StatusOr<GraphTypes> GraphTypes::OfRequest(
 absl::StatusOr<GraphTypes> GraphTypes::OfAny(
     const Graph& graph, std::span<const TensorDesc> inputs) {
   GraphTypes all(graph);
+  // Otherwise, as in a stage, nothing was built on the values' own types.
+  const bool is_declared = std::ranges::all_of(
+      graph.inputs(), [](const Value* x) { return x->declared.has_value(); });
   for (size_t index = 0; index < inputs.size(); ++index) {
     all.types_[graph.inputs()[index]->id] = TypeOfInput(index, inputs[index]);
   }
@@ -49,6 +66,11 @@ absl::StatusOr<GraphTypes> GraphTypes::OfAny(
     auto outputs = InferOutputs(node.op, all.OperandsOf(node));
     RETURN_IF_ERROR(InNode(graph, node, outputs.status()));
     for (size_t index = 0; index < outputs->size(); ++index) {
+      if (is_declared) {
+        RETURN_IF_ERROR(
+            InNode(graph, node,
+                   CheckNotEmptied(*node.outputs[index], (*outputs)[index])));
+      }
       all.types_[node.outputs[index]->id] = std::move((*outputs)[index]);
     }
   }
@@ -73,7 +95,17 @@ std::vector<TensorDesc> GraphTypes::Outputs() const {
 
 double GraphTypes::Operations() const {
   double operations = 0;
+  const auto is_fixed = [&](const Value* x) {
+    return IsFixed(types_[x->id].shape);
+  };
   for (const Node& node : graph_->nodes()) {
+    // Work whose size depends on the data cannot be counted in advance.
+    if (!std::ranges::all_of(node.inputs, is_fixed) ||
+        !std::ranges::all_of(node.measured, is_fixed) ||
+        !is_fixed(node.output()) ||
+        types_[node.output()->id].desc().elements() == 0) {
+      continue;
+    }
     operations +=
         node.op->Operations(OperandsOf(node), types_[node.output()->id].desc());
   }

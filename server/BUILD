@@ -20,6 +20,7 @@ cc_library(
         "//proto:health",
         "//server/base",
         "//server/cli",
+        "//server/cli:check",
         "//server/engines",
         "//server/inference:service",
         "//server/local",

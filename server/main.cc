@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "graph/passes/list.h"
 #include "server/base/options.h"
+#include "server/cli/check.h"
 #include "server/cli/commands.h"
 #include "server/cli/tune.h"
 #include "server/engines/engine_process.h"
@@ -261,6 +262,18 @@ CLI::App* AddRun(CLI::App& app, RunFilesOptions& options) {
   return run;
 }
 
+CLI::App* AddCheck(CLI::App& app, CheckOptions& options) {
+  CLI::App* check = app.add_subcommand(
+      "check", "Say whether an ONNX file loads, with no server and no device");
+  CLI::Option* file =
+      check->add_option("file", options.file, "FILE.onnx")->default_str("");
+  check
+      ->add_flag("--operators", options.list_operators,
+                 "List the operators that are supported")
+      ->excludes(file);
+  return check;
+}
+
 // The server's program never loads a driver, so the engine's takes its place.
 absl::Status ListDevices(bool check, const std::string& device) {
   const std::string program = EngineProgram();
@@ -284,6 +297,8 @@ int Main(int argc, char** argv) {
   Remote models_remote;
   const CLI::App* explain = AddExplain(app, explain_options);
   const CLI::App* run = AddRun(app, run_options);
+  CheckOptions check_options;
+  const CLI::App* check_file = AddCheck(app, check_options);
   CLI::App* models =
       app.add_subcommand("models", "List a server's named models");
   AddRemoteFlags(*models, models_remote);
@@ -306,6 +321,8 @@ int Main(int argc, char** argv) {
     status = PrintExplanation(explain_options);
   } else if (run->parsed()) {
     status = RunFiles(run_options);
+  } else if (check_file->parsed()) {
+    status = CheckModelFile(check_options);
   } else if (models->parsed()) {
     status = PrintModels(models_remote);
   } else {

@@ -1,12 +1,15 @@
 // Every algorithm, with the kind of problem that it takes.
 #include <array>
 
+#include "engine/algorithms/accumulate/accumulate.h"
 #include "engine/algorithms/algorithm.h"
 #include "engine/algorithms/attention/attention.h"
 #include "engine/algorithms/concat/concat.h"
 #include "engine/algorithms/depthwise/depthwise.h"
 #include "engine/algorithms/direct/direct.h"
 #include "engine/algorithms/fft/fft.h"
+#include "engine/algorithms/gather/gather.h"
+#include "engine/algorithms/gather/scatter.h"
 #include "engine/algorithms/gemm/gemm.h"
 #include "engine/algorithms/gemv/gemv.h"
 #include "engine/algorithms/grid_sample/grid_sample.h"
@@ -16,9 +19,14 @@
 #include "engine/algorithms/norm/row_norm.h"
 #include "engine/algorithms/permute/permute.h"
 #include "engine/algorithms/pool/pool.h"
+#include "engine/algorithms/recurrence/recurrence.h"
 #include "engine/algorithms/reduce/reduce.h"
 #include "engine/algorithms/resample/resample.h"
+#include "engine/algorithms/roi_align/roi_align.h"
+#include "engine/algorithms/scalar/scalar.h"
+#include "engine/algorithms/sort/sort.h"
 #include "engine/algorithms/squeeze_excite/squeeze_excite.h"
+#include "engine/algorithms/suppress_boxes/suppress_boxes.h"
 #include "engine/algorithms/tensor_core/tensor_core.h"
 #include "engine/algorithms/winograd/winograd.h"
 #include "engine/algorithms/workload.h"
@@ -69,6 +77,14 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<ReduceProblem, ReduceCandidates>("reduce"),
       Entry<ResampleProblem, ResampleCandidates>("resample"),
       Entry<SqueezeExciteProblem, SqueezeExciteCandidates>("squeeze_excite"),
+      Entry<AccumulateProblem, AccumulateCandidates>("accumulate"),
+      Entry<GatherProblem, GatherCandidates>("gather"),
+      Entry<RecurrenceProblem, RecurrenceCandidates>("recurrence"),
+      Entry<RoiAlignProblem, RoiAlignCandidates>("roi_align"),
+      Entry<ScalarProblem, ScalarCandidates>("scalar"),
+      Entry<ScatterProblem, ScatterCandidates>("scatter"),
+      Entry<SortProblem, SortCandidates>("sort"),
+      Entry<SuppressBoxesProblem, SuppressBoxesCandidates>("suppress_boxes"),
   };
   return kAlgorithms;
 }

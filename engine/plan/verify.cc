@@ -131,8 +131,8 @@ absl::Status VerifyProgram(const Program& program, const DeviceInfo& device) {
     RETURN_IF_ERROR(AtMost(absl::StatusCode::kResourceExhausted, "the plan",
                            "bytes in one buffer", buffer.bytes,
                            device.limits.buffer_bytes));
-    written.push_back(buffer.role != Role::kScratch &&
-                      buffer.role != Role::kOutput);
+    written.push_back(buffer.bytes == 0 || (buffer.role != Role::kScratch &&
+                                            buffer.role != Role::kOutput));
   }
   for (const Step& step : program.steps) {
     RETURN_IF_ERROR(std::visit(

@@ -67,6 +67,10 @@ ipc::v1::Reply ToReply(const RunResult& result, const DeviceInfo& info,
   ipc::v1::Reply reply;
   reply.set_device_seconds(result.device_seconds);
   reply.set_transfer_seconds(result.transfer_seconds);
+  for (const Shape& shape : result.output_shapes) {
+    reply.add_output_shapes()->mutable_shape()->Assign(shape.begin(),
+                                                       shape.end());
+  }
   v1::RunReport& report = *reply.mutable_report();
   report.set_device(info.id);
   report.mutable_algorithms()->Assign(result.algorithms.begin(),

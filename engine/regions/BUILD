@@ -27,9 +27,12 @@ cc_library(
     srcs = [
         "cover.cc",
         "elementwise.cc",
+        "empty.cc",
         "layer.cc",
         "lowerings.cc",
         "lowerings.h",
+        "precompute.cc",
+        "precompute.h",
         "views.cc",
     ],
     hdrs = ["cover.h"],

@@ -6,7 +6,10 @@
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
 #include "engine/regions/lowerings.h"
+#include "engine/regions/precompute.h"
+#include "graph/batching.h"
 #include "graph/shapes.h"
+#include "graph/stages.h"
 
 namespace convd {
 namespace {
@@ -31,8 +34,9 @@ LazyTensor Deliver(NodeBuilder& build, const LazyTensor& tensor,
                    int64_t index) {
   const TensorDesc desc{tensor.type, tensor.shape};
   const Order order = RowMajor(tensor.rank());
-  const LazyTensor dense = build.Dense(tensor, order);
   const Buffer output = {Role::kOutput, desc.bytes(), static_cast<int>(index)};
+  if (output.bytes == 0) return Allocate(build.values(), desc, order, output);
+  const LazyTensor dense = build.Dense(tensor, order);
   Buffer& buffer = build.values().buffers[dense.view().buffer];
   if (buffer.role == Role::kScratch && buffer.bytes == output.bytes) {
     buffer = output;
@@ -41,6 +45,31 @@ LazyTensor Deliver(NodeBuilder& build, const LazyTensor& tensor,
   }
   // Later nodes are better off with the layout that it had.
   return tensor.pending() ? dense : tensor;
+}
+
+// The outputs of the builder's node.
+absl::StatusOr<std::vector<LazyTensor>> LowerNode(NodeBuilder& build) {
+  const Node& node = build.node();
+  const auto is_empty = [](const Shape& shape) {
+    return std::ranges::count(shape, 0) > 0;
+  };
+  bool reads_empty = false;
+  for (size_t i = 0; i < node.inputs.size(); ++i)
+    reads_empty = reads_empty || is_empty(build.input(i).shape);
+  std::vector<LazyTensor> results(node.outputs.size());
+  const bool gives_nothing =
+      results.size() == 1 ? is_empty(build.output().shape) : reads_empty;
+  if (!gives_nothing && reads_empty) {
+    ASSIGN_OR_RETURN(results[0], LowerWithEmptyInput(build));
+  } else if (!gives_nothing) {
+    results = FindLowering(node.op->type())->lower(build);
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TensorDesc& desc = build.output(i);
+    if (is_empty(desc.shape))
+      results[i] = build.Allocate(desc, RowMajor(desc.shape.size()));
+  }
+  return results;
 }
 
 // How often the elements of each value are needed, by Value::id.
@@ -88,18 +117,25 @@ std::vector<Problem> TypicalProblems(const Node& node, bool channels_last) {
 absl::StatusOr<Covering> Cover(const Graph& graph,
                                std::span<const TensorDesc> inputs) {
   ASSIGN_OR_RETURN(const GraphTypes types,
-                   GraphTypes::OfRequest(graph, inputs));
+                   IsForOneSample(graph)
+                       ? GraphTypes::OfAny(graph, inputs)
+                       : GraphTypes::OfRequest(graph, inputs));
   const bool channels_last = RunsChannelsLast(graph);
   Covering covering;
   const std::vector<int> reads = CountReads(graph);
   Placement placement(graph, types);
   std::vector<LazyTensor> tensors(graph.value_count());
   for (int index = 0; index < std::ssize(inputs); ++index) {
-    tensors[graph.inputs()[index]->id] = Allocate(
-        covering.values, inputs[index], RowMajor(inputs[index].shape.size()),
-        {.role = Role::kInput, .index = index});
+    const int id = graph.inputs()[index]->id;
+    tensors[id] = Allocate(covering.values, inputs[index],
+                           RowMajor(inputs[index].shape.size()),
+                           {.role = Role::kInput, .index = index});
+    // One that is only measured needs no room.
+    if (reads[id] == 0) covering.values.buffers.back().bytes = 0;
   }
+  const std::vector<int> stages = StagesOfValues(graph);
   for (const Node& node : graph.nodes()) {
+    if (stages[node.output()->id] > 0) continue;
     std::vector<TensorDesc> descs;
     descs.reserve(node.outputs.size());
     for (const Value* output : node.outputs)
@@ -108,11 +144,11 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
     NodeBuilder build({node, types.OperandsOf(node), std::move(descs), tensors,
                        placement, channels_last},
                       covering);
-    std::vector<LazyTensor> results =
-        FindLowering(node.op->type())->lower(build);
-    for (size_t index = 0; index < results.size(); ++index) {
+    absl::StatusOr<std::vector<LazyTensor>> results = LowerNode(build);
+    RETURN_IF_ERROR(InNode(graph, node, results.status()));
+    for (size_t index = 0; index < results->size(); ++index) {
       const Value* value = node.outputs[index];
-      LazyTensor& tensor = tensors[value->id] = std::move(results[index]);
+      LazyTensor& tensor = tensors[value->id] = std::move((*results)[index]);
       if (tensor.pending()) {
         if (auto place =
                 placement.Claim(value, tensor.order(), covering.values)) {
@@ -128,13 +164,16 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
       if (reads[value->id] > 1) tensor = build.Settled(tensor);
     }
   }
+  covering.precomputed = FindPrecomputed(covering);
   return covering;
 }
 
 absl::StatusOr<Plan> Link(const Covering& covering, std::vector<Plan> plans,
                           const DeviceInfo& device) {
   Plan plan = covering.values;
+  AddPrecomputed(covering, plans, plan);
   for (size_t index = 0; index < plans.size(); ++index) {
+    if (covering.precomputed.regions.contains(index)) continue;
     const Region& region = covering.regions[index];
     plans[index].UseConstantsOf(region.nodes[0]->id);
     plan.Splice(plans[index], region.inputs[0], region.output,

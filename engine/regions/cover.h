@@ -13,7 +13,8 @@
 
 namespace convd {
 
-// `graph` has no composite operator, and must outlive the result.
+// `graph` has no composite operator, and must outlive the result. Of a graph
+// with several stages, only the first is covered.
 absl::StatusOr<Covering> Cover(const Graph& graph,
                                std::span<const TensorDesc> inputs);
 

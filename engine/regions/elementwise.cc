@@ -1,6 +1,7 @@
 // The operators that become steps of a map.
 #include <cmath>
 
+#include "engine/algorithms/scalar/scalar.h"
 #include "engine/regions/lowerings.h"
 
 namespace convd {
@@ -14,12 +15,8 @@ LazyTensor ConvertIntegers(NodeBuilder& build, const LazyTensor& x,
   return y;
 }
 
-// The same bits, as another type of their size.
-LazyTensor Reinterpreted(NodeBuilder& build, const LazyTensor& x,
-                         DataType type) {
-  LazyTensor bits = build.Settled(x);
-  bits.type = bits.sources[0].type = type;
-  return bits;
+bool IsMapStep(const op::Elementwise& map, DataType output) {
+  return MapStep::Has(map.kind) && IsFloat(output);
 }
 
 }  // namespace
@@ -29,20 +26,23 @@ LazyTensor Lower(const op::Activation& activation, NodeBuilder& build) {
 }
 
 LazyTensor Lower(const op::Elementwise& map, NodeBuilder& build) {
-  if (build.node().inputs.size() == 1)
-    return build.Apply(build.input(0), MapStep::Of(map.kind));
-  LazyTensor second = build.input(1);
-  if (map.axis)
-    second =
-        build.Reshaped(second, ToShape(*map.SecondShape(build.operands())));
-  if (IsFloat(build.output().type))
-    return build.Binary(build.input(0), map.kind, second);
-  const LazyTensor a = Reinterpreted(build, build.input(0), DataType::kFloat32);
-  const LazyTensor b = Reinterpreted(build, second, DataType::kFloat32);
-  return Reinterpreted(build,
-                       build.Apply(a, MapStep::AddingIntegers(), b,
-                                   {DataType::kFloat32, build.output().shape}),
-                       DataType::kInt32);
+  std::vector<LazyTensor> x;
+  for (size_t i = 0; i < build.node().inputs.size(); ++i)
+    x.push_back(build.input(i));
+  if (map.axis && x.size() > 1)
+    x[1] = build.Reshaped(x[1], ToShape(*map.SecondShape(build.operands())));
+  if (!IsMapStep(map, build.output().type))
+    return ApplyScalar(build, map.kind, x);
+  return x.size() == 1 ? build.Apply(x[0], MapStep::Of(map.kind))
+                       : build.Binary(x[0], map.kind, x[1]);
+}
+
+std::vector<Workload> KernelsOfElementwise(const Node& node) {
+  const std::optional<TensorType>& y = node.output()->type;
+  if (IsMapStep(*node.As<op::Elementwise>(),
+                y ? y->element : DataType::kFloat32))
+    return {};
+  return {ScalarProblem()};
 }
 
 LazyTensor Lower(const op::Cast& cast, NodeBuilder& build) {
@@ -56,19 +56,25 @@ LazyTensor Lower(const op::Cast& cast, NodeBuilder& build) {
 }
 
 LazyTensor Lower(const op::Range& range, NodeBuilder& build) {
-  const double start = **build.operands().Number(range.start);
-  const double step = **build.operands().Number(range.step);
-  // The kernel binds a buffer, which it does not read: the first input's.
+  return Sequence(build, **build.operands().Number(range.start),
+                  **build.operands().Number(range.step));
+}
+
+LazyTensor Sequence(NodeBuilder& build, double start, double step) {
+  const auto& [type, shape] = build.output();
+  // The kernel binds a buffer, which it does not read. Every job has this one.
   const LazyTensor indices{
-      .shape = build.output().shape,
-      .sources = {{.type = DataType::kInt64, .strides = {1}}},
+      .shape = shape,
+      .sources = {{.buffer = build.values().Add({Role::kCounters, 16}),
+                   .type = DataType::kInt64,
+                   .strides = DenseStrides(shape, RowMajor(shape.size()))}},
       .counts = true};
   const double far =
-      std::abs(start) + std::abs(step) * static_cast<double>(indices.shape[0]);
-  if (!IsInteger(range.dtype) || start != std::floor(start) ||
-      step != std::floor(step) || far > 0x1p62) {
-    return build.Cast(build.Apply(indices, MapStep::Linear(step, start)),
-                      range.dtype);
+      std::abs(start) +
+      std::abs(step) * static_cast<double>(build.output().elements());
+  if (!IsInteger(type) || start != std::floor(start) ||
+      step != std::floor(step) || far > 0x1p54) {
+    return build.Cast(build.Apply(indices, MapStep::Linear(step, start)), type);
   }
   return ConvertIntegers(build, indices,
                          {IntegerMode::kSaturate, static_cast<int64_t>(start),

@@ -16,6 +16,7 @@
 #include "graph/ops/layer.h"
 #include "graph/ops/range.h"
 #include "graph/ops/reshape.h"
+#include "graph/ops/select.h"
 #include "graph/ops/slice.h"
 #include "graph/ops/split.h"
 #include "graph/ops/transpose.h"
@@ -42,12 +43,19 @@ LazyTensor Lower(const op::Activation& activation, NodeBuilder& build);
 LazyTensor Lower(const op::Elementwise& map, NodeBuilder& build);
 LazyTensor Lower(const op::Cast& cast, NodeBuilder& build);
 LazyTensor Lower(const op::Range& range, NodeBuilder& build);
+std::vector<Workload> KernelsOfElementwise(const Node& node);
+// The node's output, with start + i * step as its element i.
+LazyTensor Sequence(NodeBuilder& build, double start, double step);
+
+// In empty.cc. For a node whose one output is not empty.
+absl::StatusOr<LazyTensor> LowerWithEmptyInput(NodeBuilder& build);
 
 // In views.cc.
 LazyTensor Lower(const op::Constant& constant, NodeBuilder& build);
 LazyTensor Lower(const op::DepthToSpace& shuffle, NodeBuilder& build);
 LazyTensor Lower(const op::Expand& expand, NodeBuilder& build);
 LazyTensor Lower(const op::Reshape& reshape, NodeBuilder& build);
+LazyTensor Lower(const op::Select& select, NodeBuilder& build);
 LazyTensor Lower(const op::Slice& slice, NodeBuilder& build);
 std::vector<LazyTensor> Lower(const op::Split& split, NodeBuilder& build);
 LazyTensor Lower(const op::Transpose& transpose, NodeBuilder& build);

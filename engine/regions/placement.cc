@@ -38,8 +38,12 @@ std::optional<int64_t> StartOf(const Value* piece, int axis,
 Placement::Placement(const Graph& graph, const GraphTypes& types)
     : types_(types) {
   // Later concatenations are the larger ones, and so they choose first.
+  const auto has_elements = [&](const Value* part) {
+    return IsFixed(types[part].shape) && types[part].desc().elements() > 0;
+  };
   for (const Node& node : std::views::reverse(graph.nodes())) {
-    if (const auto* concat = node.As<op::Concat>())
+    const auto* concat = node.As<op::Concat>();
+    if (concat != nullptr && std::ranges::all_of(node.inputs, has_elements))
       PlaceParts(node, *ResolveAxis(concat->axis, types[node.output()].rank()));
   }
 }

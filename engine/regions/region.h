@@ -4,6 +4,7 @@
 #define CONVD_ENGINE_REGIONS_REGION_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,14 @@ struct Region {
   std::string algorithm;  // One that a layer asks for.
 };
 
+// See precompute.h. Regions go by their indices.
+struct Precomputed {
+  std::set<size_t> regions;  // No request runs these.
+  // The buffers of theirs that a request reads, and the regions that each
+  // takes.
+  std::map<BufferId, std::set<size_t>> results;
+};
+
 // Its regions run in order.
 struct Covering {
   // It has no step: only the buffers that hold the graph's values, and the
@@ -30,6 +39,7 @@ struct Covering {
   Plan values;
   std::vector<Region> regions;
   std::map<const Node*, TensorDesc> outputs;  // Each node's first.
+  Precomputed precomputed;
 };
 
 }  // namespace convd

@@ -52,6 +52,11 @@ LazyTensor Lower(const op::Reshape& /*reshape*/, NodeBuilder& build) {
   return build.Reshaped(build.input(0), build.output().shape);
 }
 
+LazyTensor Lower(const op::Select& select, NodeBuilder& build) {
+  return build.Cast(build.input(select.ChosenInput(build.operands())),
+                    build.output().type);
+}
+
 LazyTensor Lower(const op::Slice& slice, NodeBuilder& build) {
   return Sliced(build.input(0), build.output().shape,
                 slice.Maps(build.operands()));

@@ -111,6 +111,8 @@ cc_library(
         "explain.h",
         "plan_cache.cc",
         "plan_cache.h",
+        "stage_runner.cc",
+        "stage_runner.h",
     ],
     hdrs = ["engine.h"],
     visibility = [

@@ -11,6 +11,7 @@
 #include "engine/runtime/device_check.h"
 #include "engine/runtime/explain.h"
 #include "engine/runtime/plan_cache.h"
+#include "engine/runtime/stage_runner.h"
 #include "engine/runtime/timing.h"
 #include "spdlog/spdlog.h"
 
@@ -121,18 +122,13 @@ class EngineImpl final : public Engine {
 
   void Run(RunRequest request,
            Callback<absl::StatusOr<RunResult>> done) override {
-    // Each of its callbacks may have to run it again.
-    const auto shared = std::make_shared<const RunRequest>(std::move(request));
-    RunFrom(plans_, shared,
-            [this, shared,
-             done = std::move(done)](absl::StatusOr<RunResult> result) {
-              absl::IsResourceExhausted(result.status()) && !shared->tune
-                  ? RunFrom(LeanPlans(), shared, done)
-                  : done(std::move(result));
-            });
+    HasStages(request.model->graph)
+        ? stages_.Run(std::move(request), std::move(done))
+        : RunOnePlan(std::move(request), std::move(done));
   }
 
   void Forget(const Model& model) override {
+    stages_.Forget(model);
     plans_.Forget(model);
     if (PlanCache* lean = lean_plans_in_use_) lean->Forget(model);
   }
@@ -171,6 +167,19 @@ class EngineImpl final : public Engine {
   }
 
  private:
+  void RunOnePlan(RunRequest request,
+                  Callback<absl::StatusOr<RunResult>> done) {
+    // Each of its callbacks may have to run it again.
+    const auto shared = std::make_shared<const RunRequest>(std::move(request));
+    RunFrom(plans_, shared,
+            [this, shared,
+             done = std::move(done)](absl::StatusOr<RunResult> result) {
+              absl::IsResourceExhausted(result.status()) && !shared->tune
+                  ? RunFrom(LeanPlans(), shared, done)
+                  : done(std::move(result));
+            });
+  }
+
   // Made on first use, because a plan cache has threads.
   PlanCache& LeanPlans() {
     std::call_once(lean_plans_made_, [this] {
@@ -185,7 +194,8 @@ class EngineImpl final : public Engine {
     PlanCache::Query query{.model = request->model,
                            .no_interim = request->profile,
                            .tune = request->tune,
-                           .cancelled = request->cancelled};
+                           .cancelled = request->cancelled,
+                           .sized_by_data = request->sized_by_data};
     for (const InputTensor& input : request->inputs) {
       query.inputs.push_back(input.desc);
     }
@@ -212,9 +222,11 @@ class EngineImpl final : public Engine {
             .schedule = request->profile ? ProfileOf(program).schedule()
                                          : OnePass(program),
             .cancelled = request->cancelled,
-            .times = std::make_shared<JobTimes>()};
+            .times = std::make_shared<JobTimes>(),
+            .device_outputs = request->device_outputs};
     for (const InputTensor& input : request->inputs) {
       job.inputs.push_back(input.pieces);
+      job.device_inputs.push_back(input.on_device);
     }
     job.done = [this, &plans, request, entry, done,
                 times = job.times](const JobResult& timestamps) {
@@ -235,6 +247,8 @@ class EngineImpl final : public Engine {
 
   const std::shared_ptr<Device> device_;
   std::atomic<int64_t> runs_ = 0;
+  StageRunner stages_{std::bind_front(&EngineImpl::RunOnePlan, this),
+                      [this] { return executor_.NewDeviceTensor(); }};
   KernelCache kernels_;
   TuningTable table_;
   Executor executor_;

@@ -19,6 +19,7 @@
 namespace convd {
 
 class Device;
+struct DeviceTensor;
 
 struct EngineOptions {
   // Compiled kernels and tuning results. Empty keeps them in memory only.
@@ -54,18 +55,24 @@ struct EngineStalls {
 struct InputTensor {
   TensorDesc desc;
   std::vector<std::span<const std::byte>>
-      pieces;  // Joined, they are its bytes.
+      pieces;                               // Joined, they are its bytes.
+  std::shared_ptr<DeviceTensor> on_device;  // In place of `pieces`.
 };
 
 // The spans must stay valid until the callback.
 struct RunRequest {
   std::shared_ptr<const Model> model;  // Accepted by ValidateConstants.
   std::vector<InputTensor> inputs;
-  std::vector<std::span<std::byte>> outputs;  // Sized by GraphTypes.
+  // Sized by GraphTypes. One whose size depends on the data may be longer.
+  std::vector<std::span<std::byte>> outputs;
   // Once set, the request ends as CANCELLED at its next slice.
   std::shared_ptr<const std::atomic<bool>> cancelled;
   bool tune = false;     // Tune these shapes first, unless that was done.
   bool profile = false;  // Fill in RunResult::profile.
+
+  // These are for the engine's own use, on one stage of a graph.
+  std::vector<std::shared_ptr<DeviceTensor>> device_outputs;
+  bool sized_by_data = false;  // Its shapes may never come again.
 };
 
 struct KernelTime {
@@ -84,6 +91,7 @@ struct Profile {
 
 struct RunResult {
   std::vector<std::string> algorithms;  // What ran, for each node.
+  std::vector<Shape> output_shapes;     // Only if the graph has stages.
   Profile profile;
   double device_seconds = 0;  // While it had the device, transfers included.
   double transfer_seconds = 0;

@@ -34,6 +34,11 @@ int64_t BytesOf(const Job& job) {
          job.executable->scratch.bytes();
 }
 
+DeviceTensor* Find(const std::vector<std::shared_ptr<DeviceTensor>>& tensors,
+                   int index) {
+  return index < std::ssize(tensors) ? tensors[index].get() : nullptr;
+}
+
 }  // namespace
 
 Executor::Executor(Device& device, const ExecutorOptions& options)
@@ -73,6 +78,19 @@ JobResult Executor::SubmitAndWait(Job job) {
   return promise->get_future().get();
 }
 
+std::shared_ptr<DeviceTensor> Executor::NewDeviceTensor() {
+  return {new DeviceTensor, [this](DeviceTensor* raw) {
+            const std::unique_ptr<DeviceTensor> tensor(raw);
+            const MutexLock lock(dropped_mutex_);
+            dropped_.push_back(std::move(tensor->buffer));
+          }};
+}
+
+void Executor::FreeDropped() {
+  const MutexLock lock(dropped_mutex_);
+  dropped_.clear();
+}
+
 void Executor::Stop() {
   const MutexLock lock(mutex_);
   stopped_ = true;
@@ -93,7 +111,9 @@ void Executor::Serve() {
     QueueSlices();
     if (!in_flight_.empty() && !AwaitArrival(in_flight_.front())) FinishSlice();
     Retire();
+    FreeDropped();
   }
+  FreeDropped();
   counters_ = {};
   weights_.ShrinkTo(0);
   memory_.FreeIdle();
@@ -223,7 +243,12 @@ absl::Status Executor::Bind(Active& active, const CompiledProgram& compiled,
       bound.device = active.needs[buffer.index]->buffer;
     } else if (buffer.role == Role::kCounters) {
       ASSIGN_OR_RETURN(bound.device, Counters(active.lane));
-    } else {
+    } else if (const DeviceTensor* given =
+                   buffer.role == Role::kInput
+                       ? Find(job.device_inputs, buffer.index)
+                       : nullptr) {
+      bound.device = given->buffer;
+    } else if (buffer.bytes > 0) {
       ASSIGN_OR_RETURN(bound.device, Acquire(active, buffer.bytes));
       if (buffer.role == Role::kInput) {
         bound.from = job.inputs[buffer.index];
@@ -233,6 +258,8 @@ absl::Status Executor::Bind(Active& active, const CompiledProgram& compiled,
         active.prepares->buffer = bound.device;
       } else {
         bound.to = job.outputs[buffer.index];
+        if (DeviceTensor* kept = Find(job.device_outputs, buffer.index))
+          kept->buffer = bound.device;
       }
     }
   }

@@ -33,6 +33,12 @@ struct JobTimes {
   double transfer_seconds = 0;
 };
 
+// An output of one job that stays on the device, for later jobs to read. Only
+// the device thread touches `buffer`.
+struct DeviceTensor {
+  BufferHandle buffer;
+};
+
 struct Job {
   std::shared_ptr<const Executable> executable;
   std::shared_ptr<const Model> model;  // Holds the constants.
@@ -44,6 +50,9 @@ struct Job {
   std::shared_ptr<JobTimes> times;      // If set, it is filled in.
   // It ran out of memory once, so it runs with nothing else on the device.
   bool alone = false;
+  // By the index of an input or an output. Each may be null, or left out.
+  std::vector<std::shared_ptr<DeviceTensor>> device_inputs;
+  std::vector<std::shared_ptr<DeviceTensor>> device_outputs;
 };
 
 struct ExecutorOptions {
@@ -68,6 +77,8 @@ class Executor {
   // Thread-safe.
   void Submit(Job job);
   JobResult SubmitAndWait(Job job);
+  // Any thread may drop it, while the executor lasts.
+  std::shared_ptr<DeviceTensor> NewDeviceTensor();
   // A job is due within a moment: an idle device thread wakes for it now.
   void Wake();
   // Cancels all jobs, those still to come too.
@@ -103,6 +114,7 @@ class Executor {
   void Serve();
   // It lets go of `lock` while it waits.
   void AwaitWork(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FreeDropped();
   // False once the executor has stopped and nothing is left.
   bool Admit();
   absl::Status Start(Active& active);
@@ -129,6 +141,10 @@ class Executor {
   const int64_t active_budget_;
   DeviceMemory memory_;
   WeightCache weights_;
+
+  // The buffers of device tensors that are gone, for the device thread to free.
+  Mutex dropped_mutex_;
+  std::vector<BufferHandle> dropped_ ABSL_GUARDED_BY(dropped_mutex_);
 
   // Only the device thread uses these.
   absl::Status attached_;

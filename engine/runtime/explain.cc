@@ -109,6 +109,10 @@ absl::StatusOr<Explanation> ExplainChoice(const Graph& graph,
     explanation.regions
         .emplace_back(ReportRegion(region, choice.regions[index]))
         .output = choice.covering.outputs.at(region.nodes.back());
+    if (choice.covering.precomputed.regions.contains(index)) {
+      explanation.regions.back().launches = 0;
+      explanation.regions.back().work += ", once for the shape";
+    }
   }
   return explanation;
 }

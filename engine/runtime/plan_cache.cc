@@ -98,8 +98,10 @@ absl::StatusOr<Choice> PlanCache::ChooseFor(const Query& query, bool quickest) {
   const Goal goal = quickest && improve_ && !query.no_interim
                         ? Goal::kFirstAnswer
                         : Goal::kBest;
-  return Choose(query.model->graph, query.inputs, goal, planner_, table_,
-                checker_);
+  absl::StatusOr<Choice> choice = Choose(query.model->graph, query.inputs, goal,
+                                         planner_, table_, checker_);
+  if (choice.ok() && query.sized_by_data) choice->covering.precomputed = {};
+  return choice;
 }
 
 void PlanCache::PlanNew(const Query& query,
@@ -246,6 +248,7 @@ void PlanCache::Improve(Query query, const CachedPlan& entry) {
     return;
   }
   query.tune = !entry.interim;
+  if (query.tune && query.sized_by_data) return;
   WorkerPool& pool = query.tune ? idle_tuning_ : compiling_;
   if (pool.waiting() >= kMaxQueued) {
     entry.uses = 0;

@@ -44,6 +44,9 @@ class PlanCache {
     bool no_interim = false;
     bool tune = false;
     std::shared_ptr<const std::atomic<bool>> cancelled;
+    // Its shapes follow a request's data, and there are too many of them to
+    // tune or to prepare anything for each.
+    bool sized_by_data = false;
   };
 
   // Without `improve`, nothing happens in the background, and so a first

@@ -1,5 +1,4 @@
-# Turns ONNX files into graphs. Only import.cc, structure.cc and parsed_file.cc see ONNX's
-# messages.
+# Turns ONNX files into graphs. The converters do not see ONNX's messages.
 cc_library(
     name = "onnx",
     srcs = glob(

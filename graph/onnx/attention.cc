@@ -44,9 +44,10 @@ Tensor Grouped(GraphBuilder& g, const Tensor& x, const Scalar& groups) {
 
 Tensor Attention(OnnxNode& n) {
   GraphBuilder& g = n.g;
-  if (n.Real("softcap", 0) != 0) return n.Unsupported("softcap");
-  if (n.Has(6)) return n.Unsupported("nonpad_kv_seqlen");
-  // The softmax is always in float32, and the scores are never given.
+  // The fused operator has none of these.
+  if (n.Real("softcap", 0) != 0 || n.Has(6) || n.IsRead(3)) return n.expand();
+  n.outputs_are_independent = true;
+  // The softmax is always in float32, and nothing reads the scores.
   n.Ignore({"softmax_precision", "qk_matmul_output_mode"});
   const Tensor q = WithHeads(n, n.In(0), "q_num_heads");
   Tensor k = WithHeads(n, n.In(1), "kv_num_heads");
@@ -54,7 +55,8 @@ Tensor Attention(OnnxNode& n) {
   const Scalar past = n.Has(4) ? g.SizeOf(n.In(4), 2) : 0;
   if (n.Has(4)) k = g.Concat({n.In(4), k}, 2);
   if (n.Has(5)) v = g.Concat({n.In(5), v}, 2);
-  n.outputs = {std::nullopt, k, v};
+  if (n.outputs.size() > 1) n.outputs[1] = k;
+  if (n.outputs.size() > 2) n.outputs[2] = v;
 
   std::optional<Tensor> bias;
   if (n.Has(3)) bias = n.In(3);
@@ -65,8 +67,7 @@ Tensor Attention(OnnxNode& n) {
     bias = bias ? g.Binary(kAdd, *bias, causal) : causal;
   }
   const Scalar depth = g.SizeOf(q, 3);
-  if (!n.Has("scale") && !depth.known())
-    return n.Unsupported("a head of a free size, with no scale");
+  if (!n.Has("scale") && !depth.known()) return n.expand();
   const op::Attention attention{
       static_cast<float>(n.Real("scale", 1 / std::sqrt(depth.number)))};
 

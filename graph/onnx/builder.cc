@@ -7,6 +7,8 @@
 #include "graph/folding.h"
 #include "graph/ops/cast.h"
 #include "graph/ops/constant.h"
+#include "graph/ops/expand.h"
+#include "graph/ops/read_size.h"
 #include "graph/shapes.h"
 
 namespace convd::importer {
@@ -34,6 +36,11 @@ Tensor Tensor::OnHost(HostTensor tensor, MemoryReservation memory) {
 Tensor GraphBuilder::Fail(const absl::Status& status) {
   status_.Update(status);
   return {};
+}
+
+void GraphBuilder::ClearStatus() {
+  status_ = absl::OkStatus();
+  std::erase_if(uploaded_, [](const auto& entry) { return !entry.second; });
 }
 
 bool GraphBuilder::Spend(int64_t& left, int64_t amount,
@@ -68,6 +75,12 @@ void GraphBuilder::Name(const Tensor& tensor, const std::string& name) {
 
 void GraphBuilder::AddOutput(const Tensor& tensor, const std::string& name,
                              Shape declared) {
+  if (tensor.items) {
+    Fail(absl::UnimplementedError(
+        "the output " + Quote(name) +
+        " is a sequence; give its tensors one by one"));
+    return;
+  }
   Tensor output = tensor;
   if (tensor.value == nullptr || tensor.value->name != name) {
     const DataType type =
@@ -81,6 +94,11 @@ void GraphBuilder::AddOutput(const Tensor& tensor, const std::string& name,
   if (std::ssize(declared) != output.rank) declared.assign(output.rank, -1);
   output.value->declared = {output.type, std::move(declared)};
   graph_.AddOutput(output.value);
+}
+
+Graph GraphBuilder::Finish() && {
+  for (Node* node : graph_.NodesInOrder()) graph_.EraseIfUnused(*node);
+  return std::move(graph_);
 }
 
 std::vector<Tensor> GraphBuilder::ApplyAll(const Operator& op,
@@ -108,8 +126,9 @@ std::vector<Tensor> GraphBuilder::Fold(const Operator& op,
     return {};
   }
   MemoryReservation all(meter_);
-  if (!SpendOnFolding(folding->output_bytes(), all) ||
-      folding->operations() > left_.folded_operations) {
+  if (folding->output_bytes() > left_.folded_bytes ||
+      folding->operations() > left_.folded_operations ||
+      !SpendOnFolding(folding->output_bytes(), all)) {
     return {};
   }
   left_.folded_operations -= folding->operations();
@@ -117,12 +136,24 @@ std::vector<Tensor> GraphBuilder::Fold(const Operator& op,
   for (HostTensor& result : folding->Compute()) {
     MemoryReservation memory =
         all.Split(result.desc.bytes() + int64_t{sizeof(MeteredTensor)});
+    Simplify(result);
     for (const auto& [index, formula] : result.formulas) {
       SpendOnFolding(BytesOf(formula), memory);
     }
     outputs.push_back(Tensor::OnHost(std::move(result), std::move(memory)));
   }
   return outputs;
+}
+
+void GraphBuilder::Simplify(HostTensor& tensor) const {
+  const Operands sizes("", {},
+                       [this](int id) { return &*graph_.value(id).type; });
+  std::erase_if(tensor.formulas, [&](const auto& element) {
+    const auto number = sizes.Number(Scalar(element.second));
+    if (!number.ok() || !*number) return false;
+    tensor.Set(element.first, **number);
+    return true;
+  });
 }
 
 std::vector<Tensor> GraphBuilder::Emit(const Operator& op,
@@ -158,6 +189,10 @@ Value* GraphBuilder::OnDevice(const Tensor& x) {
   if (const auto known = uploaded_.find(x.host); known != uploaded_.end()) {
     return known->second;
   }
+  if (x.host->size() == 0) {
+    return uploaded_[x.host] =
+               Emit(op::Expand{ShapeOf(x)}, {Number(0, x.type)})[0].value;
+  }
   if (x.host->formulas.empty()) {
     return uploaded_[x.host] = Apply(op::Constant{AsConstant(x)}, {}).value;
   }
@@ -171,6 +206,39 @@ Value* GraphBuilder::OnDevice(const Tensor& x) {
   }
   return uploaded_[x.host] =
              Reshape(Concat(std::move(elements), 0), ShapeOf(x)).value;
+}
+
+Tensor GraphBuilder::Uploaded(const Tensor& x) {
+  Value* value = status_.ok() ? OnDevice(x) : nullptr;
+  return status_.ok() ? TensorOf(value) : Tensor();
+}
+
+Scalar GraphBuilder::ReadSize(const Tensor& x, int64_t low,
+                              const Scalar& high) {
+  if (x.host && x.host->size() == 1) return x.host->At(0);
+  const Tensor size =
+      Emit(op::ReadSize{graph_.value_count(), low, high}, {x})[0];
+  return SizeOf(size, 0) + static_cast<double>(low);
+}
+
+Scalars GraphBuilder::ReadBack(const Tensor& x) {
+  const Scalar count = Product(ShapeOf(x));
+  if (!count.known() || count.number > 2 * kMaxRank) {
+    Fail(absl::UnimplementedError(absl::StrCat(
+        "a parameter that comes from data must have a fixed count of at most ",
+        2 * kMaxRank, " values")));
+  }
+  if (!status_.ok()) return {};
+  Scalars& list = read_back_[x.value];
+  constexpr int64_t kFarthest = op::ReadSize::kFarthest;
+  while (static_cast<double>(list.size()) < count.number) {
+    const auto index = static_cast<double>(list.size());
+    const Tensor element =
+        Slice(Flat(Cast(x, DataType::kInt64)), 0, index, index + 1);
+    list.push_back(ReadSize(Reshape(element, {}), -kFarthest,
+                            static_cast<double>(kFarthest)));
+  }
+  return list;
 }
 
 ConstantTensor GraphBuilder::AsConstant(const Tensor& x) {
@@ -208,36 +276,13 @@ Tensor GraphBuilder::Make(const TensorDesc& desc,
   return Tensor::OnHost(std::move(host), std::move(memory));
 }
 
-Tensor GraphBuilder::Number(double number) {
-  return Make({}, [&](int64_t) { return number; });
+Tensor GraphBuilder::Number(const Scalar& number, DataType type) {
+  return Make({type}, [&](int64_t) { return number; });
 }
 
-Tensor GraphBuilder::Zip(const std::vector<Tensor>& inputs, DataType type,
-                         const std::function<Scalar(const Scalars&)>& element) {
-  SymbolicShape sizes;
-  for (const Tensor& input : inputs) {
-    if (!input.host)
-      return Fail(absl::UnimplementedError("its inputs must be constants"));
-    sizes = Keep(Broadcast(sizes, Symbolic(input.host->shape())));
-  }
-  if (!status_.ok()) return {};
-  const Shape shape = ToShape(sizes);
-  std::vector<Shape> strides;
-  strides.reserve(inputs.size());
-  for (const Tensor& input : inputs) {
-    strides.push_back(BroadcastStrides(input.host->shape(), shape.size()));
-  }
-  Scalars operands(inputs.size());
-  Shape place(shape.size());
-  return Make({type, shape}, [&](int64_t index) {
-    for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
-      place[axis] = index % shape[axis];
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      operands[i] = inputs[i].host->At(Dot(place, strides[i]));
-    }
-    return element(operands);
-  });
+Tensor GraphBuilder::Integers(const Scalars& numbers) {
+  return Make({DataType::kInt64, {std::ssize(numbers)}},
+              [&](int64_t index) { return numbers[index]; });
 }
 
 Scalar GraphBuilder::SizeOf(const Tensor& x, int axis) {

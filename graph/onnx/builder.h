@@ -17,6 +17,8 @@
 #include "graph/graph.h"
 #include "graph/memory_meter.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/indexing.h"
+#include "graph/ops/reduction.h"
 
 namespace convd::importer {
 
@@ -24,34 +26,50 @@ struct MeteredTensor : HostTensor {
   MemoryReservation memory;  // For `data` and `formulas`.
 };
 
-// It has either a value of the graph, or elements on the host.
+struct Dequantized;
+
+// It has either a value of the graph, or elements on the host, or it is a
+// sequence of other tensors.
 struct Tensor {
   static Tensor OnHost(HostTensor tensor, MemoryReservation memory);
+
+  bool exists() const { return value != nullptr || host || items; }
+  // Whether its elements are numbers that no request changes.
+  bool is_constant() const { return host && host->formulas.empty(); }
 
   DataType type = DataType::kFloat32;
   int rank = 0;
   Value* value = nullptr;
   std::shared_ptr<const MeteredTensor> host;
+  std::shared_ptr<const std::vector<Tensor>> items;
+  std::shared_ptr<const Dequantized> origin;  // See qdq.h.
 };
+
+Scalar AtLeastZero(const Scalar& x);
+Scalar Product(std::span<const Scalar> factors);
 
 class GraphBuilder {
  public:
   struct Budget {
     int64_t nodes = 0;
     int64_t constant_bytes = 0;
-    int64_t folded_bytes = 64 << 20;  // Of all tensors that are computed here.
-    double folded_operations = 1 << 28;  // The device does those past it.
+    // Of all that is computed here. The device computes what is past them,
+    // once.
+    int64_t folded_bytes = 64 << 20;
+    double folded_operations = 1 << 28;
   };
   GraphBuilder(Budget budget, std::shared_ptr<MemoryMeter> meter)
       : left_(budget), meter_(std::move(meter)), graph_memory_(meter_) {}
 
   // Adds to the budget, so that a small file cannot ask for much work.
   void AllowFoldingOf(const TensorDesc& constant) {
-    left_.folded_bytes += 24 * constant.elements();
-    left_.folded_operations += 24 * static_cast<double>(constant.elements());
+    left_.folded_bytes += 128 * constant.elements();
+    left_.folded_operations += 128 * static_cast<double>(constant.elements());
   }
 
   const absl::Status& status() const { return status_; }
+  // To look for more errors. The graph is then of no use.
+  void ClearStatus();
   Tensor Fail(const absl::Status& status);
   template <typename... Parts>
   Tensor Refuse(const Parts&... parts) {
@@ -69,7 +87,8 @@ class GraphBuilder {
   // very name unless it has one.
   void Name(const Tensor& tensor, const std::string& name);
   void AddOutput(const Tensor& tensor, const std::string& name, Shape declared);
-  Graph Finish() && { return std::move(graph_); }
+  // Without the nodes that nothing has come to need.
+  Graph Finish() &&;
 
   // On the host if it can be, and otherwise as a node.
   std::vector<Tensor> ApplyAll(const Operator& op,
@@ -81,10 +100,20 @@ class GraphBuilder {
   // On the host.
   Tensor Make(const TensorDesc& desc,
               const std::function<Scalar(int64_t index)>& element);
-  Tensor Number(double number);  // float32
-  // Of host tensors, which broadcast.
-  Tensor Zip(const std::vector<Tensor>& inputs, DataType type,
-             const std::function<Scalar(const Scalars&)>& element);
+  Tensor Number(const Scalar& number, DataType type = DataType::kFloat32);
+  Tensor Integer(const Scalar& number) {
+    return Number(number, DataType::kInt64);
+  }
+  Tensor Integers(const Scalars& numbers);
+  // The same tensor, as a value of the graph.
+  Tensor Uploaded(const Tensor& x);
+
+  // An int64 with no axis as a size, of `low` or more. The caller knows it to
+  // be at most `high`. If it comes from data, that ends a stage.
+  Scalar ReadSize(const Tensor& x, int64_t low, const Scalar& high);
+  // The same for each element of a short list of integers.
+  Scalars ReadBack(const Tensor& x);
+
   // The weights of a layer, or the like. It shares the host's memory.
   ConstantTensor AsConstant(const Tensor& x);
 
@@ -100,6 +129,22 @@ class GraphBuilder {
                   const std::vector<float>& parameters = {});
   Tensor Unary(op::Function kind, const Tensor& x);
   Tensor Binary(op::Function kind, const Tensor& a, Tensor b);
+  Tensor Where(const Tensor& condition, const Tensor& a, const Tensor& b);
+  // Empty `axes` take all.
+  Tensor Reduce(op::Reduction::Kind kind, const Tensor& x, const Shape& axes,
+                bool keep_axes = false);
+  Tensor Gather(const Tensor& x, const Tensor& indices, int64_t axis = 0,
+                op::IndexForm form = op::IndexForm::kSlices);
+  // The indices of the true elements of a vector, of which there are at most
+  // `most`.
+  Tensor IndicesOfTrue(const Tensor& mask, const Scalar& most);
+  Tensor Unsqueeze(const Tensor& x, int axis);
+  Tensor Without(const Tensor& x, const std::vector<int>& axes);  // Of size 1.
+  Tensor Flat(const Tensor& x) { return Reshape(x, {Product(ShapeOf(x))}); }
+  // The int64 vector 0, step, 2 * step, ...
+  Tensor Iota(const Scalar& count, const Scalar& step = 1) {
+    return Range(DataType::kInt64, 0, step, count);
+  }
   Tensor Cast(const Tensor& x, DataType type);
   Tensor Reshape(const Tensor& x, const Scalars& shape);
   // With axes of size 1 after its own, to line up with `axis` of `rank`.
@@ -119,6 +164,8 @@ class GraphBuilder {
   std::vector<Tensor> Emit(const Operator& op,
                            const std::vector<Tensor>& inputs);
   Value* OnDevice(const Tensor& x);
+  // Replaces each formula that is the same in every request by its number.
+  void Simplify(HostTensor& tensor) const;
   bool Spend(int64_t& left, int64_t amount, std::string_view message);
   bool SpendOnFolding(int64_t bytes, MemoryReservation& memory);
 
@@ -130,6 +177,7 @@ class GraphBuilder {
   std::vector<Value*> unnamed_;
   std::set<const Value*> named_;  // They have a name from the file.
   std::map<std::shared_ptr<const MeteredTensor>, Value*> uploaded_;
+  std::map<const Value*, Scalars> read_back_;
 };
 
 }  // namespace convd::importer

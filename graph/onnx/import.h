@@ -25,8 +25,8 @@ struct OnnxLimits {
 using ExternalFiles =
     std::function<absl::StatusOr<absl::Cord>(const std::string&)>;
 
-// The graph has its constants' data. A model with unsupported operators gets
-// UNIMPLEMENTED, with all their names.
+// The graph has its constants' data. An error has a line for each reason to
+// refuse the model.
 //
 // `meter` counts the graph's constants, `model`, and the external files that
 // were asked for. Those are freed as they are read, if the caller keeps no
@@ -40,6 +40,9 @@ absl::StatusOr<Graph> ImportOnnx(absl::Cord model, const ExternalFiles& files,
 absl::StatusOr<Graph> ImportOnnxFile(const std::filesystem::path& path,
                                      const OnnxLimits& limits,
                                      const std::shared_ptr<MemoryMeter>& meter);
+
+// The operators that are supported, as a Markdown table.
+std::string OnnxOperatorTable();
 
 }  // namespace convd
 

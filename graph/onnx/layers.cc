@@ -1,9 +1,12 @@
 // Converts the operators that have weights or windows.
+#include "graph/onnx/layers.h"
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "graph/onnx/onnx_node.h"
+#include "graph/onnx/windows.h"
 #include "graph/ops/layer.h"
 #include "graph/ops/mat_mul.h"
 #include "graph/ops/pool.h"
@@ -31,23 +34,6 @@ void ReadWindow(const OnnxNode& n, auto& window) {
   const auto middle = pads.begin() + std::ssize(pads) / 2;
   window.pads_before.assign(pads.begin(), middle);
   window.pads_after.assign(middle, pads.end());
-}
-
-op::Layer StartConvolution(const OnnxNode& n, const Tensor& weights) {
-  op::Layer layer;
-  auto& conv = std::get<Convolution>(layer.operation);
-  ReadWindow(n, conv);
-  conv.groups = n.Int("group", 1);
-  layer.Set(Slot::kWeights, n.g.AsConstant(weights));
-  const Shape kernel = n.Ints("kernel_shape");
-  if (!kernel.empty() && weights.host && weights.rank >= 2) {
-    const Shape& shape = weights.host->shape();
-    if (kernel != Shape(shape.begin() + 2, shape.end())) {
-      n.g.Refuse("kernel_shape is ", ToString(kernel), ", but the weights are ",
-                 ToString(shape));
-    }
-  }
-  return layer;
 }
 
 Tensor WithBias(const OnnxNode& n, const Tensor& y) {
@@ -107,90 +93,7 @@ Tensor ConvTranspose(OnnxNode& n) {
   return WithBias(n, n.g.Apply(layer, {n.In(0)}));
 }
 
-Tensor QLinearConv(OnnxNode& n) {
-  GraphBuilder& g = n.g;
-  if (n.In(7).type != n.In(0).type) {
-    return n.Unsupported("an output type other than the input's");
-  }
-  op::Layer layer = StartConvolution(n, n.In(3));
-  const auto zero_point = [&](std::string_view name, size_t input) {
-    return static_cast<int32_t>(
-        std::clamp<int64_t>(g.Known({n.Real(name, 0, input)})[0], -1000, 1000));
-  };
-  layer.quantization = {static_cast<float>(n.Real("x_scale", 0, 1)),
-                        zero_point("x_zero_point", 2),
-                        static_cast<float>(n.Real("y_scale", 0, 6)),
-                        zero_point("y_zero_point", 7)};
-  layer.Set(Slot::kWeightScales, g.AsConstant(g.Reshape(n.In(4), {-1})));
-  const Tensor zeros = g.Cast(g.Reshape(n.In(5), {-1}), DataType::kInt32);
-  // Tensor cores take only weights without one.
-  if (!zeros.host ||
-      zeros.host->data.find_first_not_of('\0') != std::string::npos) {
-    layer.Set(Slot::kWeightZeroPoints, g.AsConstant(zeros));
-  }
-  if (n.Has(8)) layer.Set(Slot::kBias, g.AsConstant(n.In(8)));
-  return g.Apply(layer, {n.In(0)});
-}
-
-// float32 sums of integers are exact below 2^24. Where a filter could pass
-// that, its weights are cut into digits, whose results are added as int32.
-Tensor ConvInteger(OnnxNode& n) {
-  GraphBuilder& g = n.g;
-  if (n.compute_float16) return n.Unsupported("compute_float16");
-  const auto centered = [&](size_t input) {
-    Tensor x = g.Cast(n.In(input), DataType::kFloat32);
-    if (!n.Has(input + 2)) return x;
-    const Tensor zero = g.Cast(n.In(input + 2), DataType::kFloat32);
-    return g.Binary(kSubtract, x, g.Along(zero, 0, x.rank));
-  };
-  const Tensor x = centered(0);
-  const Tensor weights = centered(1);
-  if (!weights.host || weights.rank < 3 || weights.host->data.empty()) {
-    return n.Unsupported("a filter that is not a constant of 3 axes or more");
-  }
-  const TensorDesc& desc = weights.host->desc;
-  const int64_t terms = desc.elements() / desc.shape[0];
-  double base = 256;
-  while ((base - 1) * 255 * static_cast<double>(terms) >= 0x1p24) {
-    if (base == 2) return n.Unsupported("a sum of over 65,793 terms");
-    base = std::sqrt(base);
-  }
-  Tensor sum;
-  for (int place = 1; place < 256; place *= static_cast<int>(base)) {
-    const Tensor digits =
-        g.Zip({weights}, DataType::kFloat32, [&](const Scalars& in) {
-          return std::fmod(std::trunc(in[0].number / place), base) * place;
-        });
-    op::Layer layer = StartConvolution(n, digits);
-    layer.algorithm = "gemm";  // No transform is exact.
-    const Tensor part = g.Cast(g.Apply(layer, {x}), DataType::kInt32);
-    sum = place == 1 ? part : g.Binary(kAdd, sum, part);
-  }
-  return sum;
-}
-
-Tensor Dense(const OnnxNode& n, const Tensor& x, const Tensor& weights) {
-  op::Layer layer;
-  layer.operation = FullyConnected{};
-  layer.fast_math = n.fast_math;
-  layer.Set(Slot::kWeights, n.g.AsConstant(weights));
-  return n.g.Apply(layer, {x});
-}
-
-Tensor Product(const OnnxNode& n, const Tensor& a, const Tensor& b) {
-  GraphBuilder& g = n.g;
-  if (b.host && b.rank == 2 && a.rank >= 2) {
-    const Tensor weights = g.Transpose(b, {1, 0});
-    if (a.rank == 2) return Dense(n, a, weights);
-    Scalars shape = g.ShapeOf(a);
-    const Tensor rows = g.Reshape(a, {-1, shape.back()});
-    shape.back() = g.SizeOf(b, 1);
-    return g.Reshape(Dense(n, rows, weights), shape);
-  }
-  return g.Apply(op::MatMul{}, {a, b});
-}
-
-Tensor MatMul(OnnxNode& n) { return Product(n, n.In(0), n.In(1)); }
+Tensor MatMul(OnnxNode& n) { return MatrixProduct(n, n.In(0), n.In(1)); }
 
 Tensor Gemm(OnnxNode& n) {
   GraphBuilder& g = n.g;
@@ -206,9 +109,10 @@ Tensor Gemm(OnnxNode& n) {
   const Tensor b = n.In(1);
   Tensor y;
   if (n.Int("transB", 0) == 0) {
-    y = Product(n, a, b);
+    y = MatrixProduct(n, a, b);
   } else {
-    y = b.host ? Dense(n, a, b) : Product(n, a, g.Transpose(b, {1, 0}));
+    y = b.host && IsReal(b.type) ? OnRows(g, StartDense(n, b), a)
+                                 : MatrixProduct(n, a, g.Transpose(b, {1, 0}));
   }
   y = scaled(y, "alpha");
   if (n.opset < 7) n.Ignore({"broadcast"});  // It only permits what we do.
@@ -230,25 +134,75 @@ Tensor Pool(OnnxNode& n) {
     pool.count_padding = n.Int("count_include_pad", 0) != 0;
   } else if (n.Is("MaxPool")) {
     n.outputs_are_independent = true;
-    n.Ignore({"storage_order"});  // Of the indices, which are not given.
+    n.Ignore({"storage_order"});  // Only the indices depend on it.
   }
-  return n.g.Apply(pool, {n.In(0)});
+  const Tensor y = n.g.Apply(pool, {n.In(0)});
+  if (n.Is("MaxPool") && n.IsRead(1))
+    n.outputs[1] = IndicesOfMaxima(n, pool, y);
+  return y;
 }
 
 }  // namespace
+
+op::Layer StartConvolution(const OnnxNode& n, const Tensor& weights) {
+  op::Layer layer;
+  auto& conv = std::get<Convolution>(layer.operation);
+  ReadWindow(n, conv);
+  conv.groups = n.Int("group", 1);
+  layer.Set(Slot::kWeights, n.g.AsConstant(weights));
+  const Shape kernel = n.Ints("kernel_shape");
+  if (!kernel.empty() && weights.host && weights.rank >= 2) {
+    const Shape& shape = weights.host->shape();
+    if (kernel != Shape(shape.begin() + 2, shape.end())) {
+      n.g.Refuse("kernel_shape is ", ToString(kernel), ", but the weights are ",
+                 ToString(shape));
+    }
+  }
+  return layer;
+}
+
+op::Layer StartDense(const OnnxNode& n, const Tensor& weights) {
+  op::Layer layer;
+  layer.operation = FullyConnected{};
+  layer.fast_math = n.fast_math && IsReal(weights.type);
+  layer.Set(Slot::kWeights, n.g.AsConstant(weights));
+  return layer;
+}
+
+Tensor OnRows(GraphBuilder& g, const op::Layer& dense, const Tensor& x) {
+  if (x.rank == 2) return g.Apply(dense, {x});
+  const Tensor y =
+      g.Apply(dense, {g.Reshape(x, {-1, g.SizeOf(x, x.rank - 1)})});
+  if (!g.status().ok()) return y;
+  Scalars shape = g.ShapeOf(x);
+  shape.back() = g.SizeOf(y, 1);
+  return g.Reshape(y, shape);
+}
+
+Tensor MatrixProduct(const OnnxNode& n, const Tensor& a, const Tensor& b) {
+  GraphBuilder& g = n.g;
+  if (!IsReal(a.type) && a.rank >= 2 && b.rank >= 2) {
+    const Tensor terms =
+        g.Binary(kMultiply, g.Unsqueeze(a, a.rank), g.Unsqueeze(b, b.rank - 2));
+    return g.Reduce(op::Reduction::Kind::kSum, terms, {-2});
+  }
+  if (b.host && b.host->formulas.empty() && b.host->size() > 0 && b.rank == 2 &&
+      a.rank >= 2 && !a.host) {
+    return OnRows(g, StartDense(n, g.Transpose(b, {1, 0})), a);
+  }
+  return g.Apply(op::MatMul{}, {a, b});
+}
 
 std::span<const Converter> LayerConverters() {
   static constexpr Converter kConverters[] = {
       {"AveragePool", Pool},
       {"Conv", Conv},
-      {"ConvInteger", ConvInteger},
       {"ConvTranspose", ConvTranspose},
       {"Gemm", Gemm},
       {"GlobalAveragePool", Pool},
       {"GlobalMaxPool", Pool},
       {"MatMul", MatMul},
       {"MaxPool", Pool},
-      {"QLinearConv", QLinearConv},
   };
   return kConverters;
 }

@@ -83,8 +83,21 @@ Tensor Neg(OnnxNode& n) {
 }
 
 Tensor Abs(OnnxNode& n) {
-  return n.In(0).host ? n.g.Binary(kMaximum, n.In(0), Neg(n))
-                      : n.g.Activate(n.In(0), kAbs);
+  const Tensor x = n.In(0);
+  if (IsReal(x.type) && !x.host) return n.g.Activate(x, kAbs);
+  return IsReal(x.type) || IsSigned(x.type) ? n.g.Binary(kMaximum, x, Neg(n))
+                                            : x;
+}
+
+Tensor Relu(OnnxNode& n) {
+  const Tensor x = n.In(0);
+  return IsReal(x.type) ? n.g.Activate(x, kRelu)
+                        : n.g.Binary(kMaximum, x, n.g.Number(0));
+}
+
+Tensor Mod(OnnxNode& n) {
+  return n.g.Binary(n.Int("fmod", 0) != 0 ? kRemainder : kModulo, n.In(0),
+                    n.In(1));
 }
 
 Tensor Reciprocal(OnnxNode& n) {
@@ -97,7 +110,7 @@ Tensor Clip(OnnxNode& n) {
     return !n.Has(input) ||
            (n.In(input).host && n.In(input).host->formulas.empty());
   };
-  if (!x.host && fixed(1) && fixed(2)) {
+  if (!x.host && IsReal(x.type) && fixed(1) && fixed(2)) {
     const auto high = static_cast<float>(n.Real("max", kInfinity, 2));
     const auto low = static_cast<float>(n.Real("min", -kInfinity, 1));
     return n.g.Activate(x, kClamp, {std::min(low, high), high});
@@ -150,28 +163,6 @@ Tensor Gelu(OnnxNode& n) {
   const Tensor u =
       g.Binary(kMultiply, Linear(g, square, 0.044715F * gain, gain), x);
   return g.Binary(kMultiply, g.Activate(u, kSigmoid), x);
-}
-
-// Comparisons and the like, which exporters use on shapes.
-Tensor Logic(OnnxNode& n) {
-  const bool compares = !n.Is("Where") && !n.Is("Mod");
-  std::vector<Tensor> inputs = {n.In(0)};
-  if (!n.Is("Not")) inputs.push_back(n.In(1));
-  if (n.Is("Where")) inputs.push_back(n.In(2));
-  if (n.opset < 7) n.Ignore({"broadcast"});  // It only permits what we do.
-  const auto rounding = n.Is("Mod") && n.Int("fmod", 0) != 0
-                            ? SizeOperation::kTruncate
-                            : SizeOperation::kFloor;
-  const auto element = [&](const Scalars& x) {
-    if (n.Is("Not")) return Compute(SizeOperation::kEqual, x[0], 0);
-    if (n.Is("Equal")) return Compute(SizeOperation::kEqual, x[0], x[1]);
-    if (n.Is("Less")) return Compute(SizeOperation::kLess, x[0], x[1]);
-    if (n.Is("Greater")) return Compute(SizeOperation::kLess, x[1], x[0]);
-    if (n.Is("Mod")) return x[0] - Compute(rounding, x[0] / x[1]) * x[1];
-    if (x[0].known()) return x[0].Is(0) ? x[2] : x[1];
-    return x[0] * x[1] + (1 - x[0]) * x[2];
-  };
-  return n.g.Zip(inputs, compares ? DataType::kBool : inputs[1].type, element);
 }
 
 template <Norm kKind>
@@ -260,6 +251,20 @@ Tensor RmsNormalization(OnnxNode& n) {
   return g.Binary(kMultiply, flattens ? g.Reshape(x, shape) : x, n.In(1));
 }
 
+Tensor LpNormalization(OnnxNode& n) {
+  GraphBuilder& g = n.g;
+  const Tensor x = n.In(0);
+  const int64_t p = n.Int("p", 2);
+  if (p != 1 && p != 2) return g.Refuse("p is ", p, ", but must be 1 or 2");
+  Tensor norm = g.Reduce(Combine::kSum,
+                         g.Activate(Widened(g, x), p == 1 ? kAbs : kSquare),
+                         {n.Int("axis", -1)}, true);
+  if (p == 2) norm = g.Activate(norm, kSqrt);
+  // Zeros stay zeros.
+  norm = g.Binary(kMaximum, norm, g.Number(std::numeric_limits<float>::min()));
+  return g.Cast(g.Binary(kDivide, x, norm), x.type);
+}
+
 Tensor Lrn(OnnxNode& n) {
   return n.g.Apply(op::LocalResponseNorm{.size = n.Int("size", 0),
                                          .alpha = Float(n, "alpha", 1e-4),
@@ -268,144 +273,36 @@ Tensor Lrn(OnnxNode& n) {
                    {n.In(0)});
 }
 
-// The attributes that ReduceSum and its like share.
-struct ReductionOptions {
-  Shape axes;  // Empty takes all.
-  bool keep_axes = true;
-  bool reduces_nothing = false;
-};
-
-ReductionOptions ReadReduction(const OnnxNode& n) {
-  const Shape axes = n.Ints("axes", 1);
-  return {axes, n.Int("keepdims", 1) != 0,
-          n.Int("noop_with_empty_axes", 0) != 0 && axes.empty()};
-}
-
-Tensor Reduced(const OnnxNode& n, const Tensor& x, Combine kind) {
-  const auto [axes, keep_axes, reduces_nothing] = ReadReduction(n);
-  return reduces_nothing ? x
-                         : n.g.Apply(op::Reduction{kind, axes, keep_axes}, {x});
-}
-
-template <Combine kKind>
-Tensor Reduce(OnnxNode& n) {
-  return Reduced(n, n.In(0), kKind);
-}
-
-template <Combine kKind>
-Tensor FindIndex(OnnxNode& n) {
-  return n.g.Apply(op::Reduction{kKind,
-                                 {n.Int("axis", 0)},
-                                 n.Int("keepdims", 1) != 0,
-                                 n.Int("select_last_index", 0) != 0},
-                   {n.In(0)});
-}
-
-Tensor ReduceL2(OnnxNode& n) {
-  const Tensor x = n.In(0);
-  const Tensor squares = n.g.Activate(Widened(n.g, x), kSquare);
-  const Tensor sum = Reduced(n, squares, Combine::kSum);
-  return n.g.Cast(n.g.Activate(sum, kSqrt), x.type);
-}
-
-Tensor ReduceProd(OnnxNode& n) {
-  const auto [axes, keep_axes, reduces_nothing] = ReadReduction(n);
-  if (reduces_nothing) return n.In(0);
-  if (n.In(0).rank != 1) return n.Unsupported("an input that is no vector");
-  for (const int64_t axis : axes) n.g.Axis(axis, 1);
-  Scalar product = 1;
-  for (const Scalar& factor : n.List("data", 0)) product = product * factor;
-  return n.g.Make({n.In(0).type, Shape(keep_axes ? 1 : 0, 1)},
-                  [&](int64_t) { return product; });
-}
-
-// Input `index` of a quantization, as float32 and lined up with its axis.
-Tensor Parameter(const OnnxNode& n, size_t index) {
-  if (n.Int("block_size", 0) != 0) return n.Unsupported("block_size");
-  const int64_t axis = n.Int("axis", 1);
-  Tensor value = Widened(n.g, n.In(index));
-  if (value.rank == 0 || (value.host && value.host->desc.elements() == 1)) {
-    return value;
-  }
-  const int rank = n.In(0).rank;
-  return n.g.Along(value, n.g.Axis(axis, rank), rank);
-}
-
-Tensor Quantized(GraphBuilder& g, const Tensor& x, const Tensor& scale,
-                 const Tensor& zero, DataType type) {
-  const Tensor steps = g.Unary(kRound, g.Binary(kDivide, x, scale));
-  return g.Cast(g.Binary(kAdd, steps, zero), type);
-}
-
-DataType OutputType(const OnnxNode& n, DataType otherwise) {
-  const int64_t asked = n.Int("output_dtype", 0);
-  return asked == 0 ? otherwise : n.g.Keep(TypeOfOnnx(asked));
-}
-
-Tensor QuantizeLinear(OnnxNode& n) {
-  const DataType type =
-      OutputType(n, n.Has(2) ? n.In(2).type : DataType::kUint8);
-  if (n.Has(2) && n.In(2).type != type) {
-    return n.g.Refuse("output_dtype is ", Name(type),
-                      ", but the zero point is ", Name(n.In(2).type));
-  }
-  if (const int64_t precision = n.Int("precision", 0);
-      precision != 0 && precision != kOnnxFloat) {
-    return n.Unsupported("a precision other than float32");
-  }
-  n.Ignore({"saturate"});  // It is about the 8-bit floats.
-  const Tensor scale = Parameter(n, 1);
-  const Tensor zero = n.Has(2) ? Parameter(n, 2) : n.g.Number(0);
-  return Quantized(n.g, Widened(n.g, n.In(0)), scale, zero, type);
-}
-
-Tensor DequantizeLinear(OnnxNode& n) {
-  Tensor x = Widened(n.g, n.In(0));
-  if (n.Has(2)) x = n.g.Binary(kSubtract, x, Parameter(n, 2));
-  return n.g.Cast(n.g.Binary(kMultiply, x, Parameter(n, 1)),
-                  OutputType(n, n.In(1).type));
-}
-
-Tensor DynamicQuantizeLinear(OnnxNode& n) {
-  GraphBuilder& g = n.g;
-  const Tensor x = n.In(0);
-  const Tensor low =
-      g.Activate(g.Apply(op::Reduction{Combine::kMin, {}, false}, {x}), kClamp,
-                 {-kInfinity, 0});
-  const Tensor high =
-      g.Activate(g.Apply(op::Reduction{Combine::kMax, {}, false}, {x}), kRelu);
-  const Tensor range = g.Binary(kSubtract, high, low);
-  // All zeros get a scale of 1. 0^range is 1 for them, and otherwise 0.
-  const Tensor scale = g.Binary(kAdd, g.Binary(kDivide, range, g.Number(255)),
-                                g.Binary(kPower, g.Number(0), range));
-  const Tensor zero =
-      Quantized(g, Linear(g, low, -1), scale, g.Number(0), DataType::kUint8);
-  n.outputs = {std::nullopt, scale, zero};
-  return Quantized(g, x, scale, Widened(g, zero), DataType::kUint8);
-}
-
 }  // namespace
 
 std::span<const Converter> MathConverters() {
   static constexpr Converter kConverters[] = {
       {"Abs", Abs},
+      {"Mod", Mod},
+      {"LpNormalization", LpNormalization},
+      {"Sign", Unary<kSign>},
+      {"Sin", Unary<kSin>},
+      {"Cos", Unary<kCos>},
+      {"Tan", Unary<kTan>},
+      {"Asin", Unary<kAsin>},
+      {"Acos", Unary<kAcos>},
+      {"Atan", Unary<kAtan>},
+      {"Sinh", Unary<kSinh>},
+      {"Cosh", Unary<kCosh>},
+      {"Asinh", Unary<kAsinh>},
+      {"Acosh", Unary<kAcosh>},
+      {"Atanh", Unary<kAtanh>},
       {"Add", Binary<kAdd>},
-      {"ArgMax", FindIndex<Combine::kArgMax>},
-      {"ArgMin", FindIndex<Combine::kArgMin>},
       {"BatchNormalization", BatchNormalization},
       {"Ceil", Unary<kCeil>},
       {"Celu", Celu},
       {"Clip", Clip},
-      {"DequantizeLinear", DequantizeLinear},
       {"Div", Binary<kDivide>},
-      {"DynamicQuantizeLinear", DynamicQuantizeLinear},
       {"Elu", WithAlpha<kElu>},
-      {"Equal", Logic, true},
       {"Erf", Unary<kErf>},
       {"Exp", Unary<kExp>},
       {"Floor", Unary<kFloor>},
       {"Gelu", Gelu},
-      {"Greater", Logic, true},
       {"GroupNormalization", GroupNormalization},
       {"HardSigmoid", HardSigmoid},
       {"HardSwish", Plain<kHardSwish>},
@@ -413,29 +310,19 @@ std::span<const Converter> MathConverters() {
       {"LRN", Lrn},
       {"LayerNormalization", LayerNormalization},
       {"LeakyRelu", WithAlpha<kLeakyRelu>},
-      {"Less", Logic, true},
       {"Log", Unary<kLog>},
       {"LogSoftmax", Softmax<Norm::kLogSoftmax>},
       {"Max", Variadic<kMaximum>},
       {"Mean", Variadic<kAdd>},
       {"Min", Variadic<kMinimum>},
       {"Mish", Mish},
-      {"Mod", Logic, true},
       {"Mul", Binary<kMultiply>},
       {"Neg", Neg},
-      {"Not", Logic, true},
       {"PRelu", Binary<kPrelu>},
       {"Pow", Binary<kPower>},
-      {"QuantizeLinear", QuantizeLinear},
       {"RMSNormalization", RmsNormalization},
       {"Reciprocal", Reciprocal},
-      {"ReduceL2", ReduceL2},
-      {"ReduceMax", Reduce<Combine::kMax>},
-      {"ReduceMean", Reduce<Combine::kMean>},
-      {"ReduceMin", Reduce<Combine::kMin>},
-      {"ReduceProd", ReduceProd, true},
-      {"ReduceSum", Reduce<Combine::kSum>},
-      {"Relu", Plain<kRelu>},
+      {"Relu", Relu},
       {"Round", Unary<kRound>},
       {"Selu", Selu},
       {"Sigmoid", Plain<kSigmoid>},
@@ -447,7 +334,6 @@ std::span<const Converter> MathConverters() {
       {"Sum", Variadic<kAdd>},
       {"Swish", WithAlpha<kSwish>},
       {"Tanh", Plain<kTanh>},
-      {"Where", Logic, true},
   };
   return kConverters;
 }

@@ -9,7 +9,9 @@
 namespace convd::importer {
 
 Tensor OnnxNode::In(size_t input) const {
-  return Has(input) ? *inputs[input] : g.Refuse("input ", input, " is missing");
+  if (!Has(input)) return g.Refuse("input ", input, " is missing");
+  return inputs[input]->items ? Unsupported("a sequence as its input")
+                              : *inputs[input];
 }
 
 std::vector<Tensor> OnnxNode::AllInputs() const {
@@ -38,6 +40,27 @@ void OnnxNode::RefuseUnreadAttributes() const {
 }
 
 Scalars OnnxNode::List(std::string_view name, size_t input) const {
+  const bool is_data = !Has(name) && Has(input) && In(input).value != nullptr;
+  return is_data && !IsReal(In(input).type) ? g.ReadBack(In(input))
+                                            : HostList(name, input);
+}
+
+Scalar OnnxNode::One(std::string_view name, size_t input) const {
+  const Scalars list = List(name, input);
+  if (list.size() == 1) return list[0];
+  g.Refuse(name, " must be one number");
+  return 1;
+}
+
+Shape OnnxNode::AxesOr(size_t input, size_t count) const {
+  Shape axes = Ints("axes", input);
+  if (axes.empty()) {
+    while (axes.size() < count) axes.push_back(std::ssize(axes));
+  }
+  return axes;
+}
+
+Scalars OnnxNode::HostList(std::string_view name, size_t input) const {
   constexpr int64_t kLongest = 1024;
   if (!Has(name) && !Has(input)) return {};
   if (Has(name) && Has(input)) {
@@ -45,8 +68,10 @@ Scalars OnnxNode::List(std::string_view name, size_t input) const {
   }
   const Tensor value = Has(name) ? Read(name)->value : In(input);
   if (!value.host) {
-    g.Fail(absl::UnimplementedError(absl::StrCat(
-        name, " must be a constant or come from shapes, and not from data")));
+    g.Fail(absl::UnimplementedError(
+        absl::StrCat(name,
+                     " must be a constant or come from shapes, and not from "
+                     "data; fix its value when you export")));
     return {};
   }
   const int64_t count = value.host->desc.elements();
@@ -60,7 +85,7 @@ Scalars OnnxNode::List(std::string_view name, size_t input) const {
 }
 
 Shape OnnxNode::Ints(std::string_view name, size_t input) const {
-  return g.Known(List(name, input));
+  return g.Known(HostList(name, input));
 }
 
 int64_t OnnxNode::Int(std::string_view name, int64_t otherwise) const {
@@ -69,7 +94,7 @@ int64_t OnnxNode::Int(std::string_view name, int64_t otherwise) const {
 
 double OnnxNode::Real(std::string_view name, double otherwise,
                       size_t input) const {
-  const Scalars list = List(name, input);
+  const Scalars list = HostList(name, input);
   if (list.size() > 1) g.Refuse(name, " must be one number");
   g.Known(list);
   return list.empty() ? otherwise : list[0].number;
@@ -79,6 +104,9 @@ int OnnxNode::Choice(std::string_view name,
                      std::span<const std::string_view> names) const {
   if (!Has(name)) return 0;
   const std::string& text = Read(name)->text;
+  // Some converters write empty text for the default.
+  const auto& numbers = Read(name)->value.host;
+  if (text.empty() && numbers && numbers->size() == 0) return 0;
   const auto found = std::ranges::find(names, text);
   if (found != names.end()) return static_cast<int>(found - names.begin());
   g.Fail(absl::UnimplementedError(absl::StrCat(name, " is ", Quote(text),
@@ -109,10 +137,13 @@ Tensor ConvertAlike(const OnnxNode& node, std::string_view type) {
 }
 
 absl::StatusOr<DataType> TypeOfOnnx(int64_t onnx_type) {
+  constexpr int kBfloat16 = 16;
+  if (onnx_type == kBfloat16) return DataType::kFloat32;
   if (const auto type = FindType(&TypeTraits::onnx_number, onnx_type))
     return *type;
-  return absl::UnimplementedError(
-      absl::StrCat("ONNX's element type ", onnx_type, " is not supported"));
+  return absl::UnimplementedError(absl::StrCat(
+      "ONNX's element type ", onnx_type,
+      " is not supported; export with 8-bit integers or wider types"));
 }
 
 }  // namespace convd::importer

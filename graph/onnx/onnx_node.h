@@ -11,11 +11,16 @@
 
 #include "graph/onnx/builder.h"
 
+namespace onnx {
+class GraphProto;
+}  // namespace onnx
+
 namespace convd::importer {
 
 struct OnnxAttribute {
-  Tensor value;  // Numbers are a host tensor too.
-  std::string text;
+  Tensor value;      // Numbers are a host tensor too.
+  std::string text;  // Several are joined with commas.
+  const onnx::GraphProto* graph = nullptr;
   mutable bool read = false;
 };
 
@@ -32,6 +37,10 @@ struct OnnxNode {
     return input < inputs.size() && inputs[input].has_value();
   }
   bool Has(std::string_view name) const { return attributes.contains(name); }
+  // Whether anything may read that output.
+  bool IsRead(size_t output) const {
+    return output < read_outputs.size() && read_outputs[output];
+  }
   Tensor In(size_t input) const;
   std::vector<Tensor> AllInputs() const;
 
@@ -41,9 +50,14 @@ struct OnnxNode {
   void Ignore(std::initializer_list<std::string_view> names) const;
 
   // The attribute, or else the input that later opsets have in its place. Empty
-  // if there is neither.
+  // if there is neither. Integers that come from data end a stage.
   Scalars List(std::string_view name, size_t input = kNoInput) const;
+  // The same, of what may come from shapes but not from data.
+  Scalars HostList(std::string_view name, size_t input = kNoInput) const;
+  Scalar One(std::string_view name, size_t input) const;  // It must be there.
   Shape Ints(std::string_view name, size_t input = kNoInput) const;
+  // Ints("axes", input), or else the first `count` axes.
+  Shape AxesOr(size_t input, size_t count) const;
   int64_t Int(std::string_view name, int64_t otherwise) const;
   double Real(std::string_view name, double otherwise,
               size_t input = kNoInput) const;
@@ -81,13 +95,24 @@ struct OnnxNode {
   // The other outputs do not change the first, so one that is not set is an
   // error only where it is used.
   bool outputs_are_independent = false;
+  std::vector<bool> read_outputs;
+
+  // Converts the node by ONNX's definition of its operator, and sets `outputs`.
+  std::function<Tensor()> expand;
+  // Converts a graph that one of its attributes holds, and gives its outputs.
+  std::function<std::vector<Tensor>(const onnx::GraphProto& graph,
+                                    const std::vector<Tensor>& inputs)>
+      branch;
 };
 
 struct Converter {
-  std::string_view type;
+  std::string_view type;  // After its domain, unless that is ONNX's own.
   Tensor (*convert)(OnnxNode& node);
-  bool constants_only = false;  // It takes constants and shapes, but no data.
 };
+
+// Null for an operator that is not supported.
+const Converter* FindConverter(std::string_view type);
+absl::Status UnsupportedOperator(std::string_view type);  // With what to do.
 
 // For an operator that has the inputs and the attributes of ONNX's, and one
 // output. `type` is its kType.
@@ -98,11 +123,22 @@ Tensor Alike(OnnxNode& node) {
 }
 
 std::span<const Converter> AttentionConverters();
+std::span<const Converter> ControlConverters();
+std::span<const Converter> DefinedConverters();
+std::span<const Converter> DetectionConverters();
+std::span<const Converter> EinsumConverters();
+std::span<const Converter> IndexingConverters();
 std::span<const Converter> LayerConverters();
+std::span<const Converter> LogicConverters();
 std::span<const Converter> MathConverters();
+std::span<const Converter> QuantizationConverters();
+std::span<const Converter> RecurrentConverters();
+std::span<const Converter> ReductionConverters();
+std::span<const Converter> ResampleConverters();
 std::span<const Converter> ShapeConverters();
+std::span<const Converter> WindowConverters();
 
-// From ONNX's number for an element type.
+// From ONNX's number for an element type. bfloat16 is taken as float32.
 absl::StatusOr<DataType> TypeOfOnnx(int64_t onnx_type);
 inline constexpr int kOnnxFloat = 1;
 

@@ -4,33 +4,12 @@
 
 #include "graph/onnx/onnx_node.h"
 #include "graph/ops/depth_to_space.h"
-#include "graph/ops/grid_sample.h"
-#include "graph/ops/pad.h"
-#include "graph/ops/resize.h"
+#include "graph/ops/reshape.h"
 #include "graph/ops/slice.h"
 #include "graph/ops/split.h"
 
 namespace convd::importer {
 namespace {
-
-Scalar Product(const Scalars& factors, size_t begin, size_t end) {
-  Scalar product = 1;
-  for (size_t i = begin; i < end; ++i) product = product * factors[i];
-  return product;
-}
-
-Scalar AtLeastZero(const Scalar& x) {
-  return Compute(SizeOperation::kMaximum, x, 0);
-}
-
-// Input `input`, or else the first `count`.
-Shape AxesOr(const OnnxNode& n, size_t input, size_t count) {
-  Shape axes = n.Ints("axes", input);
-  if (axes.empty()) {
-    while (axes.size() < count) axes.push_back(std::ssize(axes));
-  }
-  return axes;
-}
 
 Tensor Constant(OnnxNode& n) {
   for (const auto& [name, attribute] : n.attributes) {
@@ -53,6 +32,10 @@ Tensor Dropout(OnnxNode& n) {
   }
   n.Ignore({"ratio", "seed"});  // Only training uses them.
   n.outputs_are_independent = true;
+  if (n.IsRead(1)) {
+    const DataType type = n.opset < 10 ? n.In(0).type : DataType::kBool;
+    n.outputs[1] = n.g.Expand(n.g.Number(1, type), n.g.ShapeOf(n.In(0)));
+  }
   return n.In(0);
 }
 
@@ -65,8 +48,7 @@ Tensor Cast(OnnxNode& n) {
 Tensor ShapeOf(OnnxNode& n) {
   const Scalars shape = n.g.ShapeOf(n.In(0));
   if (n.Is("Size")) {
-    return n.g.Make({DataType::kInt64},
-                    [&](int64_t) { return Product(shape, 0, shape.size()); });
+    return n.g.Integer(Product(shape));
   }
   const op::SliceRange range = op::ResolveSlice(
       n.Int("start", 0), n.Int("end", kMaxRank), 1, std::ssize(shape));
@@ -75,16 +57,17 @@ Tensor ShapeOf(OnnxNode& n) {
 }
 
 Tensor Range(OnnxNode& n) {
-  Scalars bounds;
-  for (const size_t input : {0, 1, 2}) {
-    const Scalars list = n.List("start, limit or delta", input);
-    if (list.size() != 1) return n.g.Refuse("each input must be one number");
-    bounds.push_back(list[0]);
-  }
+  const Scalars bounds = {n.One("start", 0), n.One("limit", 1),
+                          n.One("delta", 2)};
   const Scalar count = AtLeastZero(
       Compute(SizeOperation::kCeil, (bounds[1] - bounds[0]) / bounds[2]));
   const DataType type = n.In(0).type;
-  if (!count.known()) return n.g.Range(type, bounds[0], bounds[2], count);
+  // Only a short one may hold formulas, which op::Range would not fold to.
+  constexpr double kMostFormulas = 1024;
+  if (!count.known() ||
+      (count.number > kMostFormulas && type != DataType::kFloat64)) {
+    return n.g.Range(type, bounds[0], bounds[2], count);
+  }
   return n.g.Make({type, n.g.Known({count})}, [&](int64_t index) {
     return bounds[0] + bounds[2] * static_cast<double>(index);
   });
@@ -92,28 +75,18 @@ Tensor Range(OnnxNode& n) {
 
 Tensor Reshape(OnnxNode& n) {
   const Scalars shape = n.List("shape", 1);
-  if (n.Int("allowzero", 0) != 0 &&
-      std::ranges::any_of(shape, [](const Scalar& x) { return x.Is(0); })) {
-    return n.Unsupported("an empty tensor");
-  }
-  return n.g.Reshape(n.In(0), shape);
+  const bool has_zero =
+      std::ranges::any_of(shape, [](const Scalar& x) { return x.Is(0); });
+  return n.g.Apply(op::Reshape{shape, n.Int("allowzero", 0) != 0 && has_zero},
+                   {n.In(0)});
 }
 
 Tensor Flatten(OnnxNode& n) {
   const Scalars shape = n.g.ShapeOf(n.In(0));
   const int rank = n.In(0).rank;
   const int64_t axis = n.Int("axis", 1);
-  return n.g.Reshape(
-      n.In(0),
-      {Product(shape, 0, axis == rank ? rank : n.g.Axis(axis, rank)), -1});
-}
-
-Tensor Without(GraphBuilder& g, const Tensor& x, const std::vector<int>& axes) {
-  Scalars shape;
-  for (int axis = 0; axis < x.rank; ++axis) {
-    if (std::ranges::count(axes, axis) == 0) shape.push_back(g.SizeOf(x, axis));
-  }
-  return g.Reshape(x, shape);
+  const size_t outer = axis == rank ? rank : n.g.Axis(axis, rank);
+  return n.g.Reshape(n.In(0), {Product(std::span(shape).first(outer)), -1});
 }
 
 Tensor Squeeze(OnnxNode& n) {
@@ -121,16 +94,12 @@ Tensor Squeeze(OnnxNode& n) {
   std::vector<int> axes = n.g.Keep(ResolveAxes(n.Ints("axes", 1), x.rank));
   if (axes.empty()) {
     const Scalars shape = n.g.ShapeOf(x);
-    if (!std::ranges::all_of(shape, &Scalar::known)) {
-      return n.g.Fail(absl::UnimplementedError(
-          "leaving out axes, for data of a free size, is not supported: export "
-          "squeeze(dim) or flatten(1)"));
-    }
+    // The rank may not depend on the request, so an axis of a free size stays.
     for (int axis = 0; axis < x.rank; ++axis) {
       if (shape[axis].Is(1)) axes.push_back(axis);
     }
   }
-  return Without(n.g, x, axes);
+  return n.g.Without(x, axes);
 }
 
 Tensor Unsqueeze(OnnxNode& n) {
@@ -182,7 +151,7 @@ Tensor Slice(OnnxNode& n) {
   const Scalars starts = n.List("starts", 1);
   const Scalars ends = n.List("ends", 2);
   const std::vector<int> axes =
-      n.g.Keep(ResolveAxes(AxesOr(n, 3, starts.size()), x.rank));
+      n.g.Keep(ResolveAxes(n.AxesOr(3, starts.size()), x.rank));
   Shape steps = n.Ints("steps", 4);
   if (steps.empty()) steps.assign(axes.size(), 1);
   if (starts.size() != axes.size() || ends.size() != axes.size() ||
@@ -205,7 +174,7 @@ Tensor Split(OnnxNode& n) {
     return g.Refuse("num_outputs is ", n.Int("num_outputs", count),
                     ", but it has ", count, " outputs");
   }
-  if (sizes.empty()) {
+  if (sizes.empty() && count > 0) {
     const Scalar whole = g.SizeOf(x, axis);
     const auto parts = static_cast<double>(count);
     sizes.assign(count, Compute(SizeOperation::kCeil, whole / parts));
@@ -215,133 +184,9 @@ Tensor Split(OnnxNode& n) {
   if (std::ssize(sizes) != count) {
     return g.Refuse("split needs a size for each output");
   }
-  // A device has no empty tensor, so such a part is an error, but only if it is
-  // read.
-  const auto is_left_out = [&](const Scalar& size) {
-    return !x.host && size.Is(0);
-  };
-  Scalars kept = sizes;
-  std::erase_if(kept, is_left_out);
-  const std::vector<Tensor> parts = g.ApplyAll(op::Split{axis, kept}, {x});
-  auto part = parts.begin();
-  for (int64_t i = 0; i < count; ++i) {
-    if (!is_left_out(sizes[i])) n.outputs[i] = *part++;
-  }
-  n.outputs_are_independent = true;
-  return n.outputs[0].value_or(Tensor());
-}
-
-Tensor Gather(OnnxNode& n) {
-  GraphBuilder& g = n.g;
-  const Tensor x = n.In(0);
-  const int axis = g.Axis(n.Int("axis", 0), x.rank);
-  if (n.In(1).rank > 1) return n.Unsupported("a matrix of indices");
-  std::vector<Tensor> parts;
-  for (const Scalar& index : n.List("indices", 1)) {
-    const Scalar last = Compute(SizeOperation::kEqual, index, -1);
-    const Tensor& part = parts.emplace_back(
-        g.Slice(x, axis, index, index + 1 + last * kPastAnySize));
-    if (part.host && part.host->data.empty()) {
-      return g.Refuse("the index ", index.number, " is out of range");
-    }
-  }
-  const Tensor y = g.Concat(std::move(parts), axis);
-  return n.In(1).rank == 0 ? Without(g, y, {axis}) : y;
-}
-
-// Removes the cells that negative pads stand for.
-Tensor Crop(GraphBuilder& g, const Tensor& x, int axis, const Scalar& before,
-            const Scalar& after) {
-  const Scalar front = AtLeastZero(0 - before);
-  const Scalar back = AtLeastZero(0 - after);
-  if (front.Is(0) && back.Is(0)) return x;
-  return g.Slice(x, axis, front, AtLeastZero(g.SizeOf(x, axis) - back));
-}
-
-Tensor Pad(OnnxNode& n) {
-  op::Pad pad{.mode = n.Choice("mode", op::kPadModes),
-              .value = n.Real("value", 0, 2)};
-  Scalars pads = n.List(n.opset < 2 ? "paddings" : "pads", 1);
-  const Shape axes = AxesOr(n, 3, n.In(0).rank);
-  if (pads.size() != 2 * axes.size()) {
-    return n.g.Refuse("pads needs two values for each axis");
-  }
-  Tensor x = n.In(0);
-  if (pad.mode == op::PadMode::kReflect || pad.mode == op::PadMode::kWrap) {
-    // ONNX crops first, so these modes repeat only the cells that are left.
-    for (size_t i = 0; i < axes.size(); ++i) {
-      x = Crop(n.g, x, n.g.Axis(axes[i], x.rank), pads[i],
-               pads[axes.size() + i]);
-    }
-    std::ranges::transform(pads, pads.begin(), AtLeastZero);
-  }
-  pad.axes = axes;
-  pad.before.assign(pads.begin(), pads.begin() + std::ssize(axes));
-  pad.after.assign(pads.begin() + std::ssize(axes), pads.end());
-  return n.g.Apply(pad, {x});
-}
-
-op::Resize ReadResizeModes(const OnnxNode& n) {
-  using op::Resize;
-  Resize resize{.interpolation = n.Choice("mode", op::kInterpolations)};
-  if (n.opset < 11 || n.Is("Upsample")) {
-    resize.coordinates = Resize::Coordinates::kAsymmetric;
-    resize.nearest_mode = Resize::Nearest::kCeilIfShrinking;
-    return resize;
-  }
-  resize.coordinates =
-      n.Choice("coordinate_transformation_mode", Resize::kCoordinates);
-  resize.nearest_mode = n.Choice("nearest_mode", Resize::kNearestModes);
-  resize.cubic_coefficient =
-      static_cast<float>(n.Real("cubic_coeff_a", op::kUsualCubicCoefficient));
-  resize.exclude_outside = n.Int("exclude_outside", 0) != 0;
-  resize.antialias = n.Int("antialias", 0) != 0;
-  if (resize.coordinates != Resize::Coordinates::kCropAndResize) {
-    n.Ignore({"extrapolation_value"});  // No output lies outside the input.
-    return resize;
-  }
-  resize.extrapolation_value =
-      static_cast<float>(n.Real("extrapolation_value", 0));
-  const Scalars region = n.List("roi", 1);
-  n.g.Known(region);
-  for (const Scalar& bound : region) {
-    resize.region.push_back(static_cast<float>(bound.number));
-  }
-  return resize;
-}
-
-Tensor Resize(OnnxNode& n) {
-  GraphBuilder& g = n.g;
-  const Tensor x = n.In(0);
-  op::Resize resize = ReadResizeModes(n);
-  const std::vector<int> axes =
-      g.Keep(ResolveAxes(AxesOr(n, OnnxNode::kNoInput, x.rank), x.rank));
-  Scalars sizes = n.List("sizes", 3);
-  Scalars scales;
-  if (sizes.empty()) {
-    scales = n.List("scales", n.opset < 11 || n.Is("Upsample") ? 1 : 2);
-  }
-  if (sizes.size() + scales.size() != axes.size()) {
-    return g.Refuse("sizes or scales needs a value for each axis");
-  }
-  const int policy = n.Choice("keep_aspect_ratio_policy",
-                              {"stretch", "not_larger", "not_smaller"});
-  if (policy != 0 && !sizes.empty()) {
-    Scalar scale = policy == 1 ? kPastAnySize : 0;
-    for (size_t i = 0; i < axes.size(); ++i) {
-      scale = Compute(
-          policy == 1 ? SizeOperation::kMinimum : SizeOperation::kMaximum,
-          scale, sizes[i] / g.SizeOf(x, axes[i]));
-    }
-    scales.assign(axes.size(), scale);
-    for (size_t i = 0; i < axes.size(); ++i) {
-      sizes[i] = scale * g.SizeOf(x, axes[i]) + 0.5;
-    }
-  }
-  resize.axes.assign(axes.begin(), axes.end());
-  resize.sizes = std::move(sizes);
-  resize.scales = std::move(scales);
-  return g.Apply(resize, {x});
+  const std::vector<Tensor> parts = g.ApplyAll(op::Split{axis, sizes}, {x});
+  n.outputs.assign(parts.begin(), parts.end());
+  return parts[0];
 }
 
 Tensor DepthToSpace(OnnxNode& n) {
@@ -370,18 +215,14 @@ std::span<const Converter> ShapeConverters() {
       {"CastLike", Cast},
       {"Concat", Concat},
       {"Constant", Constant},
-      {"ConstantOfShape", ConstantOfShape, true},
+      {"ConstantOfShape", ConstantOfShape},
       {"DepthToSpace", DepthToSpace},
       {"Dropout", Dropout},
       {"Expand", Expand},
       {"Flatten", Flatten},
-      {"Gather", Gather},
-      {"GridSample", Alike<op::GridSample>},
       {"Identity", Identity},
-      {"Pad", Pad},
-      {"Range", Range, true},
+      {"Range", Range},
       {"Reshape", Reshape},
-      {"Resize", Resize},
       {"Shape", ShapeOf},
       {"Size", ShapeOf},
       {"Slice", Slice},
@@ -391,7 +232,6 @@ std::span<const Converter> ShapeConverters() {
       {"Tile", Tile},
       {"Transpose", Transpose},
       {"Unsqueeze", Unsqueeze},
-      {"Upsample", Resize},
   };
   return kConverters;
 }

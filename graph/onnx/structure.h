@@ -17,11 +17,21 @@ namespace convd::importer {
 // The version of ONNX's own operators.
 absl::StatusOr<int64_t> OpsetOf(const onnx::ModelProto& model);
 
-// Null for an operator that is not supported.
-const Converter* FindConverter(const onnx::NodeProto& node);
+std::optional<int64_t> FindOpset(
+    const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>&
+        imports);
+absl::StatusOr<int64_t> CheckOpset(int64_t version);
 
-// An error that names all the unsupported operators of a sorted graph.
-absl::Status CheckOperators(const onnx::GraphProto& graph);
+// Its operator, after its domain unless that is ONNX's own.
+std::string TypeOf(const onnx::NodeProto& node);
+
+// Its inputs, and what its branches read from around them.
+std::vector<std::string_view> NamesReadBy(const onnx::NodeProto& node);
+
+// With -1 for a size that is symbolic or not given.
+Shape DeclaredShape(const onnx::ValueInfoProto& info);
+// The same with its type, for a tensor that a device can hold.
+absl::StatusOr<TensorDesc> DeclaredDesc(const onnx::ValueInfoProto& info);
 
 // The inputs that a request gives. Old files list initializers there too.
 std::vector<const onnx::ValueInfoProto*> InputsOf(

@@ -1,4 +1,5 @@
-// A function of one input, or of two that broadcast as in NumPy.
+// A function of one input, or of several that broadcast as in NumPy. Integers
+// are computed exactly, and wrap.
 #ifndef CONVD_GRAPH_OPS_ELEMENTWISE_H_
 #define CONVD_GRAPH_OPS_ELEMENTWISE_H_
 
@@ -6,72 +7,9 @@
 #include <optional>
 
 #include "graph/ops/constant.h"
+#include "graph/ops/functions.h"
 
 namespace convd::op {
-
-// Kernels see each as a macro, such as ELEMENTWISE_ADD.
-enum class Function : uint8_t {
-  kAdd,
-  kSubtract,
-  kMultiply,
-  kDivide,
-  kPower,
-  kMinimum,
-  kMaximum,
-  kPrelu,
-  kExp,
-  kLog,
-  kErf,
-  kFloor,
-  kCeil,
-  kRound,
-};
-
-struct FunctionTraits {
-  Function value;
-  std::string_view name;
-  int inputs;
-  // The host computes it with one of these two. The first takes formulas too.
-  std::optional<SizeOperation> on_sizes;
-  double (*on_numbers)(double a, double b) = nullptr;
-};
-
-inline constexpr auto kFunctions = std::to_array<FunctionTraits>({
-    {Function::kAdd, "add", 2, SizeOperation::kAdd},
-    {Function::kSubtract, "subtract", 2, SizeOperation::kSubtract},
-    {Function::kMultiply, "multiply", 2, SizeOperation::kMultiply},
-    {Function::kDivide, "divide", 2, SizeOperation::kDivide},
-    {Function::kPower, "power", 2, SizeOperation::kPower},
-    {Function::kMinimum, "minimum", 2, SizeOperation::kMinimum},
-    {Function::kMaximum, "maximum", 2, SizeOperation::kMaximum},
-    {Function::kPrelu,
-     "prelu",
-     2,
-     {},
-     [](double a, double b) { return a < 0 ? a * b : a; }},
-    {Function::kExp,
-     "exp",
-     1,
-     {},
-     [](double a, double) { return std::exp(a); }},
-    {Function::kLog,
-     "log",
-     1,
-     {},
-     [](double a, double) { return std::log(a); }},
-    {Function::kErf,
-     "erf",
-     1,
-     {},
-     [](double a, double) { return std::erf(a); }},
-    {Function::kFloor, "floor", 1, SizeOperation::kFloor},
-    {Function::kCeil, "ceil", 1, SizeOperation::kCeil},
-    {Function::kRound,
-     "round",
-     1,
-     {},
-     [](double a, double) { return std::nearbyint(a); }},
-});
 
 struct Elementwise {
   static constexpr std::string_view kType = "elementwise";
@@ -104,20 +42,54 @@ struct Elementwise {
     return shape;
   }
 
-  absl::StatusOr<TensorType> Infer(const Operands& in) const {
-    TensorType out{DataType::kInt32, in[0].shape};
-    if (kind != Function::kAdd || in[0].element != DataType::kInt32 ||
-        in[1].element != DataType::kInt32) {
-      ASSIGN_OR_RETURN(out.element, in.CommonFloat());
+  // The first input that is computed on, and is no condition.
+  size_t first_operand() const { return kind == Function::kWhere ? 1 : 0; }
+
+  // The type in which the operands are combined.
+  absl::StatusOr<DataType> OperandType(const Operands& in) const {
+    const DataType first = in[first_operand()].element;
+    if (!IsReal(first)) {
+      RETURN_IF_ERROR(CheckExactOperands(in));
+      return first;
     }
+    if (traits().domain == Domain::kIntegers ||
+        traits().domain == Domain::kBools) {
+      return Invalid("input.dtype is ", Name(first), ", but ", name(),
+                     " takes no float");
+    }
+    if (kind != Function::kWhere) return in.CommonFloat();
+    RETURN_IF_ERROR(in.NeedFloat(2));
+    // As in CommonFloat, a constant does not widen data.
+    const bool takes_second = in[1].constant == in[2].constant
+                                  ? SizeOf(in[2].element) > SizeOf(first)
+                                  : in[1].constant;
+    return takes_second ? in[2].element : first;
+  }
+
+  absl::StatusOr<TensorType> Infer(const Operands& in) const {
+    if (kind == Function::kWhere && in[0].element != DataType::kBool) {
+      return Invalid("the condition is ", Name(in[0].element),
+                     ", but must be bool");
+    }
+    TensorType out{DataType::kBool, in[0].shape};
+    ASSIGN_OR_RETURN(const DataType operands, OperandType(in));
+    if (!traits().gives_bool) out.element = operands;
     if (in.size() == 1) return out;
     ASSIGN_OR_RETURN(const SymbolicShape second, SecondShape(in));
     ASSIGN_OR_RETURN(out.shape, Broadcast(out.shape, second));
+    if (in.size() == 2) return out;
+    ASSIGN_OR_RETURN(out.shape, Broadcast(out.shape, in[2].shape));
     return out;
   }
 
   Precision precision(const Node& node) const {
-    if (kind == Function::kLog) return {.exact_inputs = {0}};
+    if (traits().gives_bool) return {.sets_type = true};
+    // A large angle or dividend loses its phase when it is rounded.
+    if (kind == Function::kLog ||
+        (kind >= Function::kModulo && kind <= Function::kAtanh &&
+         kind != Function::kSign)) {
+      return {.exact_inputs = {0}};
+    }
     Precision needs{.overflows = kind == Function::kPower ||
                                  kind == Function::kExp ||
                                  (kind == Function::kMultiply &&
@@ -134,31 +106,56 @@ struct Elementwise {
   }
 
   BatchAnswer Batch(const BatchQuery& query) const {
-    if (query.input == 0 || !axis) return query.Broadcasts();
+    if (query.input != 1 || !axis) return query.Broadcasts();
     return query.MovesTo(*ResolveAxis(*axis, query.in[0].rank()) +
                          query.from.axis);
   }
 
-  bool evaluates_formulas() const { return traits().on_sizes.has_value(); }
-
+  bool evaluates_formulas() const { return traits().takes_formulas; }
   void Evaluate(const Operands& in, HostInputs x, HostTensor& y) const {
-    const FunctionTraits& function = traits();
-    const Shape a_strides = BroadcastStrides(x[0]->shape(), y.rank());
-    const Shape b_strides = BroadcastStrides(
-        x.size() > 1 ? ToShape(*SecondShape(in)) : Shape{}, y.rank());
+    std::array<Shape, 3> strides;
+    for (size_t i = 0; i < x.size(); ++i) {
+      strides[i] = BroadcastStrides(
+          i == 1 ? ToShape(*SecondShape(in)) : x[i]->shape(), y.rank());
+    }
     // A formula of integers stays whole by itself, unless it divides.
     const bool whole = !IsReal(y.desc.type) && kind != Function::kDivide;
     ForEachElement(y.shape(), [&](int64_t index, const Shape& place) {
-      const Scalar a = x[0]->At(Dot(place, a_strides));
-      const Scalar b = x.size() > 1 ? x[1]->At(Dot(place, b_strides)) : 0;
-      const Scalar result = function.on_sizes
-                                ? Compute(*function.on_sizes, a, b)
-                                : function.on_numbers(a.number, b.number);
-      y.Set(index, whole ? result : AsType(result, y.desc.type));
+      const auto operand = [&](size_t i) {
+        return i < x.size() ? x[i]->At(Dot(place, strides[i])) : Scalar();
+      };
+      Scalar result = ValueOf(kind, operand(0), operand(1), operand(2));
+      y.Set(index, whole || result.known() ? std::move(result)
+                                           : AsType(result, y.desc.type));
     });
   }
 
  private:
+  // For a first operand that is an integer or a bool.
+  absl::Status CheckExactOperands(const Operands& in) const {
+    if (in.on_host()) return absl::OkStatus();
+    const DataType type = in[first_operand()].element;
+    const Domain domain = traits().domain;
+    const bool taken =
+        type == DataType::kBool
+            ? domain == Domain::kBools
+            : domain == Domain::kNumbers || domain == Domain::kIntegers;
+    if (domain == Domain::kFloats) return in.NeedFloat(0);
+    if (!taken && domain != Domain::kAny) {
+      return Invalid("input.dtype is ", Name(type), ", which ", name(),
+                     " does not take");
+    }
+    for (size_t i = first_operand(); i < in.size(); ++i) {
+      if (in[i].element != type) {
+        return Invalid("input.dtype is ", Name(type), " and ",
+                       Name(in[i].element), ", but ", name(),
+                       " takes floats, or integers of one type");
+      }
+      // The stored integers are not the numbers that they stand for.
+      if (in[i].quantization) RETURN_IF_ERROR(in.NeedFloat(i));
+    }
+    return absl::OkStatus();
+  }
   static bool HasElementBelowOne(const HostTensor& tensor) {
     for (int64_t i = 0; i < tensor.size(); ++i) {
       if (tensor.Number(i) < 1) return true;

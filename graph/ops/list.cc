@@ -4,14 +4,17 @@
 
 #include "common/quote.h"
 #include "graph/ops/activation.h"
+#include "graph/ops/arg_sort.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/batch_norm.h"
 #include "graph/ops/cast.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/constant.h"
+#include "graph/ops/cumulative.h"
 #include "graph/ops/depth_to_space.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/expand.h"
+#include "graph/ops/gather.h"
 #include "graph/ops/grid_sample.h"
 #include "graph/ops/group_norm.h"
 #include "graph/ops/layer.h"
@@ -23,13 +26,19 @@
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/range.h"
+#include "graph/ops/read_size.h"
+#include "graph/ops/recurrence.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/resize.h"
+#include "graph/ops/roi_align.h"
 #include "graph/ops/rules.h"
+#include "graph/ops/scatter.h"
+#include "graph/ops/select.h"
 #include "graph/ops/slice.h"
 #include "graph/ops/split.h"
 #include "graph/ops/squeeze_excite.h"
+#include "graph/ops/suppress_boxes.h"
 #include "graph/ops/transpose.h"
 
 namespace convd {
@@ -69,7 +78,11 @@ constexpr std::array kOperators = {
     kEntry<op::Reduction>,      kEntry<op::Reshape>,
     kEntry<op::Resize>,         kEntry<op::Slice>,
     kEntry<op::Split>,          kEntry<op::Transpose>,
-    kEntry<op::SqueezeExcite>,
+    kEntry<op::SqueezeExcite>,  kEntry<op::ArgSort>,
+    kEntry<op::Cumulative>,     kEntry<op::Gather>,
+    kEntry<op::ReadSize>,       kEntry<op::Recurrence>,
+    kEntry<op::RoiAlign>,       kEntry<op::Scatter>,
+    kEntry<op::Select>,         kEntry<op::SuppressBoxes>,
 };
 
 }  // namespace

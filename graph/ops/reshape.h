@@ -1,5 +1,5 @@
 // The same elements in another shape. 0 keeps the input's size on that axis,
-// and one -1 takes what is left.
+// and one -1 takes what is left. A formula that comes to 0 is the size 0.
 #ifndef CONVD_GRAPH_OPS_RESHAPE_H_
 #define CONVD_GRAPH_OPS_RESHAPE_H_
 
@@ -11,8 +11,12 @@ struct Reshape {
   static constexpr std::string_view kType = "reshape";
 
   Scalars shape;
+  bool allow_zero = false;  // Any 0 is the size 0.
 
-  void Attributes(AttributeCodec& a) { a("shape", shape); }
+  void Attributes(AttributeCodec& a) {
+    a("shape", shape);
+    a("allow_zero", allow_zero);
+  }
 
   absl::Status Validate() const {
     return ValidateTensor({.shape = Shape(shape.size(), 1)}, "output");
@@ -25,10 +29,14 @@ struct Reshape {
                      ToString(asked));
     };
     SymbolicShape sizes = asked;
+    const Dim total = Product(in[0].shape);
     Dim* open = nullptr;
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       Dim& size = sizes[axis];
-      if (size.Is(0) && axis < in[0].shape.size()) size = in[0].shape[axis];
+      // Only an empty tensor can have an axis of size 0.
+      const bool keeps = !allow_zero && (shape[axis].known() || !total.Is(0));
+      if (size.Is(0) && keeps && axis < in[0].shape.size())
+        size = in[0].shape[axis];
       if (size.Is(-1) && open == nullptr) {
         open = &(size = 1);
       } else if (AlwaysBelow(size, 0)) {
@@ -36,9 +44,14 @@ struct Reshape {
       }
       size = size.AsAxis();
     }
-    const Dim total = Product(in[0].shape);
-    if (open != nullptr) {
-      if (Product(sizes).Is(0)) return mismatch();
+    if (open != nullptr && Product(sizes).Is(0)) {
+      // What is left of the axes that are not empty, as in ONNX Runtime.
+      const auto filled = [](SymbolicShape axes) {
+        std::erase(axes, Dim(0));
+        return Product(axes);
+      };
+      *open = FloorDiv(filled(in[0].shape), filled(sizes));
+    } else if (open != nullptr) {
       *open = FloorDiv(total, Product(sizes));
     }
     if (AlwaysDiffer(Product(sizes), total)) return mismatch();

@@ -45,6 +45,7 @@ struct Resize {
     kAlignCorners,
     kAsymmetric,
     kCropAndResize,
+    kHalfPixelForNearest,  // TensorFlow's, which shifts only the output.
   };
   static constexpr auto kCoordinates = std::to_array<Named<Coordinates>>({
       {Coordinates::kHalfPixel, "half_pixel"},
@@ -53,6 +54,7 @@ struct Resize {
       {Coordinates::kAlignCorners, "align_corners"},
       {Coordinates::kAsymmetric, "asymmetric"},
       {Coordinates::kCropAndResize, "tf_crop_and_resize"},
+      {Coordinates::kHalfPixelForNearest, "tf_half_pixel_for_nn"},
   });
 
   enum class Nearest : uint8_t {
@@ -258,6 +260,9 @@ struct Resize {
         break;
       case Coordinates::kPytorchHalfPixel:
         if (size == 1) map.offset = 0;
+        break;
+      case Coordinates::kHalfPixelForNearest:
+        map.offset += 0.5;
         break;
       case Coordinates::kAsymmetric:
         map.offset = 0;

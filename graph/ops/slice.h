@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "graph/data_sizes.h"
 #include "graph/operator.h"
 
 namespace convd::op {
@@ -107,8 +108,8 @@ struct Slice {
       const int64_t from = start.value();
       const int64_t to = end.value();
       if (size.fixed()) return ResolveSlice(from, to, step, size.value()).count;
-      // Every axis has a first and a last cell.
-      if (step > 0 &&
+      // An axis that is not empty has a first and a last cell.
+      if (step > 0 && size.low() >= 1 &&
           ((from == 0 && to == 1) || (from == -1 && to >= kMaxTensorElements)))
         return 1;
     }
@@ -121,7 +122,10 @@ struct Slice {
     if (step == 1 && place(start) && place(end)) {
       return Max(*place(end) - *place(start), 0);
     }
-    return Dim::Free(absl::StrCat(size, "[", start, ":", end, ":", step, "]"));
+    const std::string name =
+        absl::StrCat(size, "[", start, ":", end, ":", step, "]");
+    if (!HasDataMark(name)) return Dim::Free(name);
+    return Dim::Symbol(name, 0, size.high());
   }
 };
 

@@ -102,6 +102,7 @@ class Narrowing {
     graph_.Rewrite(node, std::move(op), std::move(inputs));
     if (!any_narrow || precision.sets_type) return absl::OkStatus();
     for (Value* output : std::vector(node.outputs)) {
+      if (output->type && !IsReal(output->type->element)) continue;
       // An output of the graph leaves it as float32.
       Value* own = output->is_output ? graph_.InsertBehind(
                                            output, op::Cast{DataType::kFloat32})

@@ -26,11 +26,13 @@ std::string_view ReasonToDecline(const Graph& graph, const Node& node) {
   if (!node.op->can_evaluate()) return "only devices compute it";
   if (node.outputs.size() > 1) return "it has several outputs";
   if (!node.output()->type) return "it cannot run";
+  if (!IsFixed(node.output()->type->shape)) return "its size depends on data";
   int64_t room = kSmallBytes;
   for (const Value* input : node.inputs) {
     if (input->only_user() == &node) room += input->type->desc().bytes();
   }
   const TensorDesc output = node.output()->type->desc();
+  if (output.bytes() == 0) return "a constant cannot be empty";
   if (output.bytes() > room) return "the model would grow";
   if (node.op->Operations(graph.OperandsOf(node), output) >
       kMostOperations * static_cast<double>(room)) {

@@ -20,6 +20,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"raise_swish", pass::RaiseSwish},
     {"raise_gelu", pass::RaiseGelu},
     {"raise_norms", pass::RaiseNorms},
+    {"remove_nan_guards", pass::RemoveNanGuards},
     {"raise_attention", pass::RaiseAttention},
     {"sink_views", pass::SinkViews},
     {"fold_constants", pass::FoldConstants},  // Those two have made new ones.
@@ -34,6 +35,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     // A layer that stayed in float32 can now take what was kept apart from it.
     {"fuse_activation", pass::FuseActivation},
     {"shuffle_transposed", pass::ShuffleTransposed},
+    // Last, since the others rely on the sizes that the graph declares.
+    {"free_batch", pass::FreeBatch},
 });
 
 }  // namespace

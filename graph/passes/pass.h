@@ -47,6 +47,8 @@ namespace pass {
 absl::Status RemoveUnused(Graph& graph, PassContext& context);
 absl::Status ExpandComposites(Graph& graph, PassContext& context);
 absl::Status FoldConstants(Graph& graph, PassContext& context);
+absl::Status RemoveNanGuards(Graph& graph, PassContext& context);
+absl::Status FreeBatch(Graph& graph, PassContext& context);
 absl::Status RaiseSwish(Graph& graph, PassContext& context);
 absl::Status RaiseGelu(Graph& graph, PassContext& context);
 absl::Status RaiseNorms(Graph& graph, PassContext& context);

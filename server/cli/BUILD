@@ -27,3 +27,17 @@ cc_library(
         "//server/inference:model_types",
     ],
 )
+
+cc_library(
+    name = "check",
+    srcs = ["check.cc"],
+    hdrs = ["check.h"],
+    copts = ["-O1"],
+    visibility = ["//server:__pkg__"],
+    deps = [
+        "//graph/onnx",
+        "//graph/proto",
+        "//server/base",
+        "//server/models",
+    ],
+)

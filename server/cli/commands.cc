@@ -163,9 +163,17 @@ absl::Status Write(const std::string& path,
               : absl::ErrnoToStatus(errno, "cannot write " + Quote(path));
 }
 
+// Unlike an input, an output may be empty.
+absl::StatusOr<TensorDesc> DescOfOutput(v1::Tensor tensor) {
+  const Shape shape(tensor.shape().begin(), tensor.shape().end());
+  std::ranges::replace(*tensor.mutable_shape(), 0, 1);
+  ASSIGN_OR_RETURN(const TensorDesc filled, FromProto(tensor, "output"));
+  return TensorDesc{filled.type, shape};
+}
+
 absl::StatusOr<TableRow> Summary(const v1::Tensor& tensor) {
   constexpr int64_t kShown = 6;
-  ASSIGN_OR_RETURN(const TensorDesc desc, FromProto(tensor, "output"));
+  ASSIGN_OR_RETURN(const TensorDesc desc, DescOfOutput(tensor));
   const std::string data(tensor.data().Subcord(0, kShown * SizeOf(desc.type)));
   std::string values;
   for (int64_t i = 0; i < std::ssize(data) / SizeOf(desc.type); ++i) {
@@ -247,7 +255,7 @@ absl::Status RunWith(const client::Client& client,
   ASSIGN_OR_RETURN(const auto outputs, model.Run(std::move(inputs)));
   for (const auto& [output, path] : output_files) {
     const v1::Tensor& tensor = outputs[output];
-    ASSIGN_OR_RETURN(const TensorDesc desc, FromProto(tensor, "output"));
+    ASSIGN_OR_RETURN(const TensorDesc desc, DescOfOutput(tensor));
     RETURN_IF_ERROR(Write(path, {absl::Cord(NpyHeader(desc)), tensor.data()}));
   }
   std::vector<TableRow> rows = {{"OUTPUT", "TYPE", "VALUES"}};

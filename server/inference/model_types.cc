@@ -51,9 +51,13 @@ ModelTypes TypesOf(const Graph& graph) {
   const auto inferred = GraphTypes::OfAny(graph, types.inputs);
   if (!inferred.ok()) return types;
   types.outputs = inferred->Outputs();
-  types.batchable = std::ranges::any_of(std::array{256, 64}, [&](int size) {
-    return CheckBatchable(graph, Trial(types.inputs, size)).ok();
-  });
+  // The server may join requests for one sample, but a request may not hold
+  // more.
+  types.batchable =
+      !IsForOneSample(graph) &&
+      std::ranges::any_of(std::array{256, 64}, [&](int size) {
+        return CheckBatchable(graph, Trial(types.inputs, size)).ok();
+      });
   return types;
 }
 

@@ -296,6 +296,15 @@ void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
 }
 
 void Batcher::Answer(Batch& batch, Reply reply, bool engine_is_waiting) {
+  // A request whose sizes depend on its data is alone in its batch.
+  QueuedRun& first = batch.members[0]->run;
+  for (int index = 0; index < reply.output_shapes_size(); ++index) {
+    const auto& shape = reply.output_shapes(index).shape();
+    *first.response.mutable_outputs(index)->mutable_shape() = shape;
+    const TensorDesc desc{first.signature->outputs[index].type,
+                          {shape.begin(), shape.end()}};
+    batch.outputs[index].set_length(desc.bytes());
+  }
   double copy_seconds = 0;
   for (const MemberPtr& member : batch.members) {
     copy_seconds += member->run.copy_seconds;

@@ -145,7 +145,8 @@ absl::StatusOr<std::vector<Staged>> Locate(const Inputs& inputs,
 Tensors NamedOutputs(const Signature& signature, const v1::Graph& names) {
   Tensors outputs;
   for (int index = 0; index < names.outputs_size(); ++index) {
-    v1::Tensor& tensor = *outputs.Add() = ToProto(signature.outputs[index]);
+    v1::Tensor& tensor = *outputs.Add() =
+        ToProto(signature.output_shapes[index]);
     tensor.set_name(names.outputs(index));
   }
   return outputs;

@@ -15,6 +15,19 @@ constexpr size_t kMostSignatures = 4096;
 // Larger requests keep a device busy by themselves.
 constexpr int64_t kBatchBytes = 32 << 20;
 
+// The most that an output may take if its size depends on the data.
+constexpr int64_t kMostRoomBytes = 128 << 20;
+
+TensorDesc RoomFor(const TensorType& output) {
+  if (IsFixed(output.shape)) return output.desc();
+  const int64_t most = kMostRoomBytes / SizeOf(output.element);
+  double elements = 1;
+  for (const Dim& size : output.shape) elements *= size.high();
+  return {output.element,
+          {static_cast<int64_t>(
+              std::clamp<double>(elements, 0, static_cast<double>(most)))}};
+}
+
 // At least 2, or else an error that says why such requests run alone.
 absl::StatusOr<int64_t> CapacityOf(const Graph& graph, const Signature& one,
                                    int64_t max_batch_size) {
@@ -60,8 +73,10 @@ absl::StatusOr<SignaturePtr> InferSignature(const Graph& graph,
   ASSIGN_OR_RETURN(const auto types, GraphTypes::OfRequest(graph, inputs));
   Signature signature{.key = KeyOf(inputs),
                       .inputs = std::move(inputs),
-                      .outputs = types.Outputs(),
+                      .output_shapes = types.Outputs(),
                       .operations = types.Operations()};
+  for (const Value* output : graph.outputs())
+    signature.outputs.push_back(RoomFor(types[output]));
   const auto capacity = CapacityOf(graph, signature, max_batch_size);
   signature.capacity = capacity.value_or(1);
   signature.not_batched_reason = capacity.status().message();

@@ -19,7 +19,10 @@ struct Signature {
   std::string key;  // Equal for equal inputs.
   // In the graph's order.
   std::vector<TensorDesc> inputs;
+  // For one whose size depends on the data: a vector with the room that it
+  // gets.
   std::vector<TensorDesc> outputs;
+  std::vector<TensorDesc> output_shapes;  // With -1 for each such size.
   double operations = 0;
   // How many such requests may be joined along axis 0: a power of two.
   int64_t capacity = 1;

@@ -5,15 +5,10 @@
 //   START, STEP  With COUNTS, element i is START + i * STEP. Each comes in two
 //                parts, _HIGH * 2^24 + _LOW.
 
-FUNCTION bool IsSigned(int type) { return ((SIGNED_TYPES >> type) & 1) != 0; }
+DEFINE_READ(ReadA, a)
 
 FUNCTION uvec2 Join(int high, int low) {
   return UVEC2((TO_UINT(high) << 24) | TO_UINT(low), TO_UINT(high >> 8));
-}
-
-FUNCTION uvec2 Add64(uvec2 x, uvec2 y) {
-  uint low = x.x + y.x;
-  return UVEC2(low, x.y + y.y + (low < y.x ? 1u : 0u));
 }
 
 // Multiplies by doubling. A range has at most 2^24 elements.
@@ -25,16 +20,6 @@ FUNCTION uvec2 RangeElement(CONTEXT, int index) {
     term = Add64(term, term);
   }
   return sum;
-}
-
-FUNCTION uvec2 LoadInteger(CONTEXT, int index) {
-  int shift = SizeShift(A_TYPE);
-  if (shift == 3) return UVEC2(a[2 * index], a[2 * index + 1]);
-  int byte_index = index << shift;
-  int spare = 32 - (8 << shift);
-  uint top = a[byte_index >> 2] << (spare - (byte_index & 3) * 8);
-  if (!IsSigned(A_TYPE)) return UVEC2(top >> spare, 0u);
-  return UVEC2(TO_UINT(TO_INT(top) >> spare), TO_UINT(TO_INT(top) >> 31));
 }
 
 // The value of DST_TYPE that is nearest to `x`, which is of A_TYPE.
@@ -58,7 +43,7 @@ FUNCTION void ConvertIntegers(CONTEXT, Place p, int count) {
     if (COUNTS != 0) {
       x = RangeElement(PASS, index);
     } else {
-      x = LoadInteger(PASS, index);
+      x = ReadA(PASS, A_TYPE, index);
     }
     if (INTEGERS == 1) x = Saturate(PASS, x);
     StoreBits(PASS, DST_INDEX(p) + lane * DST_0, x.x, x.y);

@@ -65,15 +65,15 @@ FUNCTION float ValueOf(uint word, uint next, int index, int type) {
 
 // Stores as many of the low bits as DST_TYPE has.
 FUNCTION void StoreBits(CONTEXT, int index, uint low, uint high) {
-  if (SizeShift(DST_TYPE) == 0) {
-    STORE_8(dst, index, low);
-  } else if (SizeShift(DST_TYPE) == 1) {
+  // A chain of equalities would become a switch on two bits, which Oclgrind misreads.
+  int size_shift = SizeShift(DST_TYPE);
+  if (size_shift >= 2) {
+    dst[index << (size_shift - 2)] = low;
+    if (size_shift == 3) dst[2 * index + 1] = high;
+  } else if (size_shift == 1) {
     STORE_16(dst, index, low);
-  } else if (SizeShift(DST_TYPE) == 2) {
-    dst[index] = low;
   } else {
-    dst[2 * index] = low;
-    dst[2 * index + 1] = high;
+    STORE_8(dst, index, low);
   }
 }
 

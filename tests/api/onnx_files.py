@@ -65,6 +65,32 @@ def expected(model, x):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"input": x})
 
 
+def run_node(client, op_type, *arrays, outputs=1, opset=21, **attributes):
+    """What one node makes of its inputs. The request carries arrays, and all else is constant."""
+    n = Net(opset=opset)
+    inputs = {f"x{i}": x for i, x in enumerate(arrays) if isinstance(x, np.ndarray)}
+    n.inputs = [
+        helper.make_tensor_value_info(
+            name,
+            helper.np_dtype_to_tensor_dtype(x.dtype),
+            [1 if size == 1 else None for size in x.shape],
+        )
+        for name, x in inputs.items()
+    ]
+    operands = [f"x{i}" if f"x{i}" in inputs else x for i, x in enumerate(arrays)]
+    names = getattr(n, op_type)(*operands, outputs=outputs, **attributes)
+    results = list(client.load_onnx(n.model(*np.atleast_1d(names))).run(inputs).values())
+    return results[0] if outputs == 1 else results
+
+
+def assert_close(client, model, x, tolerance=1e-5):
+    """All outputs have ONNX Runtime's shapes and types, and nearly its values. Returns them."""
+    outputs = list(client.load_onnx(model).run(x).values())
+    for y, wanted in zip(outputs, expected(model, x), strict=True):
+        np.testing.assert_allclose(y, wanted, rtol=tolerance, atol=tolerance, strict=True)
+    return outputs
+
+
 def assert_agrees(client, model, x):
     """All outputs equal ONNX Runtime's exactly. Returns them."""
     outputs = list(client.load_onnx(model).run(x).values())

@@ -61,7 +61,10 @@ def _attention(n, x, other):
     scores = n.Mul(n.MatMul(x, n.Transpose(other, perm=[0, 1, 3, 2])), 0.3)
     if n.rng.integers(2):
         scores = n.Add(scores, n.ReduceMean(n.Transpose(x, perm=[0, 1, 3, 2]), axes=[2]))
-    return n.MatMul(n.Softmax(scores, axis=int(n.rng.choice([3, 3, 2]))), x)
+    weights = n.Softmax(scores, axis=int(n.rng.choice([3, 3, 2])))
+    if len(n.nodes) % 2:
+        weights = n.Where(n.IsNaN(weights), 0.0, weights)
+    return n.MatMul(weights, x)
 
 
 def _pointwise(n, x, parts=1):

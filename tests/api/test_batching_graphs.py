@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import onnx_files
+from harness import Code, refused
 from reference import normal
 from test_batching import AHEAD, batches, run_together
 
@@ -23,6 +24,27 @@ def test_single_images_of_a_network_are_joined(start, network):
         np.testing.assert_allclose(y, onnx_files.expected(file, x)[0], rtol=1e-4, atol=1e-4)
     assert batches(server) == (AHEAD + 1, len(inputs))
     assert not model.explain(inputs[0]).not_batched_reason
+
+
+def _classifier_of_one_sample(mixes=False):
+    n = onnx_files.Net((1, 4, 3, 3))
+    tokens = n.Transpose(n.Reshape(n.conv("input", 4, 8), [1, 8, 9]), perm=[0, 2, 1])
+    tokens = n.Concat(n.weights(1, 1, 8), tokens, axis=1)
+    if mixes:
+        tokens = n.Sub(tokens, n.ReduceMean(tokens))
+    return n.model(n.MatMul(n.Reshape(tokens, [1, -1]), n.weights(80, 5)))
+
+
+@pytest.mark.parametrize("mixes", [False, True])
+def test_a_file_for_one_sample_is_batched_if_that_is_safe(start, mixes):
+    server, file = start(), _classifier_of_one_sample(mixes)
+    model = server.client.load_onnx(file)
+    inputs = [normal(1, 4, 3, 3, seed=seed) for seed in range(AHEAD + 2)]
+    for x, y in zip(inputs, run_together(server, model, inputs), strict=True):
+        np.testing.assert_allclose(y, onnx_files.expected(file, x)[0], rtol=1e-4, atol=1e-4)
+    assert batches(server) == (len(inputs) if mixes else AHEAD + 1, len(inputs))
+    with refused(Code.INVALID_ARGUMENT, "the model takes"):
+        model(normal(2, 4, 3, 3))
 
 
 @pytest.mark.parametrize(

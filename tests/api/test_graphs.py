@@ -296,7 +296,7 @@ def test_tuning_keeps_the_results(each_backend):
         (lambda g, v: g.softmax(v, 3), ["axis 3"]),
         (lambda g, v: g.transpose(v, (0, 1, 1)), ["axis 1", "twice"]),
         (lambda g, v: g.concat([v, normal(2, 2, 2)], 1), ["only on axis 1"]),
-        (lambda g, v: g.slice(v, 1, 2, 2), ["[2, 0, 4]", "at least 1"]),
+        (lambda g, v: g.reduce(g.slice(v, 1, 2, 2), "argmax", 1), ["nothing to reduce"]),
         (lambda g, v: g.slice(v, 1, step=0), ["steps has 0"]),
         (lambda g, v: g.pool(v, "max", [5]), ["window", "padded input has 4"]),
         (lambda g, v: g.pool(v, "max", [0]), ["window is [0]"]),

@@ -122,9 +122,9 @@ def test_weights_outside_the_folder_are_refused(client, start, tmp_path, locatio
 
 def test_all_unsupported_operators_are_listed(client):
     n = Net()
-    x = n.Relu(n.Fancy(n.Sin("input"), domain="com.example"))
-    y = n.Where(n.Equal(n.Shape(x), 1), n.NonZero(x), 0)
-    with refused(Code.UNIMPLEMENTED, '"Sin"', '"com.example.Fancy"', '"NonZero"', '"Where"') as e:
+    x = n.Relu(n.Fancy(n.Det("input"), domain="com.example"))
+    y = n.Where(n.Equal(n.Shape(x), 1), n.Unique(x), 0)
+    with refused(Code.UNIMPLEMENTED, '"Det"', '"com.example.Fancy"', '"Unique"') as e:
         client.load_onnx(n.model(y))
     assert "Relu" not in e.value.message
     assert "Equal" not in e.value.message
@@ -140,13 +140,20 @@ def test_all_unsupported_operators_are_listed(client):
         (lambda n: n.Add("input"), Code.INVALID_ARGUMENT, ["Add", "input 1 is missing"]),
         (lambda n: n.Transpose("input", perm=[0]), Code.INVALID_ARGUMENT, ["[0]", "4 axes"]),
         (lambda n: n.Conv("input", normal(3, 2, 1, 1), group=2), Code.INVALID_ARGUMENT, ["groups"]),
-        (lambda n: n.ConstantOfShape([2**15, 2**15]), Code.RESOURCE_EXHAUSTED, ["memory"]),
+        (lambda n: n.ConstantOfShape([2**16, 2**16]), Code.RESOURCE_EXHAUSTED, ["elements"]),
     ],
 )
 def test_bad_models_name_their_fault(client, build, code, words):
     n = Net()
     with refused(code, *words):
         client.load_onnx(n.model(build(n)))
+
+
+def test_a_huge_constant_is_left_to_the_request(client):
+    n = Net()
+    model = client.load_onnx(n.model(n.ConstantOfShape([2**15, 2**15])))
+    with refused(Code.RESOURCE_EXHAUSTED, "--max-message-bytes"):
+        model(normal(1, 4, 1, 1))
 
 
 def test_a_formula_that_doubles_is_refused(client):

@@ -1,125 +1,135 @@
 """The node tests that the onnx package ships, through the server, on both backends."""
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 import convd
-from harness import FULL, Code, refused
+from harness import FULL, ROOT, Code, refused
 
 FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
+TABLE = re.search(r"\| Kind \| Operators \|\n(\|.*\n)+", (ROOT / "docs/onnx.md").read_text())[0]
+LISTED = {name for row in TABLE.splitlines()[2:] for name in row.split("|")[2].strip().split(", ")}
+TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL} | {
+    getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
 
-# All their tests run, whatever the type and rank.
 LAYERS = {"Conv", "ConvInteger", "ConvTranspose", "Gemm", "QLinearConv"}
-# Of these, the tests run whose first input is float32.
-OTHERS = set(
-    """Abs Add ArgMax ArgMin Attention AveragePool BatchNormalization Cast Ceil Celu Clip Concat
-    DepthToSpace Div Dropout DynamicQuantizeLinear Elu Erf Exp Expand Flatten Floor Gather Gelu
-    GlobalAveragePool GlobalMaxPool GridSample GroupNormalization HardSigmoid HardSwish Identity
-    InstanceNormalization LRN LayerNormalization LeakyRelu Log LogSoftmax MatMul Max MaxPool Mean
-    Min Mish Mul Neg PRelu Pad Pow QuantizeLinear RMSNormalization Reciprocal ReduceL2 ReduceMax
-    ReduceMean ReduceMin ReduceSum Relu Reshape Resize Round Selu Shape Sigmoid Size Slice Softmax
-    Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Swish Tanh Tile Transpose Unsqueeze
-    Upsample""".split()  # noqa: SIM905 (a list would take a line for each)
-)
-# Their inputs after the first are parameters, which must be known at load.
-PARAMETERIZED = set(
-    """Dropout Expand Gather Pad ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Reshape Resize
-    Slice Split Squeeze Tile Unsqueeze Upsample""".split()  # noqa: SIM905
-)
+# The inputs that must be known at load.
+CONSTANT_INPUTS = {
+    **dict.fromkeys(LAYERS | {name for name in LISTED if name.startswith("Reduce")}, range(1, 9)),
+    **dict.fromkeys(["CumProd", "CumSum", "Dropout", "Resize", "Upsample"], range(1, 4)),
+    **dict.fromkeys(["AffineGrid", "DeformConv", "OneHot", "Squeeze", "Unsqueeze"], (1,)),
+    **dict.fromkeys(["BlackmanWindow", "HammingWindow", "HannWindow", "Range"], range(3)),
+    "NonMaxSuppression": (3,),
+    "Pad": (3,),
+    "Slice": (3, 4),
+    "Loop": (0, 1),
+}
 
 # By a part of the test's name. Each must be refused, and not answered wrongly.
-EXCLUSIONS = {
-    "empty tensors": [
-        *("zero_size", "empty_set", "allowzero", "slice_start_out_of_bounds"),
-        *("shape_start_greater_than_end", "castlike_FLOAT_to_FLOAT16"),
-    ],
-    "training": ["training_mode", "training_dropout"],
-    "the mask of Dropout": ["dropout_default_mask"],
-    "the indices of MaxPool": ["maxpool_with_argmax"],
-    "float64, bfloat16 and types of under 16 bits but int8 and uint8": [
-        *("to_DOUBLE", "to_BFLOAT16", "to_FLOAT8", "to_FLOAT4", "INT4", "INT2"),
-        *("e4m3fn", "e5m2", "float4e2m1", "int4", "int2"),
-    ],
-    "quantization in blocks": ["quantizelinear_blocked"],
-    "the soft cap, the scores and the key counts of Attention": [
-        "softcap",
-        "qk_matmul",
-        "padded_kv",
-    ],
-    "a matrix of indices": ["gather_2d_indices"],
-}
-# Their stored outputs do not align the corners, as PyTorch and ONNX Runtime do. The latter judges.
-MISALIGNED = [f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")]
+EXCLUSIONS = {"training": ["training_mode", "training_dropout"]}
+# ONNX Runtime judges these, since their stored outputs differ from its.
+DISPUTED = re.compile(
+    r"attention_.*qk_matmul_(bias|softcap)"  # ONNX 1.22 moved the soft cap before the mask.
+    r"|maxunpool_export_with_output_shape"  # The indices are not taken as that shape's.
+    r"|qlinearmatmul_.D_int8"  # They wrap where they should saturate.
+    r"|resize_downsample_scales_(cubic|linear)_align_corners"  # They do not align the corners.
+)
+
+
+def _operators(graph):
+    inner = (one.g for node in graph.node for one in node.attribute if one.HasField("g"))
+    return {node.op_type for node in graph.node}.union(*map(_operators, inner))
 
 
 def _cases():
     for folder in sorted(FOLDER.iterdir()):
-        graph = onnx.load(folder / "model.onnx").graph
-        if len(graph.node) != 1 or not graph.input:
+        if "_expanded" in folder.name and not FULL:  # Another's function, spelled out.
             continue
-        is_float = graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
-        if graph.node[0].op_type in LAYERS or (graph.node[0].op_type in OTHERS and is_float):
-            yield folder.name
+        graph = onnx.load(folder / "model.onnx").graph
+        types = {info.type.tensor_type.elem_type for info in [*graph.input, *graph.output]}
+        if _operators(graph) <= LISTED and types <= TYPES:
+            yield folder.name, graph.node[0].op_type
 
 
 def _is_excluded(name):
     return any(part in name for parts in EXCLUSIONS.values() for part in parts)
 
 
-CASES = list(_cases())
+OPERATOR_OF = dict(_cases())
+CASES = list(OPERATOR_OF)
+PASSING = [name for name in CASES if not _is_excluded(name)]
 
 
-def _load(name):
+def _load(name, all_constant=False):
     model = onnx.load(FOLDER / name / "model.onnx")
-    fixed = model.graph.node[0].op_type in LAYERS | PARAMETERIZED
+    plain = name.partition("_expanded")[0]
+    constants = CONSTANT_INPUTS.get(OPERATOR_OF.get(plain), ())
     inputs = {}
     for index, info in enumerate(model.graph.input):
         tensor = onnx.load_tensor(FOLDER / name / f"test_data_set_0/input_{index}.pb")
         tensor.name = info.name
-        if fixed and index > 0:
+        # A request has no empty tensor.
+        if all_constant or index in constants or 0 in tensor.dims:
             model.graph.initializer.append(tensor)
         else:
             inputs[info.name] = numpy_helper.to_array(tensor)
+    if not inputs:  # A model needs one.
+        model.graph.input.append(onnx.helper.make_tensor_value_info("unread", 1, [1]))
+        inputs["unread"] = np.zeros(1, np.float32)
     return model, inputs
 
 
-def _run(client, name):
-    model, inputs = _load(name)
-    return client.load_onnx(model).run(inputs)
-
-
-@pytest.mark.parametrize("name", [name for name in CASES if not _is_excluded(name)])
-def test_passes(each_backend, name):
-    outputs = _run(each_backend, name)
+def _assert_passes(client, name, all_constant=False):
+    model, inputs = _load(name, all_constant)
+    outputs = client.load_onnx(model).run(inputs)
     paths = sorted((FOLDER / name / "test_data_set_0").glob("output_*.pb"))
     wanted = [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
-    if name in MISALIGNED:
-        model, inputs = _load(name)
+    if DISPUTED.search(name):
         wanted = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
     for got, expected in zip(outputs.values(), wanted, strict=True):
-        # The tolerances of ONNX's own runner.
-        np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-7, strict=True)
+        if expected.dtype.kind == "f":  # With the tolerances of ONNX's own runner.
+            np.testing.assert_allclose(got, expected, 1e-3, 1e-7, err_msg=name, strict=True)
+        else:
+            np.testing.assert_array_equal(got, expected, err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("name", PASSING)
+def test_passes(each_backend, name):
+    _assert_passes(each_backend, name)
+
+
+def test_passes_when_it_is_folded(client):
+    last_of_each = {OPERATOR_OF[name]: name for name in PASSING}.values()
+    for name in PASSING if FULL else last_of_each:
+        _assert_passes(client, name, all_constant=True)
 
 
 @pytest.mark.parametrize("name", list(filter(_is_excluded, CASES)))
 def test_exclusion_is_refused(client, name):
-    with pytest.raises(convd.Error):
-        _run(client, name)
+    with refused(Code.UNIMPLEMENTED):
+        _assert_passes(client, name)
+
+
+def test_the_docs_list_what_the_code_supports(convd):
+    assert convd("check", "--operators").stdout == TABLE
 
 
 def test_every_operator_has_cases():
-    tested = {onnx.load(FOLDER / name / "model.onnx").graph.node[0].op_type for name in CASES}
-    assert tested == LAYERS | OTHERS
+    # The package has none for these, in the types that we list. Other files test them.
+    others = {name for name in LISTED if re.search(r"^com\.|Einsum|(?<!Reverse)Sequence", name)}
+    assert set(OPERATOR_OF.values()) == LISTED - others
 
 
 def test_every_operator_takes_its_default_attributes_and_no_unknown_one(client):
-    models = (_load(name)[0] for name in CASES if not _is_excluded(name))
+    models = (_load(name)[0] for name in PASSING if "_expanded" not in name)
     for model in {model.graph.node[0].op_type: model for model in models}.values():
         node = model.graph.node[0]
         schema = onnx.defs.get_schema(node.op_type, model.opset_import[0].version)

@@ -24,7 +24,7 @@ FILTERS = np.ones((2, 4, 3, 3), np.float32)
         (23, lambda n: n.QuantizeLinear("input", 1.0, precision=10), "precision"),
         (9, lambda n: n.BatchNormalization("input", *[ONES] * 4, outputs=5)[0], "output 1"),
         (17, lambda n: n.Relu("input", outputs=2)[0], "output 1"),
-        (17, lambda n: n.Dropout("input", outputs=2)[1], "output 1"),
+        (17, lambda n: n.Dropout("input", outputs=3)[2], "output 2"),
     ],
 )
 def test_what_is_not_obeyed_is_refused(client, opset, build, word):

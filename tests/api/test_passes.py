@@ -14,6 +14,7 @@ PASSES = [
     "float16",
     "fold_affine",
     "fold_constants",
+    "free_batch",
     "fuse_activation",
     "fuse_norms",
     "fuse_padding",
@@ -23,6 +24,7 @@ PASSES = [
     "raise_norms",
     "raise_squeeze_excite",
     "raise_swish",
+    "remove_nan_guards",
     "remove_unused",
     "shuffle_transposed",
     "sink_views",
@@ -51,4 +53,5 @@ def test_random_graphs_agree_with_onnx_runtime(start, client, skipped):
         usual = client.load_onnx(file, float16=float16)
         assert model.id == usual.id
         changed += len(model.explain(x.shape).nodes) != len(usual.explain(x.shape).nodes)
-    assert (changed > 0) == (skipped is not None)
+    # These graphs' batch is free, and the importer leaves no node unused.
+    assert (changed > 0) == (skipped not in (None, "free_batch", "remove_unused"))

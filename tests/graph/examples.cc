@@ -1,8 +1,11 @@
 #include "tests/graph/examples.h"
 
 #include "engine/regions/lowerings.h"
+#include "graph/ops/arg_sort.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/concat.h"
+#include "graph/ops/cumulative.h"
+#include "graph/ops/gather.h"
 #include "graph/ops/grid_sample.h"
 #include "graph/ops/group_norm.h"
 #include "graph/ops/local_response_norm.h"
@@ -10,15 +13,21 @@
 #include "graph/ops/normalization.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
+#include "graph/ops/recurrence.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/resize.h"
+#include "graph/ops/roi_align.h"
+#include "graph/ops/scatter.h"
+#include "graph/ops/select.h"
 #include "graph/ops/squeeze_excite.h"
+#include "graph/ops/suppress_boxes.h"
 #include "tests/graph/test_graph.h"
 
 namespace convd::testing {
 
 std::vector<OperatorExample> AllExamples() {
   const Scalar half = Scalar(Formula{AxisOf{0, 1}}) / 2;
+  const std::vector indexed = {DataType::kFloat32, DataType::kInt64};
   return {
       {op::Activation{{kElu, 0.5F}}, {{2, 3}}, "01"},
       {op::Attention{}, {{2, 3, 4}, {5, 4}, {5, 2}}, "01."},
@@ -62,6 +71,43 @@ std::vector<OperatorExample> AllExamples() {
       {op::Split{1, {half, half}}, {{2, 4}}, "0-"},
       {op::SqueezeExcite{}, {{2, 3, 4}, {4, 2}, {3, 3}}, "0.-"},
       {op::Transpose{{1, 2, 0}}, {{2, 3, 4}}, "201"},
+      {op::Elementwise{kWhere},
+       {{2, 3}, {1}, {4, 1, 1}},
+       "12",
+       {0},
+       {DataType::kBool}},
+      {op::ArgSort{1, true}, {{2, 3, 4}}, "0-2"},
+      {op::Cumulative{.axis = 1}, {{2, 3, 4}}, "0-2"},
+      {op::Gather{.axis = 1}, {{2, 3, 4}, {5, 2}}, "0.3", {0}, indexed},
+      {op::Gather{.axis = 1}, {{2, 3, 4}, {5, 2}}, "12", {1}, indexed},
+      {op::Gather{op::IndexForm::kElements, 1},
+       {{2, 3}, {2, 4}},
+       "0-",
+       {0, 1},
+       indexed},
+      {op::Gather{op::IndexForm::kElements, 1},
+       {{4, 3}, {2, 4}},
+       "-1",
+       {1},
+       indexed},
+      {op::Scatter{op::IndexForm::kSlices, 1, kAdd},
+       {{2, 3, 4}, {3}, {2, 3, 4}},
+       "0.2",
+       {0, 2},
+       indexed},
+      {op::Scatter{}, {{2, 3}, {2, 3}, {2, 3}}, "--", {0, 1, 2}, indexed},
+      {op::SuppressBoxes{0.1F},
+       {{2, 9, 4}, {2, 9}},
+       "0-.",
+       {0, 1},
+       {DataType::kFloat32, DataType::kBool}},
+      {op::RoiAlign{2, 2},
+       {{2, 3, 4, 4}, {5, 4}, {5}},
+       ".-..",
+       {0},
+       {DataType::kFloat32, DataType::kFloat32, DataType::kInt64}},
+      {op::Recurrence{}, {{3, 2, 8}, {3, 8}, {2, 2, 2}}, "-..", {0}},
+      {op::Select{1}, {{2, 3}, {4, 5}}, "01"},
   };
 }
 

@@ -29,10 +29,12 @@ static_assert(!OperatorStruct<WithoutBatchRule> &&
               OperatorStruct<WithBatchRule>);
 
 // One node, whose inputs have these shapes.
-Graph GraphOf(const Operator& op, const std::vector<Shape>& shapes) {
+Graph GraphOf(const Operator& op, const std::vector<Shape>& shapes,
+              std::vector<DataType> types = {}) {
   Graph graph;
-  for (const Shape& shape : shapes)
-    graph.AddInput("", TensorDesc{.shape = shape});
+  types.resize(shapes.size(), DataType::kFloat32);
+  for (size_t i = 0; i < shapes.size(); ++i)
+    graph.AddInput("", TensorDesc{types[i], shapes[i]});
   for (Value* output : graph.Add(op, graph.inputs()).outputs)
     graph.AddOutput(output);
   return graph;
@@ -41,12 +43,14 @@ Graph GraphOf(const Operator& op, const std::vector<Shape>& shapes) {
 // The first output.
 HostTensor Evaluate(const Operator& op, const std::vector<HostTensor>& inputs) {
   std::vector<Shape> shapes;
+  std::vector<DataType> types;
   std::vector<const HostTensor*> pointers;
   for (const HostTensor& input : inputs) {
     shapes.push_back(input.shape());
+    types.push_back(input.desc.type);
     pointers.push_back(&input);
   }
-  const Graph graph = GraphOf(op, shapes);
+  const Graph graph = GraphOf(op, shapes, types);
   std::vector<HostTensor> outputs;
   for (const Value* y : graph.outputs())
     outputs.push_back(HostTensor::Zeros(y->type->desc()));
@@ -59,19 +63,22 @@ HostTensor Evaluate(const Operator& op, const std::vector<HostTensor>& inputs) {
 void ExpectIndependent(const OperatorExample& example, int axis,
                        int output_axis) {
   std::mt19937 random(axis);
-  const auto noise = [&](const Shape& shape) {
-    HostTensor tensor = HostTensor::Zeros({.shape = shape});
+  const auto noise = [&](size_t input) {
+    const DataType type = input < example.types.size() ? example.types[input]
+                                                       : DataType::kFloat32;
+    HostTensor tensor = HostTensor::Zeros({type, example.inputs[input]});
     for (int64_t i = 0; i < tensor.size(); ++i) {
       tensor.Set(i, std::uniform_real_distribution(-2.0, 2.0)(random));
     }
     return tensor;
   };
   std::vector<HostTensor> first;
-  std::ranges::transform(example.inputs, std::back_inserter(first), noise);
+  while (first.size() < example.inputs.size())
+    first.push_back(noise(first.size()));
   std::vector<HostTensor> second = first;
   std::vector<HostTensor> both = first;
   for (const size_t i : example.sampled) {
-    second[i] = noise(example.inputs[i]);
+    second[i] = noise(i);
     both[i] = Evaluate(op::Concat{axis}, {first[i], second[i]});
   }
   std::vector<HostTensor> alone = {Evaluate(example.op, first),
@@ -87,9 +94,11 @@ void ExpectIndependent(const OperatorExample& example, int axis,
 // As OperatorExample::batching has it.
 char Batching(const OperatorExample& example, int axis) {
   std::vector<Shape> doubled = example.inputs;
-  for (const size_t i : example.sampled) doubled[i][axis] *= 2;
-  const Graph small = GraphOf(example.op, example.inputs);
-  const Graph large = GraphOf(example.op, doubled);
+  for (const size_t i : example.sampled) {
+    if (axis < std::ssize(doubled[i])) doubled[i][axis] *= 2;
+  }
+  const Graph small = GraphOf(example.op, example.inputs, example.types);
+  const Graph large = GraphOf(example.op, doubled, example.types);
   if (!large.outputs()[0]->type) return '.';
   const Shape shape = small.outputs()[0]->type->desc().shape;
   const Shape larger = large.outputs()[0]->type->desc().shape;
@@ -114,8 +123,8 @@ char Batching(const OperatorExample& example, int axis) {
 }
 
 TEST(Operators, EachHasAnExampleAndALowering) {
-  std::set<std::string_view> types = {"constant",
-                                      "range"};  // These have no input.
+  // The first two have no input, and the last gives no data.
+  std::set<std::string_view> types = {"constant", "range", "read_size"};
   for (const OperatorExample& example : AllExamples())
     types.insert(example.op->type());
   for (const std::string_view type : Operator::AllTypes()) {
@@ -128,7 +137,7 @@ TEST(Operators, EachHasAnExampleAndALowering) {
 
 TEST(BatchRules, AllowOnlyWhatKeepsSamplesApart) {
   for (const OperatorExample& example : AllExamples()) {
-    SCOPED_TRACE(ToString(GraphOf(example.op, example.inputs)));
+    SCOPED_TRACE(ToString(GraphOf(example.op, example.inputs, example.types)));
     std::string found;
     for (int axis = 0; axis < std::ssize(example.inputs[example.sampled[0]]);
          ++axis) {
@@ -164,7 +173,8 @@ TEST(BatchRules, ALayerTakesSamplesOnlyOnItsFirstAxis) {
 
 TEST(Operators, AreReadAsTheyWereWritten) {
   for (const OperatorExample& example : AllExamples()) {
-    const v1::Graph written = WriteGraph(GraphOf(example.op, example.inputs));
+    const v1::Graph written =
+        WriteGraph(GraphOf(example.op, example.inputs, example.types));
     const absl::StatusOr<Graph> read = ReadGraph(written);
     ASSERT_EQ(read.status(), absl::OkStatus()) << example.op->type();
     EXPECT_EQ(WriteGraph(*read).DebugString(), written.DebugString());
@@ -177,13 +187,13 @@ TEST(Operators, AreReadAsTheyWereWritten) {
 TEST(Operators, SymbolicShapesAgreeWithFixedOnes) {
   std::mt19937 random(0);
   for (const OperatorExample& example : AllExamples()) {
-    const Graph fixed = GraphOf(example.op, example.inputs);
+    const Graph fixed = GraphOf(example.op, example.inputs, example.types);
     for (int round = 0; round < 20; ++round) {
       std::vector<Shape> shapes = example.inputs;
       for (Shape& shape : shapes) {
         for (int64_t& size : shape) size = random() % 2 == 0 ? size : -1;
       }
-      const Graph free = GraphOf(example.op, shapes);
+      const Graph free = GraphOf(example.op, shapes, example.types);
       SCOPED_TRACE(ToString(free));
       ASSERT_EQ(CheckDeclaredShapes(free), absl::OkStatus());
       const SymbolicShape& shape = free.outputs()[0]->type->shape;

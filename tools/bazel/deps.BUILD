@@ -68,7 +68,7 @@ cc_library(
         "ONNX_ML=1",
         "ONNX_NAMESPACE=onnx",
     ],
-    linkopts = ["-lonnx_proto -lutf8_validity"],
+    linkopts = ["-lonnx -lonnx_proto -lutf8_validity"],
     deps = [":protobuf"],
 )
 

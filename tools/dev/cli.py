@@ -7,7 +7,8 @@
 ./dev sanitize [ARG...]        the server's tests under ASan and UBSan
 ./dev fuzz [SECONDS [NAME...]] run each fuzzer for so long, likewise
 ./dev tsan [ARG...]            the C++ tests of concurrency under ThreadSanitizer
-./dev lint [--fix] [PATH...]   check, or format and regenerate the clients' stubs
+./dev exports [NAME...]        export real networks, and check each against ONNX Runtime
+    ./dev lint [--fix] [PATH...]   check, or format and regenerate the clients' stubs
 ./dev package                  write the tarball and the wheel to dist/
 ./dev bench [ARG...]           time the layers beside cuDNN; needs PyTorch with CUDA
 ./dev bench ghz [ARG...]       start a server and load it with ghz
@@ -148,6 +149,21 @@ def tsan(args: list[str]) -> None:
     sanitizers.test_threads(args)
 
 
+def exports(args: list[str]) -> None:
+    env.ensure("exports")
+    (convd,) = env.build(packaging.SERVER)
+    python = str(env.prefix("exports") / "bin/python")
+    _become(
+        [python, "-m", "tools.exports.check", "--convd", str(convd), *args],
+        PYTHONPATH=IMPORT_PATH,
+        # Otherwise ultralytics calls home, installs packages, and writes to ~/.config.
+        YOLO_OFFLINE="true",
+        YOLO_AUTOINSTALL="false",
+        YOLO_CONFIG_DIR=str(env.prefix("exports")),
+        **drivers.some_device(convd),
+    )
+
+
 def package(args: list[str]) -> None:
     if args:
         _usage()
@@ -219,6 +235,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
         sanitize,
         fuzz,
         tsan,
+        exports,
         lint,
         package,
         bench,

@@ -90,7 +90,7 @@ class RunResponse:
         for field in fields:
             description, data = wire.split(field, pb.Tensor.DATA_FIELD_NUMBER)
             tensor = pb.Tensor.FromString(description)
-            outputs[tensor.name] = _array(tensor, data[-1])
+            outputs[tensor.name] = _array(tensor, data[-1] if data else b"")
         return cls(outputs, api.RunResponse.FromString(rest).report)
 
     def arrays(self) -> dict[str, Array]:

@@ -17,7 +17,6 @@ enum Code : uint8_t {
   kToHalf = kActivations.size(),
   kToInteger,
   kToBool,
-  kAddIntegers,
   kFirstFunction,
 };
 
@@ -105,8 +104,6 @@ MapStep MapStep::RoundingTo(DataType type) {
           .beta = nearest > high ? std::nextafter(nearest, 0.0F) : nearest};
 }
 
-MapStep MapStep::AddingIntegers() { return {kAddIntegers}; }
-
 // A product in which one operand is broadcast.
 Sample MapProblem::sample() const {
   const TensorDesc x{.shape = {9, 13, 7}};
@@ -133,7 +130,8 @@ Candidates MapCandidates(const MapProblem& problem, const DeviceInfo& device) {
   TileTransposition(grid, views);
   const int64_t inner = std::exchange(grid[0], CeilDiv(grid[0], 4));
   Dispatch dispatch = StartOperator(
-      {"lib/activation.h", "ops/strided.h", "ops/integers.h", "ops/map.kernel"},
+      {"lib/activation.h", "ops/strided.h", "ops/elements.h", "ops/integers.h",
+       "ops/map.kernel"},
       TensorDesc{.shape = grid}.elements(), std::ssize(problem.from), device);
   const IntegerWork& integers = problem.integers;
   dispatch.Define("ACTIVATION", 0)

@@ -22,8 +22,10 @@ struct MapStep {
   static MapStep Linear(double scale, double shift);
   // Rounds to a value that `type`, any but float32, holds.
   static MapStep RoundingTo(DataType type);
-  // Of int32 values that are loaded and stored as if they were float32.
-  static MapStep AddingIntegers();
+  // Whether a step can apply it to floats.
+  static bool Has(op::Function function) {
+    return function <= op::Function::kRound;
+  }
 };
 
 // What becomes of an integer that does not fit. kOff computes in float32.

@@ -3,5 +3,9 @@ cc_library(
     srcs = ["reduce.cc"],
     hdrs = ["reduce.h"],
     visibility = ["//engine:__subpackages__"],
-    deps = ["//engine/regions:builder"],
+    deps = [
+        "//engine/algorithms/accumulate",
+        "//engine/algorithms/sort",
+        "//engine/regions:builder",
+    ],
 )

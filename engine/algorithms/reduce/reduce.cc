@@ -4,10 +4,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "engine/algorithms/accumulate/accumulate.h"
 #include "engine/algorithms/operator_parts/columns.h"
+#include "engine/algorithms/sort/sort.h"
 
 namespace convd {
 namespace {
+
+bool IsExact(const op::Reduction& reduction, DataType input) {
+  return !IsFloat(input) || reduction.kind == op::Reduction::Kind::kProduct;
+}
 
 // Each round leaves at most a 64th of the rows, so together they sum as a tree.
 Plan InRounds(const ReduceProblem& p, const DeviceInfo& device) {
@@ -123,6 +129,15 @@ LazyTensor Reduce(NodeBuilder& build, const LazyTensor& x,
 LazyTensor Lower(const op::Reduction& reduction, NodeBuilder& build) {
   const std::vector<int> axes = *reduction.Axes(build.input(0).rank());
   const LazyTensor x = Gathered(build, build.input(0), axes);
+  if (IsExact(reduction, x.type)) {
+    const SortProblem best_first{.descending = reduction.seeks_max(),
+                                 .last_first = reduction.last_index};
+    return build.Reshaped(
+        reduction.finds_index()
+            ? Sorted(build, x, axes[0], best_first)
+            : ReduceExactly(build, x, axes, reduction.function()),
+        build.output().shape);
+  }
   ReduceOptions options{.mean = reduction.kind == op::Reduction::Kind::kMean};
   if (reduction.seeks_max()) options.combine = Combine::kMax;
   if (reduction.seeks_min()) options.combine = Combine::kMin;
@@ -135,6 +150,15 @@ LazyTensor Lower(const op::Reduction& reduction, NodeBuilder& build) {
   }
   options.type = build.output().type;
   return build.Reshaped(Reduce(build, x, axes, options), build.output().shape);
+}
+
+std::vector<Workload> KernelsOfReduction(const Node& node) {
+  const op::Reduction& reduction = *node.As<op::Reduction>();
+  const std::optional<TensorType>& x = node.inputs[0]->type;
+  if (!IsExact(reduction, x ? x->element : DataType::kFloat32))
+    return {ReduceProblem()};
+  if (reduction.finds_index()) return {SortProblem()};
+  return {AccumulateProblem()};
 }
 
 }  // namespace convd

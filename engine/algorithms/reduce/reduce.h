@@ -48,6 +48,7 @@ LazyTensor Reduce(NodeBuilder& build, const LazyTensor& x,
                   const std::vector<int>& axes, const ReduceOptions& options);
 
 LazyTensor Lower(const op::Reduction& reduction, NodeBuilder& build);
+std::vector<Workload> KernelsOfReduction(const Node& node);
 
 }  // namespace convd
 

@@ -1,0 +1,50 @@
+// Finds the QuantizeLinear that a node's output goes to, before that node is
+// converted: see qdq.h.
+#ifndef CONVD_GRAPH_ONNX_LOOKAHEAD_H_
+#define CONVD_GRAPH_ONNX_LOOKAHEAD_H_
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/onnx/qdq.h"
+#include "onnx/onnx_pb.h"
+
+namespace convd::importer {
+
+class Lookahead {
+ public:
+  // Gives a tensor that is defined already, or else one that does not exist.
+  using Lookup = std::function<Tensor(const std::string& name)>;
+
+  struct Found {
+    Quantizer quantizer;
+    // Those on the way there that the quantizer's `gains` and `shifts` stand
+    // for.
+    std::vector<const onnx::NodeProto*> absorbed;
+  };
+
+  Lookahead(const onnx::GraphProto& graph, Lookup lookup);
+
+  // Nothing else may read the values on the way, which may have a Relu or a
+  // Clip. After a convolution it may have scales and batch norm too.
+  std::optional<Found> QuantizerAfter(const onnx::NodeProto& node) const;
+
+ private:
+  const onnx::NodeProto* OnlyReaderOf(const onnx::NodeProto& node) const;
+  // Adds `step` to the gains and the shifts, if it only scales and shifts each
+  // channel of a tensor of `rank` axes. Returns whether it does.
+  bool Absorb(const onnx::NodeProto& step, int rank,
+              Quantizer& quantizer) const;
+
+  const Lookup lookup_;
+  // For each value that is read once, as a node's first input.
+  std::map<std::string_view, const onnx::NodeProto*> only_readers_;
+};
+
+}  // namespace convd::importer
+
+#endif  // CONVD_GRAPH_ONNX_LOOKAHEAD_H_

@@ -1,0 +1,16 @@
+// What the converter of MaxPool needs of those that move the cells of windows.
+#ifndef CONVD_GRAPH_ONNX_WINDOWS_H_
+#define CONVD_GRAPH_ONNX_WINDOWS_H_
+
+#include "graph/onnx/onnx_node.h"
+#include "graph/ops/pool.h"
+
+namespace convd::importer {
+
+// MaxPool's second output. `maxima` is its first.
+Tensor IndicesOfMaxima(const OnnxNode& n, const op::Pool& pool,
+                       const Tensor& maxima);
+
+}  // namespace convd::importer
+
+#endif  // CONVD_GRAPH_ONNX_WINDOWS_H_

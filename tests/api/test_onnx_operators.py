@@ -1,0 +1,123 @@
+"""Forms of operators that ONNX's node tests leave out, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+
+import convd
+from onnx_files import Net, assert_agrees, assert_close, expected
+from reference import normal
+
+
+@pytest.mark.parametrize("has_lengths", [False, True])
+@pytest.mark.parametrize(
+    ("name", "gates", "attributes"),
+    [("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {})],
+)
+def test_recurrent_layers(each_backend, name, gates, attributes, has_lengths):
+    n, cells = Net(("steps", 3, 6)), 7
+    inputs = [
+        n.weights(2, gates * cells, 6),
+        n.weights(2, gates * cells, cells) * 3,
+        normal(2, 2 * gates * cells),
+    ]
+    inputs += [np.int32([4, 1, 3]) if has_lengths else "", normal(2, 3, cells, seed=1)]
+    if name == "LSTM":
+        inputs += [normal(2, 3, cells, seed=2), normal(2, 3 * cells, seed=3)]
+    outputs = getattr(n, name)(
+        "input",
+        *inputs,
+        hidden_size=cells,
+        direction="bidirectional",
+        outputs=3 if name == "LSTM" else 2,
+        **attributes,
+    )
+    for steps in (4, 11):
+        assert_close(each_backend, n.model(*outputs), normal(steps, 3, 6))
+
+
+def test_pooling_is_undone_by_its_indices(client):
+    n = Net()
+    window = {"kernel_shape": [2, 3], "strides": [2, 3]}
+    maxima, indices = n.MaxPool("input", outputs=2, **window)
+    overlapping = n.MaxPool(
+        "input", outputs=2, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1
+    )
+    unpooled = n.MaxUnpool(maxima, indices, n.Shape("input"), **window)
+    assert_agrees(client, n.model(unpooled, *overlapping), normal(2, 4, 7, 10))
+
+
+def test_deformable_convolution_with_groups_and_a_mask(client):
+    n = Net(opset=22)
+    window = {"strides": [2, 1], "pads": [1, 2, 1, 2], "dilations": [1, 2]}
+    offsets, mask = (n.Conv("input", n.weights(count, 4, 3, 3), **window) for count in (36, 18))
+    y = n.DeformConv(
+        "input",
+        n.weights(6, 2, 3, 3),
+        offsets,
+        normal(6),
+        n.Sigmoid(mask),
+        group=2,
+        offset_group=2,
+        **window,
+    )
+    assert_close(client, n.model(y), normal(2, 4, 7, 10), 1e-4)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_wide_integers_are_padded(client, mode):
+    n = Net(("h", "w"), 19, onnx.TensorProto.INT64)
+    x = 2**60 + np.arange(12).reshape(3, 4)
+    assert_agrees(client, n.model(n.Pad("input", [1, 2, 2, 0], 2**61 + 1, mode=mode)), x)
+
+
+def test_what_keras_exports(client):
+    n = Net(("n", 6, 8, 3), 11)
+    x = n.Conv(n.Transpose("input", perm=[0, 3, 1, 2]), n.weights(2, 3, 3, 3), auto_pad="")
+    x = n.Resize(
+        x,
+        np.float32([]),
+        [1.0, 1.0, 2.0, 3.0],
+        mode="nearest",
+        nearest_mode="floor",
+        coordinate_transformation_mode="tf_half_pixel_for_nn",
+    )
+    file, mean = n.model(x), np.float32([0.4, 0.5, 0.6])
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 6, 8, 3), np.uint8)
+    y = client.load_onnx(file, image=convd.Image(mean=mean.tolist()))(pixels)
+    np.testing.assert_allclose(y, expected(file, np.float32(pixels / 255 - mean))[0], atol=1e-5)
+
+
+def test_pixels_are_resized_linearly(client):
+    n = Net(input_type=onnx.TensorProto.UINT8)
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 4, 6, 8), np.uint8)
+    assert_agrees(
+        client, n.model(n.Resize("input", "", [1.0, 1.0, 2.0, 2.0], mode="linear")), pixels
+    )
+
+
+def test_sizes_are_reduced_and_squeezed(client):
+    n = Net()
+    longest = n.ReduceMax(n.Shape("input"))
+    pooled = n.Squeeze(n.GlobalMaxPool("input"))
+    assert_agrees(
+        client, n.model(n.Tile(pooled, n.Concat([1], longest, axis=0))), normal(2, 4, 3, 9)
+    )
+
+
+def test_bfloat16_is_widened(client):
+    n = Net(("n", 2), input_type=onnx.TensorProto.BFLOAT16)
+    n.constants.append(
+        onnx.helper.make_tensor("w", onnx.TensorProto.BFLOAT16, [2], [1.5, -(2.0**100)])
+    )
+    y = client.load_onnx(n.model(n.Mul("input", "w")))(np.float32([[2, 1]]))
+    np.testing.assert_array_equal(y, np.float32([[3, -(2.0**100)]]), strict=True)
+
+
+def test_a_query_whose_keys_are_all_masked_gives_zeros(client):
+    n = Net((1, 2, 3, 4))
+    mask = np.float32([[0, -np.inf, 0], [-np.inf] * 3, [0, 0, 0]])
+    weights = n.Softmax(n.Add(n.MatMul("input", n.Transpose("input", perm=[0, 1, 3, 2])), mask))
+    file = n.model(n.MatMul(n.Where(n.IsNaN(weights), 0.0, weights), "input"))
+    assert not assert_close(client, file, normal(1, 2, 3, 4))[0][:, :, 1].any()
+    assert "attention" in str(client.load_onnx(file).explain((1, 2, 3, 4)))
