@@ -27,6 +27,7 @@ LazyTensor Lower(const op::Activation& activation, NodeBuilder& build) {
 
 LazyTensor Lower(const op::Elementwise& map, NodeBuilder& build) {
   std::vector<LazyTensor> x;
+  x.reserve(build.node().inputs.size());
   for (size_t i = 0; i < build.node().inputs.size(); ++i)
     x.push_back(build.input(i));
   if (map.axis && x.size() > 1)

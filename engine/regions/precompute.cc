@@ -9,6 +9,7 @@ namespace {
 // For each buffer: whether it holds the same in every request.
 std::vector<bool> FindConstantBuffers(const Covering& covering) {
   std::vector<bool> constant;
+  constant.reserve(covering.values.buffers.size());
   for (const Buffer& buffer : covering.values.buffers) {
     constant.push_back(buffer.role != Role::kInput &&
                        buffer.role != Role::kOutput);

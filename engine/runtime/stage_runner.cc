@@ -106,6 +106,7 @@ absl::StatusOr<RunRequest> StageRunner::NextRequest(Progress& progress) {
                      .profile = whole.profile,
                      .sized_by_data = progress.index > 0};
   std::vector<TensorDesc> inputs;
+  inputs.reserve(stage.inputs.size());
   for (const int id : stage.inputs)
     inputs.push_back(request.inputs.emplace_back(progress.values.at(id)).desc);
   ASSIGN_OR_RETURN(const std::vector<TensorDesc> results,

@@ -105,7 +105,7 @@ Tensor IndicesOfNonZero(GraphBuilder& g, const Tensor& x) {
 
 Tensor NonZero(OnnxNode& n) {
   GraphBuilder& g = n.g;
-  const Tensor flat = g.Unsqueeze(IndicesOfNonZero(g, n.In(0)), 0);
+  Tensor flat = g.Unsqueeze(IndicesOfNonZero(g, n.In(0)), 0);
   const Scalars shape = g.ShapeOf(n.In(0));
   if (shape.size() <= 1) return flat;
   Scalars strides;

@@ -136,7 +136,7 @@ Tensor Pool(OnnxNode& n) {
     n.outputs_are_independent = true;
     n.Ignore({"storage_order"});  // Only the indices depend on it.
   }
-  const Tensor y = n.g.Apply(pool, {n.In(0)});
+  Tensor y = n.g.Apply(pool, {n.In(0)});
   if (n.Is("MaxPool") && n.IsRead(1))
     n.outputs[1] = IndicesOfMaxima(n, pool, y);
   return y;
@@ -171,8 +171,7 @@ op::Layer StartDense(const OnnxNode& n, const Tensor& weights) {
 
 Tensor OnRows(GraphBuilder& g, const op::Layer& dense, const Tensor& x) {
   if (x.rank == 2) return g.Apply(dense, {x});
-  const Tensor y =
-      g.Apply(dense, {g.Reshape(x, {-1, g.SizeOf(x, x.rank - 1)})});
+  Tensor y = g.Apply(dense, {g.Reshape(x, {-1, g.SizeOf(x, x.rank - 1)})});
   if (!g.status().ok()) return y;
   Scalars shape = g.ShapeOf(x);
   shape.back() = g.SizeOf(y, 1);
