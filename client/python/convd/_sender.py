@@ -19,8 +19,6 @@ from convd._tensors import Array, total_bytes
 _THREADS = 8
 # A worker takes no more than this at a time, so that the others have work too.
 _GROUP_RUNS, _GROUP_BYTES = 16, 2 << 20
-# Copying less than this costs no more than handing it to a worker.
-_HANDED_BYTES = 128 << 10
 
 Deliver = Callable[[RunResponse | BaseException], object]
 
@@ -51,7 +49,7 @@ class Sender:
     def __init__(self, runner: Runner, *, inputs_last: bool, may_wait: bool) -> None:
         """
         Args:
-            inputs_last: The arrays stay as they are, so workers may copy several at a time.
+            inputs_last: The arrays stay as they are, so gRPC may read them with no copy.
             may_wait: `submit` may wait for the server, as it must not on an event loop.
         """
         self._runner = runner
@@ -71,8 +69,8 @@ class Sender:
     def submit(self, inputs: dict[str, Array], deadline: float | None, deliver: Deliver) -> None:
         """`deliver` is called once, on any thread, unless the sender is stopped first."""
         job = _Job(inputs, total_bytes(inputs), deadline, deliver)
-        is_handed = self._inputs_last and job.size >= _HANDED_BYTES
-        if is_handed or self._start_locally([job], self._may_wait):
+        # Workers would copy side by side, but lose more than that in waiting for the GIL.
+        if self._start_locally([job], self._may_wait):
             if not self._inputs_last:
                 job.inputs = copies.snapshot(inputs)
             self._workers.put(job)
