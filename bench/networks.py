@@ -3,7 +3,7 @@
 
 Each row has a process and a server of its own, since NVIDIA's driver compiles one kernel at a
 time in each process. The rows prepare side by side, and are then timed one at a time while all
-the others wait. docs/models.md has the method.
+the others wait. docs/network-speed.md has the method.
 """
 
 import argparse

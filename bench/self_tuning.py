@@ -2,7 +2,7 @@
 """Times how a network reaches its tuned speed: under a steady load, and when it is asked to.
 
 Each server starts with no compiled kernel, neither its own nor in NVIDIA's cache. Every reply is
-verified against PyTorch. docs/models.md has the figures.
+verified against PyTorch. docs/network-speed.md has the figures.
 """
 
 import argparse
