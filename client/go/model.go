@@ -87,7 +87,7 @@ func (m *Model) Profile(ctx context.Context, inputs Tensors) (*convdpb.RunReport
 
 // Tune is [Model.Profile] after measuring the candidates for these shapes and
 // keeping the fastest. The server does that anyway for shapes in frequent use,
-// when it is idle.
+// in the background.
 func (m *Model) Tune(ctx context.Context, inputs Tensors) (*convdpb.RunReport, error) {
 	response, err := m.runByGRPC(ctx, protos(inputs), &convdpb.RunOptions{Tune: true, Profile: true})
 	return response.GetReport(), err

@@ -117,7 +117,7 @@ class Model:
     def tune(self, shape: Inputs, dtype: DTypeLike | None = None) -> reports.Profile:
         """Measures the candidates for this shape, or array, and keeps the fastest.
 
-        The server does it anyway for shapes in frequent use, when it is idle.
+        The server does it anyway for shapes in frequent use, in the background.
         """
         self.explain(shape, dtype)  # Refuses a bad shape before any array is made.
         inputs = {
