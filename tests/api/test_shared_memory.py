@@ -21,14 +21,18 @@ from reference import normal
 IMAGE = normal(1, 1, 200, 200)
 
 
-def is_shared(array):
-    """Whether it lies in memory that the server made."""
+def region_of(array):
+    """The inode of the server's memory that it lies in, or None for other memory."""
     with open("/proc/self/maps") as maps:
         for line in maps:
             start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
             if start <= array.ctypes.data < end:
-                return "/memfd:convd" in line
+                return int(line.split()[4]) if "/memfd:convd" in line else None
     raise AssertionError("the array is not mapped")
+
+
+def is_shared(array):
+    return region_of(array) is not None
 
 
 def test_every_kind_of_call_shares_memory_unless_told_not_to(server):
@@ -133,10 +137,10 @@ def test_memory_is_reused_bounded_and_given_back(start):
     server = start(f"--max-shared-bytes={limit}")
     with convd.Client(server.address) as client:
         model = gain(client, 2)
-        model(LARGE)
-        steady = server.metric("convd_shared_bytes")
-        assert all(is_shared(model(LARGE)) for _ in range(5))
-        assert server.metric("convd_shared_bytes") == steady
+        # A call may start while the threads that delivered the last output still refer to it.
+        # They deliver one output after another, so two regions are always enough.
+        used = {region_of(model(LARGE)) for _ in range(20)}
+        assert None not in used and len(used) <= 2
         # A user who keeps every output gets copies after a while, and never leaves the fast way.
         kept = [model(factor * LARGE) for factor in range(12)]
         assert is_shared(kept[0]) and not is_shared(kept[-1])
