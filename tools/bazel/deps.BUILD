@@ -1,4 +1,4 @@
-# A template: see deps.bzl. Headers other than GLES's and httplib's are on the toolchain's path.
+# A template: see deps.bzl. The headers of tools/env/cxx.txt are on the toolchain's path.
 
 package(default_visibility = ["//visibility:public"])
 
@@ -112,3 +112,20 @@ cc_library(
     linkopts = ["-ltcmalloc_minimal"],
     deps = [":prefix"],
 )
+
+# Each is named by its path, since this folder has a C++ runtime of its own.
+[cc_library(
+    name = name,
+    hdrs = glob(["pictures/" + headers]),
+    includes = ["pictures"],
+    linkopts = [
+        "{pictures}/lib/lib%s.so" % name,
+        "-Wl,-rpath,{prefix}/lib:{pictures}/lib",
+    ],
+    deps = [":prefix"],
+) for name, headers in [
+    ("exif", "libexif/*.h"),
+    ("jpeg", "j*.h"),
+    ("png", "png*.h"),
+    ("tiff", "tiff*.h"),
+]]

@@ -19,7 +19,7 @@ CACHE = Path.home() / ".cache" / "convd"
 RATTLER = "py-rattler>=0.25,<0.31"  # 0.25 is the last for Python 3.9.
 QUIET = ("--noshow_progress", "--ui_event_filters=-info")
 COMPILER = "x86_64-conda-linux-gnu"
-FOR_BAZEL = ("bazel", "cxx", "httplib")  # The environments that any build needs.
+FOR_BAZEL = ("bazel", "cxx", "httplib", "pictures")  # The environments that any build needs.
 
 
 def say(message: str) -> None:
@@ -105,6 +105,7 @@ def variables() -> dict[str, str]:
         "CONVD_CXX_PREFIX": str(cxx),
         "CONVD_GLES_PREFIX": str(bazel),
         "CONVD_HTTPLIB_PREFIX": str(prefix("httplib")),
+        "CONVD_PICTURES_PREFIX": str(prefix("pictures")),
         "CGO_ENABLED": "0",
         "GOROOT": str(prefix("go") / "go"),
         "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", str(CACHE / "pocl-cache")),

@@ -42,8 +42,9 @@ def bundle(programs: list[Path], folder: Path) -> set[Path]:
     The C library and the drivers' loaders are the host's.
     """
     needed = re.findall(r"=> (.+) \(0x", env.output(["ldd", *programs]))
-    ours = env.prefix("cxx") / "lib"
-    libraries = {ours / Path(path).name for path in needed if path.startswith(str(ours))}
+    ours = tuple(str(env.prefix(name) / "lib") for name in ("cxx", "pictures"))
+    # By name, since both environments have zlib.
+    libraries = set({Path(p).name: Path(p) for p in needed if p.startswith(ours)}.values())
     for library in libraries:  # Each looks for the others beside itself already.
         _copy_stripped(library, folder / "lib" / library.name)
     for program in programs:
@@ -55,12 +56,13 @@ def bundle(programs: list[Path], folder: Path) -> set[Path]:
 
 def _copy_licenses(libraries: set[Path], folder: Path) -> None:
     files = {f"lib/{library.name}" for library in libraries}
-    records = [env.prefix(name).glob("conda-meta/*.json") for name in ("cxx", "httplib")]
+    environments = ("cxx", "httplib", "pictures")
+    records = [env.prefix(name).glob("conda-meta/*.json") for name in environments]
     for path in itertools.chain(*records):
         record = json.loads(path.read_text())
         if record["name"] in HEADER_ONLY or files.intersection(record["files"]):
             target = folder / record["name"]
-            if target.exists():  # Both environments have the C++ runtime.
+            if target.exists():  # Each environment has the C++ runtime.
                 continue
             texts = Path(record["extracted_package_dir"]) / "info/licenses"
             if texts.exists():
