@@ -142,18 +142,9 @@ class Link:
             return None
         return LocalRun(request.id, packet, staged, deliver)
 
-    def start(self, runs: Iterable[LocalRun]) -> None:
-        """Sends the runs in as few packets as hold them."""
-        packet, ids = b"", list[int]()
-        for run in runs:
-            if len(packet) + len(run.request) > _REQUEST_BYTES:
-                self._send(packet, ids)
-                packet, ids = b"", []
-            self._waiting[run.id] = functools.partial(self._finish, run)
-            packet += run.request
-            ids.append(run.id)
-        if ids:
-            self._send(packet, ids)
+    def start(self, run: LocalRun) -> None:
+        self._waiting[run.id] = functools.partial(self._finish, run)
+        self._send(run.request, [run.id])
 
     def cancel(self, run: LocalRun) -> None:
         """Never waits. It does nothing to a run that has ended."""

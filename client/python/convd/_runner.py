@@ -44,7 +44,7 @@ class Runner:
         if link and run:
             try:
                 with cancellation.on_cancel(lambda: outcome.put(None)):
-                    link.start([run])
+                    link.start(run)
                     response = self.settle(cast(RunOutcome, outcome.take()))
             finally:
                 link.cancel(run)

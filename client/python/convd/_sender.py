@@ -40,7 +40,7 @@ class Sender:
     """On one host, runs stream through the local connection, and its thread delivers the results.
 
     All else is for a few workers. Each takes the runs that are waiting, and sends them in one
-    message: a packet, or between hosts a RunMany. So messages grow with the load, and no run waits
+    RunMany. So messages grow with the load, and no run waits
     for a timer. A run that must be retried, or whose model was lost, becomes a call of its own.
 
     One thread submits. Leaving the `with` block cancels the runs in flight.
@@ -70,33 +70,27 @@ class Sender:
         """`deliver` is called once, on any thread, unless the sender is stopped first."""
         job = _Job(inputs, total_bytes(inputs), deadline, deliver)
         # Workers would copy side by side, but lose more than that in waiting for the GIL.
-        if self._start_locally([job], self._may_wait):
+        if not self._start_locally(job, self._may_wait):
             if not self._inputs_last:
                 job.inputs = copies.snapshot(inputs)
             self._workers.put(job)
 
-    def _start_locally(self, jobs: list[_Job], may_wait: bool) -> list[_Job]:
-        """Returns the jobs that it could not start."""
-        link = self._connection.link(jobs[0].deadline) if may_wait else self._connection.open_link()
-        if not link:
-            return jobs
-        runs, rest = [], []
-        for job in jobs:
-            patience = cancellation.left(job.deadline) if may_wait else 0
-            finish = functools.partial(self._finish_locally, job)
-            model = self._runner.model
-            run = None if job.tried_locally else link.stage(model, job.inputs, finish, patience)
-            job.tried_locally = job.tried_locally or may_wait or run is not None
-            if run:
-                job.inputs = run.inputs
-                self._local_runs[job] = link, run
-                runs.append(run)
-            else:
-                rest.append(job)
-        link.start(runs)
+    def _start_locally(self, job: _Job, may_wait: bool) -> bool:
+        link = self._connection.link(job.deadline) if may_wait else self._connection.open_link()
+        if not link or job.tried_locally:
+            return False
+        patience = cancellation.left(job.deadline) if may_wait else 0
+        finish = functools.partial(self._finish_locally, job)
+        run = link.stage(self._runner.model, job.inputs, finish, patience)
+        job.tried_locally = may_wait or run is not None
+        if not run:
+            return False
+        job.inputs = run.inputs
+        self._local_runs[job] = link, run
+        link.start(run)
         if self._workers.stopped:
             self._cancel_local_runs()
-        return rest
+        return True
 
     def _finish_locally(self, job: _Job, outcome: RunOutcome) -> None:
         self._local_runs.pop(job, None)
@@ -120,7 +114,7 @@ class Sender:
 
     def _send(self, jobs: list[_Job]) -> None:
         try:
-            jobs = self._start_locally(jobs, may_wait=True)
+            jobs = [job for job in jobs if not self._start_locally(job, may_wait=True)]
             small = [job for job in jobs if job.size < chunks.SMALLEST_BYTES]
             for job, outcome in zip(small, self._run_together(small), strict=False):
                 if self._settle(job, outcome):

@@ -146,7 +146,7 @@ class Model:
                     link, run = staged
                     inputs = run.inputs
                     future.add_done_callback(lambda _: link.cancel(run))
-                    link.start([run])
+                    link.start(run)
                     if response := runner.settle(await future):
                         return response
             finally:
