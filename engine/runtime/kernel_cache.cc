@@ -18,6 +18,15 @@ constexpr size_t kMaxKernels = 4096;
 constexpr char kChecked = '+';
 constexpr char kUnchecked = '?';
 
+// Null if the driver does not take the binary.
+std::shared_ptr<DeviceKernel> TryToLoad(Device& device,
+                                        const std::string& binary) {
+  auto kernel = device.Load(binary);
+  if (!kernel.ok()) return nullptr;
+  (*kernel)->TakeBinary();  // The caller has it already.
+  return *std::move(kernel);
+}
+
 }  // namespace
 
 std::string KernelSetupDigest(const DeviceInfo& device) {
@@ -103,10 +112,7 @@ KernelCache::Result KernelCache::Compile(const std::string& source,
                                          std::string& binary) {
   if (compile_elsewhere_) binary = compile_elsewhere_(source);
   if (!binary.empty()) {
-    if (auto kernel = device_.Load(binary); kernel.ok()) {
-      (*kernel)->TakeBinary();
-      return *std::move(kernel);
-    }
+    if (auto kernel = TryToLoad(device_, binary)) return kernel;
   }
   ASSIGN_OR_RETURN(std::shared_ptr<DeviceKernel> kernel,
                    device_.Compile(source));
@@ -122,10 +128,7 @@ KernelCache::Result KernelCache::Build(const std::string& source,
       folder_.empty() ? "" : ReadCacheFile(file).value_or("");
   checked = stored.starts_with(kChecked);
   if (stored.size() > 1) {
-    if (auto kernel = device_.Load(stored.substr(1)); kernel.ok()) {
-      (*kernel)->TakeBinary();
-      return *std::move(kernel);
-    }
+    if (auto kernel = TryToLoad(device_, stored.substr(1))) return kernel;
     checked = false;  // The driver has changed, though its version has not.
   }
   ++compiles_;
