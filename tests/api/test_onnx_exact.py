@@ -87,6 +87,15 @@ def test_trigonometry_is_accurate_at_any_size(each_backend, name):
     assert_allclose(run_node(each_backend, name, x), wanted, rtol=1e-5)
 
 
+def test_quotients_are_rounded_correctly(each_backend):
+    rng = np.random.default_rng(0)
+    a, b = normal(2, 5000) * np.float32(10) ** rng.integers(-8, 9, (2, 5000)).astype(np.float32)
+    assert_array_equal(run_node(each_backend, "Div", a, b), a / b, strict=True)
+    a, b = np.meshgrid(SPECIAL, SPECIAL[SPECIAL != np.float32(3e38)])  # No quotient is subnormal.
+    with np.errstate(all="ignore"):
+        assert_array_equal(run_node(each_backend, "Div", a, b), a / b)
+
+
 def test_the_remainder_of_floats_is_exact(each_backend):
     rng = np.random.default_rng(3)
     x = np.r_[np.float32(rng.normal(size=60) * 10 ** rng.uniform(-8, 30, 60)), SPECIAL[:-2]]
