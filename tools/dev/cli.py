@@ -8,7 +8,7 @@
 ./dev fuzz [SECONDS [NAME...]] run each fuzzer for so long, likewise
 ./dev tsan [ARG...]            the C++ tests of concurrency under ThreadSanitizer
 ./dev exports [NAME...]        export real networks, and check each against ONNX Runtime
-    ./dev lint [--fix] [PATH...]   check, or format and regenerate the clients' stubs
+./dev lint [--fix] [PATH...]   check, or format and regenerate the clients' stubs
 ./dev package                  write the tarball and the wheel to dist/
 ./dev bench [ARG...]           time the layers beside cuDNN; needs PyTorch with CUDA
 ./dev bench ghz [ARG...]       start a server and load it with ghz
@@ -151,11 +151,14 @@ def tsan(args: list[str]) -> None:
 
 def exports(args: list[str]) -> None:
     env.ensure("exports")
+    if "--quick" not in args:
+        env.ensure("keras")
     (convd,) = env.build(packaging.SERVER)
     python = str(env.prefix("exports") / "bin/python")
     _become(
         [python, "-m", "tools.exports.check", "--convd", str(convd), *args],
         PYTHONPATH=IMPORT_PATH,
+        CONVD_KERAS_PYTHON=str(env.prefix("keras") / "bin/python"),
         # Otherwise ultralytics calls home, installs packages, and writes to ~/.config.
         YOLO_OFFLINE="true",
         YOLO_AUTOINSTALL="false",

@@ -20,6 +20,8 @@ RATTLER = "py-rattler>=0.25,<0.31"  # 0.25 is the last for Python 3.9.
 QUIET = ("--noshow_progress", "--ui_event_filters=-info")
 COMPILER = "x86_64-conda-linux-gnu"
 FOR_BAZEL = ("bazel", "cxx", "httplib", "pictures")  # The environments that any build needs.
+# The environments that also have packages from PyPI, and the files that list those.
+REQUIREMENTS = {"python": "requirements", "keras": "keras-requirements"}
 
 
 def say(message: str) -> None:
@@ -52,7 +54,7 @@ def _specs(name: str) -> list[str]:
 
 def prefix(name: str) -> Path:
     """Where environment `name` lies. A changed spec gets a new place."""
-    extra = _specs("requirements") if name == "python" else []
+    extra = _specs(REQUIREMENTS[name]) if name in REQUIREMENTS else []
     return keyed(name, "\n".join(_specs(name) + extra))
 
 
@@ -77,8 +79,8 @@ def _create(name: str) -> None:
         await rattler.install(records, prefix(name), show_progress=True)
 
     asyncio.run(install())
-    if name == "python":
-        _pip(prefix(name) / "bin/python", "-r", SPECS / "requirements.txt")
+    if name in REQUIREMENTS:
+        _pip(prefix(name) / "bin/python", "-r", SPECS / f"{REQUIREMENTS[name]}.txt")
 
 
 def ensure(*names: str) -> None:

@@ -4,6 +4,8 @@ import argparse
 import contextlib
 import io
 import logging
+import os
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -40,6 +42,13 @@ def noise(shape: Shape, seed: int = 0) -> Array:
 
 
 def export(network: Network, exporter: str, path: Path) -> None:
+    if network.build is None:
+        script, name = Path(__file__).with_name("keras_zoo.py"), path.name.partition(".")[0]
+        quiet = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+        subprocess.run(
+            [os.environ["CONVD_KERAS_PYTHON"], script, name, path], check=True, env=quiet
+        )
+        return
     torch.manual_seed(0)
     first, second = network.shapes
     free = [axis for axis, size in enumerate(first) if size != second[axis]]

@@ -22,7 +22,7 @@ PHOTOS = ((1, 3, 96, 128), (1, 3, 160, 96))
 
 @dataclass(frozen=True)
 class Network:
-    build: Callable[[], nn.Module]
+    build: Callable[[], nn.Module] | None  # None for those of keras_zoo.py.
     # It is exported at the first, with the sizes in which they differ left free.
     shapes: tuple[Shape, Shape] = BATCHES
     exporters: tuple[str, ...] = BOTH
@@ -216,6 +216,7 @@ SMALL_VIT = {"img_size": 64, "depth": 2}
 CLASSIFY = "ForImageClassification"
 ALL_FORMS = ("qdq", "qoperator", "dynamic")
 TRACED = ("torchscript",)
+KERAS = ("tf2onnx",)
 
 NETWORKS = {
     "timm-resnet18": Network(partial(_timm, "resnet18"), SIZES, quantized=ALL_FORMS),
@@ -260,9 +261,12 @@ NETWORKS = {
     "transformers-detr": Network(_detr, SIZES),
     "transformers-bert": Network(_bert, ((2, 9), (3, 14))),
     "ultralytics-yolov8": Network(partial(_yolo, "yolov8n"), SIZES),
+    "ultralytics-yolo11": Network(partial(_yolo, "yolo11n"), PHOTOS),
     "ultralytics-yolo11-nms": Network(
         partial(_yolo, "yolo11n", nms=True), PHOTOS, TRACED, detects=True
     ),
+    "keras-unet": Network(None, ((2, 64, 64, 3), (1, 96, 128, 3)), KERAS),
+    "keras-mobilenet": Network(None, ((2, 64, 64, 3), (3, 64, 64, 3)), KERAS),
     "top-5": Network(lambda: Wrapped(_timm("resnet10t"), lambda net, x: net(x).softmax(1).topk(5))),
     "crnn-lstm": Network(partial(_crnn, nn.LSTM), SIZES, TRACED),
     "crnn-gru": Network(partial(_crnn, nn.GRU), SIZES, TRACED),
