@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 from torch.fx.proxy import TraceError
 
+# The relative L2 error of the worst sample, against the next wider type.
+TOLERANCE = {"float32": 1e-4, "float16": 2e-2}
 LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 

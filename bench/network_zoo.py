@@ -84,6 +84,31 @@ def vae_decoder() -> nn.Module:
     return nn.Sequential(*layers, *_normed_conv(128, 3))
 
 
+class DenseBlock(nn.Module):
+    """Each layer reads the outputs of all those before it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.growing = nn.ModuleList(
+            nn.Conv2d(width, 32, 3, padding=1) for width in range(64, 192, 32)
+        )
+        self.leave = nn.Conv2d(192, 64, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = [x]
+        for layer in self.growing:
+            parts.append(functional.leaky_relu(layer(torch.cat(parts, 1)), 0.2))
+        return x + 0.2 * self.leave(torch.cat(parts, 1))
+
+
+def esrgan() -> nn.Module:
+    """It enlarges four times. Its tensors have the usual sizes, but it has 3 blocks of the 69."""
+    layers = [nn.Conv2d(3, 64, 3, padding=1), DenseBlock(), DenseBlock(), DenseBlock()]
+    for _ in range(2):
+        layers += [nn.Upsample(scale_factor=2), nn.Conv2d(64, 64, 3, padding=1), nn.LeakyReLU(0.2)]
+    return nn.Sequential(*layers, nn.Conv2d(64, 3, 3, padding=1))
+
+
 def _unit(channels: int, filters: int, size: int = 1, stride: int = 1) -> nn.Module:
     conv = nn.Conv2d(channels, filters, size, stride, size // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(filters), nn.SiLU())

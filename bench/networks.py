@@ -28,13 +28,11 @@ sys.path[:0] = [str(ROOT), str(ROOT / "client/python")]
 import torch  # noqa: E402
 
 import convd  # noqa: E402
-from bench.network_peer import allow_tf32, peer_calls  # noqa: E402
+from bench.network_peer import TOLERANCE, allow_tf32, peer_calls  # noqa: E402
 from bench.network_zoo import HELD_OUT, MAIN, NETWORKS, export  # noqa: E402
 from bench.peer import replayed_us  # noqa: E402
 from tools.local_server import LocalServer  # noqa: E402
 
-# The relative L2 error of the worst sample, against the next wider type.
-TOLERANCE = {"float32": 1e-4, "float16": 2e-2}
 WIDER = {"float32": torch.float64, "float16": torch.float32}
 # A short time is mostly the host's, which varies. So it is the median of several rounds.
 ROUNDS = 9

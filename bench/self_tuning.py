@@ -23,10 +23,10 @@ import numpy as np  # noqa: E402
 import torch  # noqa: E402
 
 import convd  # noqa: E402
+from bench.network_peer import TOLERANCE  # noqa: E402
 from bench.network_zoo import NETWORKS, export  # noqa: E402
 from bench.server import fresh_server  # noqa: E402
 
-TOLERANCE = 2e-2
 LONGEST_S = 300
 POLL_S = 1.0
 
@@ -52,7 +52,7 @@ class Subject:
         y = model(self.x)
         ms = 1000 * (time.perf_counter() - start)
         error = np.sqrt(np.square(y - self.reference).sum() / np.square(self.reference).sum())
-        if not error <= TOLERANCE:
+        if not error <= TOLERANCE["float16"]:
             raise RuntimeError(f"WRONG: a reply errs by {error}")
         return ms
 
