@@ -28,6 +28,7 @@ cc_library(
         "problem.h",
         "quote.h",
         "tensor.h",
+        "value_limit.h",
     ],
     deps = [
         ":status_macros",

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "common/invalid.h"
 #include "common/status_macros.h"
+#include "common/value_limit.h"
 
 namespace convd {
 namespace {
@@ -263,7 +264,7 @@ Problem ProblemOf(const Layer& layer) {
 }
 
 absl::StatusOr<Resolved> Resolve(const Layer& layer, const TensorDesc& input) {
-  RETURN_IF_ERROR(ValidateTensor(input, "input"));
+  RETURN_IF_ERROR(ValidateValue(input, "input"));
   RETURN_IF_ERROR(CheckInputType(layer, input.type));
   Resolved resolved{.problem = ProblemOf(layer), .output = {input.type, {1}}};
   if (const auto* conv = std::get_if<Convolution>(&layer.operation)) {
@@ -274,7 +275,7 @@ absl::StatusOr<Resolved> Resolve(const Layer& layer, const TensorDesc& input) {
   }
   resolved.problem.type = input.type;
   resolved.problem.batch = resolved.output.shape[0] = input.shape[0];
-  RETURN_IF_ERROR(ValidateTensor(resolved.output, "output"));
+  RETURN_IF_ERROR(ValidateValue(resolved.output, "output"));
   return resolved;
 }
 

@@ -1,10 +1,12 @@
 #include "common/tensor.h"
 
+#include <algorithm>
 #include <functional>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/value_limit.h"
 
 namespace convd {
 
@@ -25,7 +27,10 @@ std::string KeyOf(std::span<const TensorDesc> tensors) {
   return key;
 }
 
-absl::Status ValidateTensor(const TensorDesc& tensor, std::string_view field) {
+namespace {
+
+absl::Status Validate(const TensorDesc& tensor, std::string_view field,
+                      int64_t most_elements) {
   if (tensor.shape.size() > kMaxRank) {
     return absl::InvalidArgumentError(
         absl::StrCat(field, ".shape has ", tensor.shape.size(),
@@ -40,12 +45,25 @@ absl::Status ValidateTensor(const TensorDesc& tensor, std::string_view field) {
     }
     elements *= static_cast<double>(size);
   }
-  if (elements > kMaxTensorElements) {
+  if (elements > static_cast<double>(most_elements)) {
     return absl::ResourceExhaustedError(absl::StrCat(
         field, ".shape is ", ToString(tensor.shape),
-        ", which passes the limit of ", kMaxTensorElements, " elements"));
+        ", which passes the limit of ", most_elements, " elements"));
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ValidateTensor(const TensorDesc& tensor, std::string_view field) {
+  return Validate(tensor, field, kMaxTensorElements);
+}
+
+absl::Status ValidateValue(const TensorDesc& tensor, std::string_view field) {
+  const bool has_long_axis = std::ranges::any_of(
+      tensor.shape, [](int64_t size) { return size > kMaxTensorElements; });
+  return Validate(tensor, field,
+                  has_long_axis ? kMaxTensorElements : kMaxValueElements);
 }
 
 }  // namespace convd

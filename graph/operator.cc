@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/value_limit.h"
 #include "graph/ops/layer.h"
 
 namespace convd {
@@ -15,7 +16,7 @@ absl::Status CheckOutput(const TensorType& type, bool on_host) {
   if (type.element == DataType::kFloat64) {
     return Invalid("output.dtype is float64, which no device takes");
   }
-  return ValidateTensor(least, "output");
+  return ValidateValue(least, "output");
 }
 
 // A layer's own rules are for problems that have some work, so a batch of no

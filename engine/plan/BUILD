@@ -3,15 +3,19 @@
 cc_library(
     name = "plan",
     srcs = [
+        "box.cc",
         "dispatch.cc",
         "memory.cc",
+        "piece.cc",
         "plan.cc",
         "verify.cc",
         "view.cc",
     ],
     hdrs = [
+        "box.h",
         "dispatch.h",
         "memory.h",
+        "piece.h",
         "plan.h",
         "verify.h",
         "view.h",

@@ -2,6 +2,8 @@ cc_library(
     name = "planner",
     srcs = [
         "blocklist.cc",
+        "operator_partition.cc",
+        "operator_partition.h",
         "partition.cc",
         "partition.h",
         "planner.cc",

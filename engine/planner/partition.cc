@@ -3,26 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "engine/plan/box.h"
 #include "engine/plan/verify.h"
 
 namespace convd {
 namespace {
 
-constexpr int kMaxPieces = 1024;
-
-struct Range {
-  int64_t first = 0;
-  int64_t count = 1;
-};
-
 // A part of the output. Filters are cut only once one group is left.
 enum PieceAxis : uint8_t { kBatch, kZ, kY, kX, kGroups, kFilters, kAxisCount };
-using Piece = std::array<Range, kAxisCount>;
+using OutputBox = std::array<Range, kAxisCount>;
 
 // A piece as a problem of its own, and where its input starts.
 struct Cut {
@@ -30,7 +23,7 @@ struct Cut {
   Dims input_first = {};
 };
 
-Cut CutOut(const Problem& whole, const Piece& piece) {
+Cut CutOut(const Problem& whole, const OutputBox& piece) {
   Cut cut{whole};
   Problem& p = cut.problem;
   p.input_margins = p.output_margins = p.residual_margins = {};
@@ -57,42 +50,6 @@ Cut CutOut(const Problem& whole, const Piece& piece) {
   return cut;
 }
 
-// One axis of a box within a dense tensor.
-struct BoxAxis {
-  int64_t size = 1;  // Of the tensor.
-  Range range;
-};
-
-// Copies a box, given outermost axis first, into a dense buffer.
-Copy Gather(BufferId tensor, BufferId box, const std::vector<BoxAxis>& axes,
-            int element_bytes, const DeviceInfo& device) {
-  Copy copy{.from = tensor, .to = box, .run = element_bytes};
-  int64_t from_stride = element_bytes;
-  int64_t to_stride = element_bytes;
-  for (const BoxAxis& axis : axes | std::views::reverse) {
-    copy.from_offset += axis.range.first * from_stride;
-    if (from_stride == copy.run) {
-      copy.run *= axis.range.count;
-    } else if (axis.range.count > 1) {
-      copy.axes.push_back({axis.range.count, from_stride, to_stride});
-    }
-    from_stride *= axis.size;
-    to_stride *= axis.range.count;
-  }
-  copy.estimated_us =
-      device.speed.launch_us +
-      2 * static_cast<double>(to_stride) / device.speed.bytes_per_us;
-  return copy;
-}
-
-Copy Reversed(Copy copy) {
-  std::swap(copy.from, copy.to);
-  std::swap(copy.from_offset, copy.to_offset);
-  for (Copy::Axis& axis : copy.axes)
-    std::swap(axis.from_stride, axis.to_stride);
-  return copy;
-}
-
 std::vector<BoxAxis> ImageBox(const Problem& whole, Range batch,
                               BoxAxis channels, const Margins& margins,
                               const Dims& size, const Dims& first,
@@ -108,19 +65,19 @@ std::vector<BoxAxis> ImageBox(const Problem& whole, Range batch,
   return axes;
 }
 
-BoxAxis OutChannels(const Problem& whole, const Piece& piece) {
+BoxAxis OutChannels(const Problem& whole, const OutputBox& piece) {
   return {whole.all_out_channels(),
           {piece[kGroups].first * whole.out_channels + piece[kFilters].first,
            piece[kGroups].count * piece[kFilters].count}};
 }
 
-BoxAxis InChannels(const Problem& whole, const Piece& piece) {
+BoxAxis InChannels(const Problem& whole, const OutputBox& piece) {
   return {whole.all_in_channels(),
           {piece[kGroups].first * whole.in_channels,
            piece[kGroups].count * whole.in_channels}};
 }
 
-std::vector<BoxAxis> WeightBox(const Problem& whole, const Piece& piece) {
+std::vector<BoxAxis> WeightBox(const Problem& whole, const OutputBox& piece) {
   const BoxAxis o =
       whole.transposed ? InChannels(whole, piece) : OutChannels(whole, piece);
   const BoxAxis i = whole.transposed
@@ -134,7 +91,7 @@ std::vector<BoxAxis> WeightBox(const Problem& whole, const Piece& piece) {
 
 // Makes a piece's preparation copy its constants out of the whole layer's.
 void GatherConstants(Program& preparation, const Problem& whole,
-                     const Piece& piece, const DeviceInfo& device) {
+                     const OutputBox& piece, const DeviceInfo& device) {
   const BoxAxis channels = OutChannels(whole, piece);
   if (channels.range.count == channels.size) return;
   const size_t count = preparation.buffers.size();
@@ -155,13 +112,13 @@ void GatherConstants(Program& preparation, const Problem& whole,
     preparation.buffers[id].role = Role::kScratch;
     preparation.steps.insert(
         preparation.steps.begin(),
-        Gather(preparation.Add(constant), static_cast<BufferId>(id),
-               weights ? WeightBox(whole, piece) : std::vector{channels},
-               element_bytes, device));
+        CopyOfBox(preparation.Add(constant), static_cast<BufferId>(id),
+                  weights ? WeightBox(whole, piece) : std::vector{channels},
+                  element_bytes, device));
   }
 }
 
-void AppendPiece(Plan& plan, const Problem& whole, const Piece& piece,
+void AppendPiece(Plan& plan, const Problem& whole, const OutputBox& piece,
                  Plan part, const DeviceInfo& device) {
   const Cut cut = CutOut(whole, piece);
   for (Program& preparation : part.preparations) {
@@ -170,11 +127,11 @@ void AppendPiece(Plan& plan, const Problem& whole, const Piece& piece,
   const BufferId input = plan.AddScratch(part.buffers[kInputBuffer].bytes);
   const BufferId output = plan.AddScratch(part.buffers[kOutputBuffer].bytes);
   plan.steps.emplace_back(
-      Gather(kInputBuffer, input,
-             ImageBox(whole, piece[kBatch], InChannels(whole, piece),
-                      whole.input_margins, whole.input, cut.input_first,
-                      cut.problem.input),
-             SizeOf(whole.type), device));
+      CopyOfBox(kInputBuffer, input,
+                ImageBox(whole, piece[kBatch], InChannels(whole, piece),
+                         whole.input_margins, whole.input, cut.input_first,
+                         cut.problem.input),
+                SizeOf(whole.type), device));
   const auto outputs = [&](const Margins& margins) {
     return ImageBox(whole, piece[kBatch], OutChannels(whole, piece), margins,
                     whole.output,
@@ -184,17 +141,17 @@ void AppendPiece(Plan& plan, const Problem& whole, const Piece& piece,
   std::vector<BufferId> residual;
   if (whole.residual) {
     residual = {plan.AddScratch(part.buffers[kResidualBuffer].bytes)};
-    plan.steps.emplace_back(Gather(kResidualBuffer, residual[0],
-                                   outputs(whole.residual_margins),
-                                   SizeOf(whole.type), device));
+    plan.steps.emplace_back(CopyOfBox(kResidualBuffer, residual[0],
+                                      outputs(whole.residual_margins),
+                                      SizeOf(whole.type), device));
   }
   plan.Splice(part, input, output, residual);
   plan.steps.emplace_back(
-      Reversed(Gather(kOutputBuffer, output, outputs(whole.output_margins),
-                      SizeOf(whole.type), device)));
+      Reversed(CopyOfBox(kOutputBuffer, output, outputs(whole.output_margins),
+                         SizeOf(whole.type), device)));
 }
 
-std::optional<PieceAxis> FirstLongAxis(const Piece& piece, int from) {
+std::optional<PieceAxis> FirstLongAxis(const OutputBox& piece, int from) {
   for (int axis = from; axis < kAxisCount; ++axis) {
     if (piece[axis].count > 1) return static_cast<PieceAxis>(axis);
   }
@@ -203,23 +160,24 @@ std::optional<PieceAxis> FirstLongAxis(const Piece& piece, int from) {
 
 }  // namespace
 
-absl::StatusOr<Plan> Partition(const Problem& problem, const DeviceInfo& device,
-                               const PlanPiece& plan_piece) {
+absl::StatusOr<Plan> PartitionLayer(const Problem& problem,
+                                    const DeviceInfo& device,
+                                    const PlanPiece& plan_piece) {
   Plan plan;
   plan.Add({Role::kInput, problem.input_bytes()});
   plan.Add({Role::kOutput, problem.output_bytes()});
   if (problem.residual) {
     plan.Add({Role::kInput, problem.residual_bytes(), 1});
   }
-  std::vector<Piece> pending = {{{{0, problem.batch},
-                                  {0, problem.output[kDepth]},
-                                  {0, problem.output[kHeight]},
-                                  {0, problem.output[kWidth]},
-                                  {0, problem.groups},
-                                  {0, problem.out_channels}}}};
+  std::vector<OutputBox> pending = {{{{0, problem.batch},
+                                      {0, problem.output[kDepth]},
+                                      {0, problem.output[kHeight]},
+                                      {0, problem.output[kWidth]},
+                                      {0, problem.groups},
+                                      {0, problem.out_channels}}}};
   int pieces = 0;
   while (!pending.empty()) {
-    const Piece piece = pending.back();
+    const OutputBox piece = pending.back();
     pending.pop_back();
     absl::StatusOr<Plan> part = plan_piece(CutOut(problem, piece).problem);
     if (part.ok()) {
@@ -228,7 +186,7 @@ absl::StatusOr<Plan> Partition(const Problem& problem, const DeviceInfo& device,
       continue;
     }
     // If one output position is too much already, the weights are the cause.
-    Piece point = piece;
+    OutputBox point = piece;
     for (const int axis : {kBatch, kZ, kY, kX}) point[axis].count = 1;
     const std::optional<PieceAxis> axis = FirstLongAxis(
         piece,
@@ -237,8 +195,8 @@ absl::StatusOr<Plan> Partition(const Problem& problem, const DeviceInfo& device,
         pieces >= kMaxPieces) {
       return part.status();
     }
-    Piece low = piece;
-    Piece high = piece;
+    OutputBox low = piece;
+    OutputBox high = piece;
     low[*axis].count /= 2;
     high[*axis].first += low[*axis].count;
     high[*axis].count -= low[*axis].count;

@@ -1,4 +1,4 @@
-// Runs a problem that is too large for one binding as several smaller ones,
+// Runs a layer that is too large for one binding as several smaller ones,
 // each on copies of its parts of the tensors. Works with any algorithm.
 #ifndef CONVD_ENGINE_PLANNER_PARTITION_H_
 #define CONVD_ENGINE_PLANNER_PARTITION_H_
@@ -6,17 +6,20 @@
 #include <functional>
 
 #include "absl/status/statusor.h"
-#include "common/problem.h"
+#include "engine/algorithms/workload.h"
 #include "engine/device/device_info.h"
 #include "engine/plan/plan.h"
 
 namespace convd {
 
-// A verified plan for a problem; RESOURCE_EXHAUSTED asks for a smaller one.
-using PlanPiece = std::function<absl::StatusOr<Plan>(const Problem&)>;
+inline constexpr int kMaxPieces = 1024;
 
-absl::StatusOr<Plan> Partition(const Problem& problem, const DeviceInfo& device,
-                               const PlanPiece& plan_piece);
+// A verified plan for a piece; RESOURCE_EXHAUSTED asks for a smaller one.
+using PlanPiece = std::function<absl::StatusOr<Plan>(const Workload&)>;
+
+absl::StatusOr<Plan> PartitionLayer(const Problem& problem,
+                                    const DeviceInfo& device,
+                                    const PlanPiece& plan_piece);
 
 }  // namespace convd
 

@@ -11,7 +11,7 @@
 #include "common/status_macros.h"
 #include "engine/plan/memory.h"
 #include "engine/plan/verify.h"
-#include "engine/planner/partition.h"
+#include "engine/planner/operator_partition.h"
 
 namespace convd {
 
@@ -64,15 +64,17 @@ Candidates Planner::Verified(const Algorithm& algorithm,
 Candidates Planner::Fitted(const Algorithm& algorithm, const Workload& workload,
                            Ranking& ranking) const {
   Candidates whole = Verified(algorithm, workload, ranking);
-  if (!absl::IsResourceExhausted(whole.status()) || workload.layer() == nullptr)
-    return whole;
-  const auto plan_piece = [&](const Problem& piece) -> absl::StatusOr<Plan> {
+  if (!absl::IsResourceExhausted(whole.status())) return whole;
+  const auto plan_piece = [&](const Workload& piece) -> absl::StatusOr<Plan> {
     ASSIGN_OR_RETURN(std::vector<Plan> plans,
                      Verified(algorithm, piece, ranking));
     return std::move(*std::ranges::min_element(plans, {}, &Plan::estimated_us));
   };
-  ASSIGN_OR_RETURN(Plan plan,
-                   Partition(*workload.layer(), device_, plan_piece));
+  ASSIGN_OR_RETURN(
+      Plan plan,
+      workload.layer() != nullptr
+          ? PartitionLayer(*workload.layer(), device_, plan_piece)
+          : PartitionOperator(workload, whole.status(), device_, plan_piece));
   return std::vector{std::move(plan)};
 }
 

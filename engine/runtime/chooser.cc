@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
+#include "engine/plan/verify.h"
 #include "engine/runtime/executable.h"
 #include "engine/runtime/explain.h"
 
@@ -23,6 +24,13 @@ std::string TuningKey(const Region& region, const Ranking& ranking) {
   const Plan& plan = ranking.plans[0];
   return absl::StrCat(plan.algorithm, " ",
                       Sha256Hex(ToString(plan)).substr(0, 32));
+}
+
+bool BindsItsTensors(const Plan& plan, const DeviceInfo& device) {
+  return std::ranges::none_of(plan.buffers, [&](const Buffer& buffer) {
+    return (buffer.role == Role::kInput || buffer.role == Role::kOutput) &&
+           buffer.bytes > MaxBindingBytes(device);
+  });
 }
 
 // Takes the tuned winner, unless it is stale: no longer among the candidates.
@@ -103,9 +111,7 @@ absl::Status Choice::Check(Checker& checker) const {
 }
 
 bool Choice::tuned() const {
-  return std::ranges::all_of(regions, [](const RegionChoice& region) {
-    return region.measured_us.has_value();
-  });
+  return std::ranges::none_of(regions, &RegionChoice::awaits_tuning);
 }
 
 absl::StatusOr<Choice> Choose(const Graph& graph,
@@ -119,6 +125,7 @@ absl::StatusOr<Choice> Choose(const Graph& graph,
     ASSIGN_OR_RETURN(Ranking ranking, Rank(graph, region, planner, blocklist));
     RegionChoice& chosen = choice.regions.emplace_back(
         RegionChoice{TuningKey(region, ranking), ranking.plans[0]});
+    chosen.can_be_tuned = BindsItsTensors(chosen.plan, planner.device());
     PreferWinner(chosen, ranking, table, blocklist);
     if (goal == Goal::kExplain)
       chosen.candidates = ReportCandidates(chosen, ranking);

@@ -23,8 +23,11 @@ struct RegionChoice {
   bool specialized = false;  // It runs compiled for this one shape.
   std::optional<double> measured_us;        // Set if it is a tuned winner.
   std::vector<CandidateReport> candidates;  // Only for Goal::kExplain.
+  // The tuner's own kernels cannot bind a tensor that has to be cut.
+  bool can_be_tuned = true;
 
   Plan AsItRuns() const;
+  bool awaits_tuning() const { return can_be_tuned && !measured_us; }
 };
 
 // It refers to its graph.

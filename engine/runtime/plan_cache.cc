@@ -162,7 +162,7 @@ absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
   std::set<std::string> keys;  // Regions with one problem share its winner.
   for (size_t index = 0; index < choice.regions.size(); ++index) {
     const RegionChoice& chosen = choice.regions[index];
-    if (!chosen.measured_us && keys.insert(chosen.tuning_key).second) {
+    if (chosen.awaits_tuning() && keys.insert(chosen.tuning_key).second) {
       pending.push_back(index);
     }
   }

@@ -5,6 +5,7 @@
 
 #include "absl/log/check.h"
 #include "common/status_macros.h"
+#include "common/value_limit.h"
 #include "engine/planner/planner.h"
 #include "engine/regions/cover.h"
 #include "server/models/build_model.h"
@@ -68,7 +69,7 @@ void Exercise(const v1::Graph& graph, std::vector<TensorDesc> inputs) {
   if (!signature.ok()) return;
   for (TensorDesc output : (*signature)->outputs) {
     std::ranges::replace(output.shape, 0, 1);
-    CHECK_OK(ValidateTensor(output, "output"));
+    CHECK_OK(ValidateValue(output, "output"));
   }
 
   const absl::Status planned = PlanAndVerify(folded, inputs);

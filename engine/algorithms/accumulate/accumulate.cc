@@ -44,6 +44,10 @@ Sample AccumulateProblem::sample() const {
           {x}};
 }
 
+void AccumulateProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  rows.Cut(box, piece, from[0], {{length}}, to, {{only_last ? 1 : length}});
+}
+
 Candidates AccumulateCandidates(const AccumulateProblem& p,
                                 const DeviceInfo& device) {
   Plan plan = StartPlan(p.from, p.to);

@@ -21,6 +21,8 @@ struct AccumulateProblem {
   bool only_last = false;  // It gives one total for each column: a reduction.
 
   Sample sample() const;
+  Shape extents() const { return rows.extents(); }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates AccumulateCandidates(const AccumulateProblem& problem,

@@ -42,6 +42,28 @@ Sample AttentionProblem::sample() const {
   return {small, op::Attention{small.scale}, inputs};
 }
 
+Shape AttentionProblem::extents() const {
+  Shape sizes = stack;
+  sizes.push_back(queries);
+  return sizes;
+}
+
+void AttentionProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  const std::vector<Range> heads(box.begin(), box.end() - 1);
+  const auto take = [&](View& view, Range rows, int64_t columns) {
+    std::vector<Range> own = heads;
+    own.insert(own.end(), {rows, {0, columns}});
+    piece.TakeStrided(view, own);
+  };
+  take(from[0], box.back(), depth);
+  take(from[1], {0, keys}, depth);
+  take(from[2], {0, keys}, width);
+  if (biased()) take(from[3], box.back(), keys);
+  take(to, box.back(), width);
+  stack = ShapeOf(heads);
+  queries = box.back().count;
+}
+
 LazyTensor Lower(const op::Attention& attention, NodeBuilder& build) {
   const Shape& shape = build.output().shape;
   const size_t rank = shape.size();

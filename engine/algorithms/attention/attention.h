@@ -27,6 +27,8 @@ struct AttentionProblem {
   bool biased() const { return from.size() > 3; }
   int64_t heads() const { return TensorDesc{.shape = stack}.elements(); }
   Sample sample() const;
+  Shape extents() const;
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates PortableAttentionCandidates(const AttentionProblem& problem,

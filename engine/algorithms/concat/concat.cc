@@ -6,12 +6,15 @@
 #include <utility>
 
 #include "engine/algorithms/operator_parts/operator_kernel.h"
+#include "engine/plan/verify.h"
 
 namespace convd {
 namespace {
 
 constexpr int kRunBytes = 16;
 constexpr int64_t kMostParts = 6;
+// A driver copies rows that repeat or run backwards one at a time.
+constexpr int64_t kMostSingleRows = 4096;
 
 // `x` as a part that goes to `to`, if its rows are contiguous and aligned in
 // both. `rows` is the product of the axes outside the joined one.
@@ -22,6 +25,8 @@ std::optional<ConcatProblem::Part> PartOf(const LazyTensor& x, const View& to,
   const Shape sizes = Collapse(x.shape, views);
   const int64_t width = TensorDesc{.shape = x.shape}.elements() / rows;
   if (sizes.size() > 2 || sizes[0] != width || views[1].strides[0] != 1)
+    return std::nullopt;
+  if (rows > kMostSingleRows && sizes.size() > 1 && views[1].strides[1] < width)
     return std::nullopt;
   ConcatProblem::Part part = {views[1].offset,
                               sizes.size() > 1 ? views[1].strides[1] : 0, width,
@@ -43,6 +48,21 @@ bool IsAt(const LazyTensor& x, const View& place) {
          views[1].strides == views[0].strides;
 }
 
+// A copy reaches buffers that are too large for the kernel to bind.
+Plan AsCopies(const ConcatProblem& p, const DeviceInfo& device) {
+  Plan plan = StartPlan(p.from, p.to);
+  plan.variant = "copies";
+  for (size_t index = 0; index < p.parts.size(); ++index) {
+    const ConcatProblem::Part& part = p.parts[index];
+    Copy copy{p.from[index].buffer, p.to.buffer, part.offset * kRunBytes,
+              part.column * kRunBytes, part.width * kRunBytes};
+    if (part.pitch < part.width) copy.axes.push_back({1, copy.run, copy.run});
+    copy.axes.push_back({p.rows, part.pitch * kRunBytes, p.pitch * kRunBytes});
+    plan.steps.emplace_back(Rated(std::move(copy), device));
+  }
+  return plan;
+}
+
 }  // namespace
 
 Sample ConcatProblem::sample() const {
@@ -58,6 +78,11 @@ Sample ConcatProblem::sample() const {
 }
 
 Candidates ConcatCandidates(const ConcatProblem& p, const DeviceInfo& device) {
+  const auto fits = [&](const View& view) {
+    return view.buffer_bytes <= MaxBindingBytes(device);
+  };
+  if (!fits(p.to) || !std::ranges::all_of(p.from, fits))
+    return std::vector{AsCopies(p, device)};
   const int64_t most =
       std::min<int64_t>(kMostParts, device.limits.bindings - 1);
   Plan plan = StartPlan(p.from, p.to);

@@ -21,6 +21,31 @@ Sample GatherProblem::sample() const {
           {x, indices}};
 }
 
+std::vector<Range> CutIndexing(Indexing& indexing, const Shape& data,
+                               const std::vector<Range>& box, View& indices,
+                               Piece& piece) {
+  std::vector<Range> of_data;
+  for (const int64_t size : data) of_data.push_back({0, size});
+  std::vector<Range> of_indices(indices.strides.size());
+  if (indexing.coordinates > 1) of_indices.back().count = indexing.coordinates;
+  for (size_t i = 0; i < box.size(); ++i) {
+    Indexing::Axis& axis = indexing.axes[i];
+    axis.size = box[i].count;
+    if (axis.data != Indexing::kNone) of_data[axis.data] = box[i];
+    if (axis.indices != Indexing::kNone) of_indices[axis.indices] = box[i];
+  }
+  piece.TakeStrided(indices, of_indices);
+  return of_data;
+}
+
+void GatherProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  const std::vector<Range> read =
+      CutIndexing(indexing, data, box, from[1], piece);
+  piece.TakeStrided(from[0], read);
+  piece.TakeStrided(to, box);
+  data = ShapeOf(read);
+}
+
 absl::StatusOr<Dispatch> GatherStep(const GatherProblem& p, bool addresses,
                                     const DeviceInfo& device) {
   const Indexing& indexing = p.indexing;

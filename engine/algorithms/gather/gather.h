@@ -18,6 +18,8 @@ struct GatherProblem {
   op::Indexing indexing;
 
   Sample sample() const;
+  Shape extents() const { return ToShape(indexing.shape()); }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates GatherCandidates(const GatherProblem& problem,
@@ -26,6 +28,12 @@ Candidates GatherCandidates(const GatherProblem& problem,
 // With `addresses`, it writes where each element lies in the data, or -1.
 absl::StatusOr<Dispatch> GatherStep(const GatherProblem& problem,
                                     bool addresses, const DeviceInfo& device);
+
+// Shrinks `indexing` and its indices to a box of the picked elements. Returns
+// the box of the data that those may lie in.
+std::vector<Range> CutIndexing(op::Indexing& indexing, const Shape& data,
+                               const std::vector<Range>& box, View& indices,
+                               Piece& piece);
 
 LazyTensor Lower(const op::Gather& gather, NodeBuilder& build);
 

@@ -6,6 +6,16 @@
 #include "engine/algorithms/sort/sort.h"
 
 namespace convd {
+namespace {
+
+// Whether an axis of the updates is all of an axis of the data. Only then does
+// each range of the output have updates of its own.
+bool SpansData(const ScatterProblem& p, const op::Indexing::Axis& axis) {
+  return axis.data != op::Indexing::kNone &&
+         axis.size.value() == p.data[axis.data];
+}
+
+}  // namespace
 
 // Sums of rows, many of which have one target.
 Sample ScatterProblem::sample() const {
@@ -19,6 +29,33 @@ Sample ScatterProblem::sample() const {
                          op::Function::kAdd},
           op::Scatter{op::IndexForm::kTuples, 0, op::Function::kAdd},
           {x, indices, updates}};
+}
+
+Shape ScatterProblem::extents() const {
+  Shape sizes;
+  for (const op::Indexing::Axis& axis : indexing.axes)
+    sizes.push_back(SpansData(*this, axis) ? axis.size.value() : 1);
+  return sizes;
+}
+
+void ScatterProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  std::vector<Range> picked;
+  std::vector<BoxAxis> updates;
+  std::vector<BoxAxis> target;
+  for (const int64_t size : data) target.push_back({size});
+  for (const op::Indexing::Axis& axis : indexing.axes) {
+    BoxAxis own = {axis.size.value()};
+    if (SpansData(*this, axis))
+      target[axis.data].range = own.range = box[picked.size()];
+    picked.push_back(own.range);
+    updates.push_back(own);
+  }
+  CutIndexing(indexing, data, picked, from[1], piece);
+  piece.TakeDense(from[0], target);
+  piece.TakeDense(from[2], updates);
+  piece.TakeDense(to, target);
+  for (size_t axis = 0; axis < data.size(); ++axis)
+    data[axis] = target[axis].range.count;
 }
 
 Candidates ScatterCandidates(const ScatterProblem& p,

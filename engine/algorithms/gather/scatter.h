@@ -21,6 +21,8 @@ struct ScatterProblem {
   op::Scatter::Combine reduction;
 
   Sample sample() const;
+  Shape extents() const;
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates ScatterCandidates(const ScatterProblem& problem,

@@ -19,6 +19,20 @@ Sample GridSampleProblem::sample() const {
           {x, grid}};
 }
 
+void GridSampleProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  std::vector<Range> read = {box[0], box[2]};
+  for (size_t axis = 2; axis < images.size(); ++axis)
+    read.push_back({0, images[axis]});
+  piece.TakeStrided(from[0], read);
+  piece.TakeDense(
+      from[1],
+      {{images[0], box[0]}, {positions, box[1]}, {std::ssize(images) - 2}});
+  piece.TakeDense(
+      to, {{images[0], box[0]}, {positions, box[1]}, {images[1], box[2]}});
+  images = ShapeOf(read);
+  positions = box[1].count;
+}
+
 Candidates GridSampleCandidates(const GridSampleProblem& p,
                                 const DeviceInfo& device) {
   const View& images = p.from[0];

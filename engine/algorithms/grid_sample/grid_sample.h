@@ -19,6 +19,8 @@ struct GridSampleProblem {
   op::GridSample modes;
 
   Sample sample() const;
+  Shape extents() const { return {images[0], positions, images[1]}; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates GridSampleCandidates(const GridSampleProblem& problem,

@@ -118,6 +118,12 @@ Sample MapProblem::sample() const {
   return {small, op::Elementwise{op::Function::kMultiply}, {x, rows}};
 }
 
+void MapProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  for (View& view : from) piece.TakeStrided(view, box);
+  piece.TakeStrided(to, box);
+  shape = ShapeOf(box);
+}
+
 Candidates MapCandidates(const MapProblem& problem, const DeviceInfo& device) {
   Shape shape = problem.shape;
   std::vector<View> views = {problem.to};

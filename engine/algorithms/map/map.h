@@ -51,6 +51,8 @@ struct MapProblem {
   IntegerWork integers;
 
   Sample sample() const;
+  Shape extents() const { return shape; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates MapCandidates(const MapProblem& problem, const DeviceInfo& device);

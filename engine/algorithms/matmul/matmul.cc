@@ -99,6 +99,16 @@ Sample MatMulProblem::sample() const {
           {a, b}};
 }
 
+void MatMulProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  for (const size_t operand : {0, 1}) {
+    std::vector<Range> own = box;
+    own[box.size() - 1 - operand] = {0, depth};
+    piece.TakeStrided(from[operand], own);
+  }
+  piece.TakeStrided(to, box);
+  shape = ShapeOf(box);
+}
+
 Candidates MatMulCandidates(const MatMulProblem& problem,
                             const DeviceInfo& device) {
   Grid grid(problem, 4, 4);

@@ -18,6 +18,8 @@ struct MatMulProblem {
   int64_t depth = 1;
 
   Sample sample() const;
+  Shape extents() const { return shape; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 // For small matrices, and for every type with one kernel.

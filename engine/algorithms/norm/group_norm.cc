@@ -17,6 +17,70 @@ constexpr int64_t kGroupsForEachUnit = 12;
 constexpr int64_t kLeastTurns = 8;
 constexpr int64_t kMostTurns = 512;
 
+Columns ColumnsOf(const GroupNormProblem& p, Range band) {
+  return {{p.images, p.channels}, band.count, kGroupSize, kWidestSlab};
+}
+
+std::vector<BoxAxis> BoxOf(const GroupNormProblem& p, Range band) {
+  return {{p.images}, {p.positions, band}, {p.channels}};
+}
+
+// The first pass. Returns the moments: [images * channels][chunks][4].
+View AddMoments(Plan& plan, const GroupNormProblem& p,
+                const std::vector<Range>& bands, const DeviceInfo& device) {
+  std::vector<Columns> walks;
+  int64_t chunks = 0;
+  for (const Range& band : bands) {
+    Columns& columns = walks.emplace_back(ColumnsOf(p, band));
+    columns.turns = std::clamp(
+        RoundUp(CeilDiv(columns.groups(),
+                        kGroupsForEachUnit * device.speed.compute_units),
+                4),
+        kLeastTurns, kMostTurns);
+    chunks += columns.chunks();
+  }
+  View moments = DenseView({.shape = {p.images * p.channels, chunks, 4}});
+  moments.buffer = plan.AddScratch(moments.buffer_bytes);
+  Range own = {0, 0};
+  for (size_t index = 0; index < bands.size(); ++index) {
+    own = {own.first + own.count, walks[index].chunks()};
+    View from = p.from[0];
+    View to = moments;
+    Piece piece(plan, to.buffer, device);
+    piece.TakeDense(from, BoxOf(p, bands[index]));
+    piece.TakeDense(to, {{p.images * p.channels}, {chunks, own}, {4}});
+    plan.steps.emplace_back(
+        walks[index]
+            .Start("ops/moments.kernel", from, 0, device)
+            .Define("DST_TYPE", TypeCode(DataType::kFloat32))
+            .Write("dst", to.buffer)
+            .Local("sums", int64_t{2} * kGroupSize, 4));
+    piece.Finish();
+  }
+  return moments;
+}
+
+// The second pass, over one band.
+void AddScaling(Plan& plan, GroupNormProblem p, Range band, BufferId factors,
+                const DeviceInfo& device) {
+  Piece piece(plan, p.to.buffer, device);
+  piece.TakeDense(p.from[0], BoxOf(p, band));
+  piece.TakeDense(p.to, BoxOf(p, band), &p.margins);
+  Columns columns = ColumnsOf(p, band);
+  columns.turns = kLeastTurns;
+  Dispatch dispatch = columns.Start("ops/group_norm.kernel", p.from[0],
+                                    p.to.buffer_bytes, device);
+  dispatch.Define("DST_TYPE", TypeCode(p.to.type))
+      .Define("TYPE", TypeCode(p.to.type))
+      .Int("DST_AT", p.margins.before)
+      .Int("DST_PITCH", p.channels + p.margins.total())
+      .Read("factors", factors)
+      .Write("dst", p.to.buffer);
+  AddActivation(dispatch, p.norm.activation);
+  plan.steps.emplace_back(std::move(dispatch));
+  piece.Finish();
+}
+
 }  // namespace
 
 // With one channel, the layout makes no difference.
@@ -34,25 +98,22 @@ Sample GroupNormProblem::sample() const {
           {x, one, one}};
 }
 
+void GroupNormProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  const std::vector<BoxAxis> part = {{images, box[0]}, {positions}, {channels}};
+  piece.TakeDense(from[0], part);
+  piece.TakeDense(to, part, &margins);
+  images = box[0].count;
+}
+
 Candidates GroupNormCandidates(const GroupNormProblem& p,
                                const DeviceInfo& device) {
-  const int type = TypeCode(p.to.type);
   const int64_t groups = p.norm.groups > 0 ? p.norm.groups : p.channels;
   const int64_t width = p.channels / groups;
   Plan plan = StartPlan(p.from, p.to);
-  Columns columns({p.images, p.channels}, p.positions, kGroupSize, kWidestSlab);
-
-  columns.turns = std::clamp(
-      RoundUp(CeilDiv(columns.groups(),
-                      kGroupsForEachUnit * device.speed.compute_units),
-              4),
-      kLeastTurns, kMostTurns);
-  const int64_t entries = width * columns.chunks();
-  const BufferId moments = plan.AddScratch(p.images * groups * entries * 16);
-  Dispatch first = columns.Start("ops/moments.kernel", p.from[0], 0, device);
-  first.Define("DST_TYPE", TypeCode(DataType::kFloat32))
-      .Write("dst", moments)
-      .Local("sums", int64_t{2} * kGroupSize, 4);
+  const std::vector<Range> bands =
+      BandsOf(p.images, p.positions, p.channels * SizeOf(p.to.type), device);
+  const View moments = AddMoments(plan, p, bands, device);
+  const int64_t entries = width * moments.strides[0] / 4;
 
   const BufferId factors = plan.AddScratch(p.images * p.channels * 3 * 4);
   Dispatch between = StartOperator(
@@ -66,23 +127,13 @@ Candidates GroupNormCandidates(const GroupNormProblem& p,
       .Int("WIDTH", width)
       .Float("CELLS", static_cast<float>(width * p.positions))
       .Float("EPSILON", p.norm.epsilon)
-      .Read("src", moments)
+      .Read("src", moments.buffer)
       .Write("dst", factors)
       .Local("sums", int64_t{2} * kGroupSize);
   AddParameters(between, p.from[1], p.from[2]);
+  plan.steps.emplace_back(std::move(between));
 
-  columns.turns = kLeastTurns;
-  Dispatch second = columns.Start("ops/group_norm.kernel", p.from[0],
-                                  p.to.buffer_bytes, device);
-  second.Define("DST_TYPE", type)
-      .Define("TYPE", type)
-      .Int("DST_AT", p.margins.before)
-      .Int("DST_PITCH", p.channels + p.margins.total())
-      .Read("factors", factors)
-      .Write("dst", p.to.buffer);
-  AddActivation(second, p.norm.activation);
-
-  plan.steps = {std::move(first), std::move(between), std::move(second)};
+  for (const Range& band : bands) AddScaling(plan, p, band, factors, device);
   return std::vector{std::move(plan)};
 }
 

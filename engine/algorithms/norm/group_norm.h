@@ -23,6 +23,8 @@ struct GroupNormProblem {
   Margins margins;  // Of `to`.
 
   Sample sample() const;
+  Shape extents() const { return {images}; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates GroupNormCandidates(const GroupNormProblem& problem,

@@ -131,6 +131,12 @@ Sample RowNormProblem::sample() const {
   return {small, op::Normalization{kind, 1, 1, small.epsilon}, {x}};
 }
 
+void RowNormProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  for (View* view : {&from.front(), &to})
+    piece.TakeDense(*view, {{rows, box[0]}, {length}});
+  rows = box[0].count;
+}
+
 Candidates RowNormCandidates(const RowNormProblem& problem,
                              const DeviceInfo& device) {
   constexpr int64_t kMostLanes = 128;

@@ -28,6 +28,8 @@ struct RowNormProblem {
   Activation activation;  // Only with a scale and a shift.
 
   Sample sample() const;
+  Shape extents() const { return {rows}; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates RowNormCandidates(const RowNormProblem& problem,

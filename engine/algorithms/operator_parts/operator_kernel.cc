@@ -22,17 +22,6 @@ constexpr std::array kViews = {CONVD_VIEW("dst", "DST"), CONVD_VIEW("a", "A"),
 
 }  // namespace
 
-Plan StartPlan(std::span<const View> from, const View& to) {
-  Plan plan;
-  plan.universal = true;
-  plan.variant = "generic";
-  for (int index = 0; index < std::ssize(from); ++index) {
-    plan.Add({Role::kInput, from[index].buffer_bytes, index});
-    if (index == 0) plan.Add({Role::kOutput, to.buffer_bytes});
-  }
-  return plan;
-}
-
 Candidates OnlyCandidate(std::span<const View> from, const View& to,
                          Dispatch step) {
   Plan plan = StartPlan(from, to);
@@ -93,6 +82,19 @@ absl::Status AddGrid(Dispatch& dispatch, Shape grid, int64_t inner,
                : dispatch.Read(names.buffer, view.buffer);
   }
   return absl::OkStatus();
+}
+
+void Rows::Cut(const std::vector<Range>& box, Piece& piece, View& from_view,
+               std::vector<BoxAxis> from_axes, View& to_view,
+               std::vector<BoxAxis> to_axes) {
+  for (std::vector<BoxAxis>* axes : {&from_axes, &to_axes}) {
+    axes->insert(axes->begin(), {outer, box[0]});
+    axes->push_back({inner, box[1]});
+  }
+  piece.TakeDense(from_view, std::move(from_axes), &from);
+  piece.TakeDense(to_view, std::move(to_axes), &to);
+  outer = box[0].count;
+  inner = box[1].count;
 }
 
 Rows RowsOf(const Shape& from, const Shape& to, const Order& order,

@@ -21,9 +21,7 @@ namespace convd {
 // What llvmpipe counts as loop iterations for the lanes of one load or store.
 inline constexpr int64_t kLaneLoops = 5;
 
-// A universal plan with the problem's buffers, and no step yet.
-Plan StartPlan(std::span<const View> from, const View& to);
-// The same with one step, as the only candidate.
+// A plan of one step, as the only candidate.
 Candidates OnlyCandidate(std::span<const View> from, const View& to,
                          Dispatch step);
 
@@ -46,6 +44,13 @@ struct Rows {
   int64_t inner = 1;
   Margins from;  // Beside each `inner` cells. Only ops/rows.h takes them.
   Margins to;
+
+  // For a problem's `extents` and `Cut`. `box` starts with ranges of those two.
+  // `from_axes` and `to_axes` are the operator's own.
+  Shape extents() const { return {outer, inner}; }
+  void Cut(const std::vector<Range>& box, Piece& piece, View& from_view,
+           std::vector<BoxAxis> from_axes, View& to_view,
+           std::vector<BoxAxis> to_axes);
 };
 // Of two tensors of one order, whose shapes differ only on the adjacent `axes`.
 Rows RowsOf(const Shape& from, const Shape& to, const Order& order,

@@ -1,5 +1,6 @@
 #include "engine/algorithms/pool/pool.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -20,6 +21,27 @@ Sample PoolProblem::sample() const {
                       .padded_end = {1, 1, 13}},
           op::Pool{.layout = Layout::kNhwc, .window = {3}, .strides = {2}},
           {x}};
+}
+
+void PoolProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  std::vector<BoxAxis> read;
+  std::vector<BoxAxis> written;
+  for (int axis = kDepth; axis <= kWidth; ++axis) {
+    const Range cells = box[2 + axis];
+    const int64_t low = cells.first * stride[axis] - pad[axis];
+    const int64_t high = low + (cells.count - 1) * stride[axis] +
+                         (window[axis] - 1) * dilation[axis];
+    // A piece that sees only padding still gets one cell.
+    const int64_t first = std::clamp<int64_t>(low, 0, input[axis] - 1);
+    const int64_t last = std::clamp<int64_t>(high, 0, input[axis] - 1);
+    read.push_back({input[axis], {first, last - first + 1}});
+    written.push_back({output[axis], cells});
+    input[axis] = last - first + 1;
+    output[axis] = cells.count;
+    pad[axis] = first - low;
+    padded_end[axis] -= first;
+  }
+  rows.Cut(box, piece, from[0], std::move(read), to, std::move(written));
 }
 
 Candidates PoolCandidates(const PoolProblem& p, const DeviceInfo& device) {

@@ -26,6 +26,11 @@ struct PoolProblem {
   Dims padded_end = kOnes;  // Where the padding after the input ends.
 
   Sample sample() const;
+  Shape extents() const {
+    return {rows.outer, rows.inner, output[kDepth], output[kHeight],
+            output[kWidth]};
+  }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates PoolCandidates(const PoolProblem& problem, const DeviceInfo& device);

@@ -20,6 +20,16 @@ Sample RecurrenceProblem::sample() const {
           {gates, weights, state}};
 }
 
+void RecurrenceProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  const BoxAxis steps = {output[0]};
+  const BoxAxis batch = {output[1], box[0]};
+  const BoxAxis state = {2 * output[3]};
+  piece.TakeDense(from[0], {steps, batch, {layer.gates() * output[3]}});
+  piece.TakeDense(from[2], {batch, state});
+  piece.TakeDense(to, {steps, batch, state});
+  output[1] = box[0].count;
+}
+
 Candidates RecurrenceCandidates(const RecurrenceProblem& p,
                                 const DeviceInfo& device) {
   const int64_t batch = p.output[1];

@@ -17,6 +17,8 @@ struct RecurrenceProblem {
   op::Recurrence layer;
 
   Sample sample() const;
+  Shape extents() const { return {output[1]}; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates RecurrenceCandidates(const RecurrenceProblem& problem,

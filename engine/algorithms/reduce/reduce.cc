@@ -16,9 +16,10 @@ bool IsExact(const op::Reduction& reduction, DataType input) {
 }
 
 // Each round leaves at most a 64th of the rows, so together they sum as a tree.
-Plan InRounds(const ReduceProblem& p, const DeviceInfo& device) {
+// The last multiplies by `factor`.
+void AddRounds(Plan& plan, const ReduceProblem& p, float factor,
+               const DeviceInfo& device) {
   constexpr int64_t kMaxTurns = 64;
-  Plan plan = StartPlan(p.from, p.to);
   View from = p.from[0];
   Measure measure = p.measure;
   for (int64_t length = p.length, parts = 0; parts != 1; length = parts) {
@@ -35,15 +36,48 @@ Plan InRounds(const ReduceProblem& p, const DeviceInfo& device) {
         .Int("TURNS", turns)
         .Int("MEASURE", static_cast<int>(measure))
         .Int("COMBINE", static_cast<int>(p.combine))
-        .Float("FACTOR",
-               p.mean && parts == 1 ? 1 / static_cast<float>(p.length) : 1)
+        .Float("FACTOR", parts == 1 ? factor : 1)
         .Read("centers",
               measure == Measure::kValue ? from.buffer : p.from[1].buffer);
     plan.steps.emplace_back(std::move(dispatch));
     from = to;
     measure = Measure::kValue;
   }
+}
+
+float FactorOf(const ReduceProblem& p) {
+  return p.mean ? 1 / static_cast<float>(p.length) : 1;
+}
+
+// Reduces each band on its own, and returns the problem of joining the results.
+ReduceProblem AddBands(Plan& plan, const ReduceProblem& p,
+                       const std::vector<Range>& bands,
+                       const DeviceInfo& device) {
+  const int64_t count = std::ssize(bands);
+  View results = DenseView({.shape = {count, p.rows.inner}});
+  results.buffer = plan.AddScratch(results.buffer_bytes);
+  for (int64_t index = 0; index < count; ++index) {
+    ReduceProblem band = p;
+    band.to = results;
+    band.length = bands[index].count;
+    Piece piece(plan, results.buffer, device);
+    piece.TakeDense(band.from[0], {{p.length, bands[index]}, {p.rows.inner}});
+    piece.TakeDense(band.to, {{count, {index, 1}}, {p.rows.inner}});
+    AddRounds(plan, band, 1, device);
+    piece.Finish();
+  }
+  return {{results}, p.to, p.rows, count, Measure::kValue, p.combine};
+}
+
+Plan InRounds(const ReduceProblem& p, const DeviceInfo& device) {
+  Plan plan = StartPlan(p.from, p.to);
   plan.variant = "rounds";
+  const std::vector<Range> bands = BandsOf(
+      p.rows.outer, p.length, p.rows.inner * SizeOf(p.from[0].type), device);
+  // A band would count its rows from its own first.
+  const bool in_bands = bands.size() > 1 && p.measure != Measure::kRowIfEqual;
+  AddRounds(plan, in_bands ? AddBands(plan, p, bands, device) : p, FactorOf(p),
+            device);
   return plan;
 }
 
@@ -53,7 +87,7 @@ Plan InOneLaunch(const ReduceProblem& p, const Columns& columns,
   Dispatch dispatch =
       columns.Start("ops/column_sums.kernel", p.from[0], 0, device);
   dispatch.Define("DST_TYPE", TypeCode(p.to.type))
-      .Float("FACTOR", p.mean ? 1 / static_cast<float>(p.length) : 1)
+      .Float("FACTOR", FactorOf(p))
       .Write("dst", p.to.buffer)
       .Local("sums", columns.group_size, 4);
   Plan plan = StartPlan(p.from, p.to);
@@ -74,6 +108,12 @@ Sample ReduceProblem::sample() const {
   return {ReduceProblem{{DenseView(x)}, DenseView(y), {9, 7}, 13},
           op::Reduction{op::Reduction::Kind::kSum, {1}},
           {x}};
+}
+
+void ReduceProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  if (from.size() > 1)
+    piece.TakeDense(from[1], {{rows.outer, box[0]}, {rows.inner, box[1]}});
+  rows.Cut(box, piece, from[0], {{length}}, to, {});
 }
 
 Candidates ReduceCandidates(const ReduceProblem& p, const DeviceInfo& device) {

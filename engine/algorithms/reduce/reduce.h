@@ -26,6 +26,8 @@ struct ReduceProblem {
   bool mean = false;
 
   Sample sample() const;
+  Shape extents() const { return rows.extents(); }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates ReduceCandidates(const ReduceProblem& problem,

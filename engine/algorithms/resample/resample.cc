@@ -135,6 +135,10 @@ Sample ResampleProblem::sample() const {
           {x}};
 }
 
+void ResampleProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  rows.Cut(box, piece, from[0], {{input}}, to, {{output.size}});
+}
+
 Candidates ResampleCandidates(const ResampleProblem& p,
                               const DeviceInfo& device) {
   const op::Resize resize = p.resize.value_or(

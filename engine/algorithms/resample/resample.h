@@ -23,6 +23,8 @@ struct ResampleProblem {
   std::optional<op::Resize> resize;  // For its modes. A pad has none.
 
   Sample sample() const;
+  Shape extents() const { return rows.extents(); }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates ResampleCandidates(const ResampleProblem& problem,

@@ -22,6 +22,18 @@ Sample RoiAlignProblem::sample() const {
       {x, corners, indices}};
 }
 
+void RoiAlignProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  piece.TakeStrided(from[0],
+                    {{0, images[0]}, box[1], {0, images[2]}, {0, images[3]}});
+  piece.TakeDense(from[1], {{regions, box[0]}, {4}});
+  piece.TakeDense(from[2], {{regions, box[0]}});
+  piece.TakeDense(to, {{regions, box[0]},
+                       {bins.output_height * bins.output_width},
+                       {images[1], box[1]}});
+  regions = box[0].count;
+  images[1] = box[1].count;
+}
+
 Candidates RoiAlignCandidates(const RoiAlignProblem& p,
                               const DeviceInfo& device) {
   const op::RoiAlign& bins = p.bins;

@@ -20,6 +20,8 @@ struct RoiAlignProblem {
   op::RoiAlign bins;
 
   Sample sample() const;
+  Shape extents() const { return {regions, images[1]}; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates RoiAlignCandidates(const RoiAlignProblem& problem,

@@ -14,6 +14,12 @@ Sample ScalarProblem::sample() const {
           {x, x}};
 }
 
+void ScalarProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  for (View& view : from) piece.TakeStrided(view, box);
+  piece.TakeStrided(to, box);
+  shape = ShapeOf(box);
+}
+
 Candidates ScalarCandidates(const ScalarProblem& p, const DeviceInfo& device) {
   constexpr int64_t kMostLoops = 4 * 192;  // A division and a power a lane.
   std::vector<View> views = {p.to};

@@ -17,6 +17,8 @@ struct ScalarProblem {
   op::Function function = op::Function::kMultiply;
 
   Sample sample() const;
+  Shape extents() const { return shape; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates ScalarCandidates(const ScalarProblem& problem,

@@ -35,6 +35,10 @@ Sample SortProblem::sample() const {
           {x}};
 }
 
+void SortProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  rows.Cut(box, piece, from[0], {{length}}, to, {{count}});
+}
+
 void AddSort(Plan& plan, const SortProblem& p, const DeviceInfo& device) {
   // A wide merge saves launches, and a narrow one comparisons.
   constexpr int64_t kFewElements = 1 << 16;

@@ -22,6 +22,8 @@ struct SortProblem {
   bool last_first = false;  // Equal elements come in reverse.
 
   Sample sample() const;
+  Shape extents() const { return rows.extents(); }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates SortCandidates(const SortProblem& problem, const DeviceInfo& device);

@@ -27,6 +27,8 @@ struct SqueezeExciteProblem {
   op::SqueezeExcite block;
 
   Sample sample() const;
+  Shape extents() const { return {images}; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates SqueezeExciteCandidates(const SqueezeExciteProblem& problem,

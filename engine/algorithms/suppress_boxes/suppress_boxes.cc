@@ -22,6 +22,13 @@ Sample SuppressBoxesProblem::sample() const {
           {boxes, bools}};
 }
 
+void SuppressBoxesProblem::Cut(const std::vector<Range>& box, Piece& piece) {
+  piece.TakeDense(from[0], {{rows, box[0]}, {4 * length}});
+  for (View* view : {&from[1], &to})
+    piece.TakeDense(*view, {{rows, box[0]}, {length}});
+  rows = box[0].count;
+}
+
 Candidates SuppressBoxesCandidates(const SuppressBoxesProblem& p,
                                    const DeviceInfo& device) {
   constexpr int64_t kMostWords = SuppressBoxesProblem::kLargestBlock / 32;

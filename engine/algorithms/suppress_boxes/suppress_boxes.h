@@ -26,6 +26,8 @@ struct SuppressBoxesProblem {
   int64_t block = kLargestBlock;  // A multiple of 32.
 
   Sample sample() const;
+  Shape extents() const { return {rows}; }
+  void Cut(const std::vector<Range>& box, Piece& piece);
 };
 
 Candidates SuppressBoxesCandidates(const SuppressBoxesProblem& problem,

@@ -1,0 +1,47 @@
+#include "engine/plan/box.h"
+
+#include <ranges>
+#include <utility>
+
+namespace convd {
+
+Copy CopyOfBox(BufferId tensor, BufferId box, std::span<const BoxAxis> axes,
+               int element_bytes, const DeviceInfo& device) {
+  Copy copy{.from = tensor, .to = box, .run = element_bytes};
+  int64_t from_stride = element_bytes;
+  int64_t to_stride = element_bytes;
+  for (const BoxAxis& axis : axes | std::views::reverse) {
+    copy.from_offset += axis.range.first * from_stride;
+    if (from_stride == copy.run) {
+      copy.run *= axis.range.count;
+    } else if (axis.range.count > 1) {
+      copy.axes.push_back({axis.range.count, from_stride, to_stride});
+    }
+    from_stride *= axis.size;
+    to_stride *= axis.range.count;
+  }
+  return Rated(std::move(copy), device);
+}
+
+Copy Reversed(Copy copy) {
+  std::swap(copy.from, copy.to);
+  std::swap(copy.from_offset, copy.to_offset);
+  for (Copy::Axis& axis : copy.axes)
+    std::swap(axis.from_stride, axis.to_stride);
+  return copy;
+}
+
+Copy Rated(Copy copy, const DeviceInfo& device) {
+  copy.estimated_us = device.speed.launch_us +
+                      2 * static_cast<double>(RunsOf(copy) * copy.run) /
+                          device.speed.bytes_per_us;
+  return copy;
+}
+
+int64_t RunsOf(const Copy& copy) {
+  int64_t runs = 1;
+  for (const Copy::Axis& axis : copy.axes) runs *= axis.count;
+  return runs;
+}
+
+}  // namespace convd
