@@ -6,7 +6,7 @@ from onnx_files import Net, expected
 from reference import normal
 
 
-def test_a_network_runs_and_tunes_in_pieces(start):
+def test_a_network_runs_in_pieces(start):
     n = Net(("n", 1, "h", "w"))
     wide = n.Mul("input", n.weights(1, 36, 1, 1))
     normed = n.InstanceNormalization(wide, n.weights(36), n.weights(36))
@@ -14,6 +14,5 @@ def test_a_network_runs_and_tunes_in_pieces(start):
     file = n.model(pooled, n.ReduceMax(normed))
     x = normal(1, 1, 1000, 1000)
     model = start(devices=["gles"]).client.load_onnx(file)
-    model.tune(x)
     for y, wanted in zip(model.run(x).values(), expected(file, x), strict=True):
         np.testing.assert_allclose(y, wanted, rtol=2e-4, atol=2e-4, strict=True)

@@ -1,4 +1,4 @@
-// An engine that is never idle still tunes its hot shapes, on a GPU.
+// When an engine tunes, and what it leaves out.
 #include <chrono>
 #include <future>
 #include <thread>
@@ -9,11 +9,11 @@
 namespace convd::testing {
 namespace {
 
-class DescribedAsGpu : public DeviceWrapper {
+class Redescribed : public DeviceWrapper {
  public:
-  DescribedAsGpu()
+  explicit Redescribed(void (*change)(DeviceInfo&))
       : DeviceWrapper(OpenTestDevice("opencl")), info_(DeviceWrapper::info()) {
-    info_.is_gpu = true;
+    change(info_);
   }
   const DeviceInfo& info() const override { return info_; }
 
@@ -21,24 +21,46 @@ class DescribedAsGpu : public DeviceWrapper {
   DeviceInfo info_;
 };
 
+void ExpectRight(Engine& engine, const Example& example,
+                 std::shared_ptr<const Model> model, bool tune) {
+  const std::vector<std::byte> input = example.input_bytes();
+  std::vector<std::byte> output(example.output_desc().bytes());
+  const auto done = std::make_shared<std::promise<absl::Status>>();
+  engine.Run({.model = std::move(model),
+              .inputs = {{example.input_desc(), {input}}},
+              .outputs = {output},
+              .tune = tune},
+             [done](const auto& result) { done->set_value(result.status()); });
+  ASSERT_EQ(done->get_future().get(), absl::OkStatus());
+  ASSERT_TRUE(example.Accepts(output));
+}
+
+TEST(TuningOnRequest, LeavesOutALayerInPieces) {
+  const auto engine =
+      Engine::Create(std::make_shared<Redescribed>([](DeviceInfo& info) {
+                       info.limits.binding_bytes = 1 << 20;
+                     }),
+                     {});
+  const Example example({.in_channels = 4,
+                         .out_channels = 4,
+                         .input = {1, 300, 300},
+                         .algorithm = "gemv"});
+  ExpectRight(*engine, example, example.model(), true);
+  EXPECT_EQ(engine->counters().tunings, 0);
+}
+
 TEST(BackgroundTuning, GoesOnBetweenTheRequestsOfASteadyLoad) {
-  const auto engine = Engine::Create(std::make_shared<DescribedAsGpu>(), {});
+  const auto engine =
+      Engine::Create(std::make_shared<Redescribed>(
+                         [](DeviceInfo& info) { info.is_gpu = true; }),
+                     {});
   const Example example(
       {.in_channels = 4, .out_channels = 4, .algorithm = "gemv"});
   const std::shared_ptr<const Model> model = example.model();
-  const std::vector<std::byte> input = example.input_bytes();
   const auto end = std::chrono::steady_clock::now() + std::chrono::minutes(2);
   while (engine->counters().tunings == 0) {
     ASSERT_LT(std::chrono::steady_clock::now(), end);
-    std::vector<std::byte> output(example.output_desc().bytes());
-    const auto done = std::make_shared<std::promise<absl::Status>>();
-    engine->Run(
-        {.model = model,
-         .inputs = {{example.input_desc(), {input}}},
-         .outputs = {output}},
-        [done](const auto& result) { done->set_value(result.status()); });
-    ASSERT_EQ(done->get_future().get(), absl::OkStatus());
-    ASSERT_TRUE(example.Accepts(output));
+    ASSERT_NO_FATAL_FAILURE(ExpectRight(*engine, example, model, false));
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }

@@ -228,8 +228,8 @@ TEST_P(Pieces, ReductionsAndSorts) {
 
 TEST_P(Pieces, Norms) {
   for (const int axis : {0, 1}) {
-    ExpectRight(
-        Apply(op::Normalization{Norm::kSoftmax, axis, axis}, {Input({61, 67})}));
+    ExpectRight(Apply(op::Normalization{Norm::kSoftmax, axis, axis},
+                      {Input({61, 67})}));
   }
   ExpectRight(
       Apply(op::Normalization{Norm::kLogSoftmax, 0, 0}, {Input({40'001})}));
