@@ -1,7 +1,9 @@
 // Converts the operators on quantized tensors, with those that ONNX Runtime's
 // quantizer writes in its own domain.
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "graph/onnx/layers.h"
 #include "graph/onnx/qdq.h"
@@ -122,17 +124,35 @@ Tensor Centered(const OnnxNode& n, size_t input, size_t zero, int axis) {
       point.rank == 1 ? g.Along(point, std::max(axis, 0), x.rank) : point);
 }
 
-// The int32 that `product` makes of `weights`, in sums of `terms` terms.
+// Whether no sum of bytes times these weights can reach 2^24. Trained weights
+// are mostly small, so that holds for thousands of terms. One sum takes `terms`
+// weights, which are `step` apart.
+bool HasSmallSums(const Tensor& weights, int64_t terms, int64_t step) {
+  if (!weights.is_constant() || weights.host->size() == 0 || terms < 1)
+    return false;
+  std::vector<double> norms(weights.host->size() / terms);
+  for (int64_t index = 0; index < weights.host->size(); ++index) {
+    norms[index / (terms * step) * step + index % step] +=
+        std::abs(weights.host->Number(index));
+  }
+  return std::ranges::max(norms) * 255 < 0x1p24;
+}
+
+// The int32 that `product` makes of `weights`, in sums of `terms` terms. Where
+// the weights are constants, those of one sum are `step` apart.
 //
 // float32 sums of integers are exact below 2^24. Where they could pass that,
 // the weights are cut into digits, whose results are added as int32.
 Tensor ExactSums(const OnnxNode& n, const Tensor& weights, const Scalar& terms,
+                 int64_t step,
                  const std::function<Tensor(const Tensor&)>& product) {
   GraphBuilder& g = n.g;
   if (n.compute_float16) return n.Unsupported("compute_float16");
-  const auto count = static_cast<double>(g.Known({terms})[0]);
+  const int64_t count = g.Known({terms})[0];
+  if (HasSmallSums(weights, count, step))
+    return g.Cast(product(weights), DataType::kInt32);
   double base = 256;
-  while ((base - 1) * 255 * count >= 0x1p24) {
+  while ((base - 1) * 255 * static_cast<double>(count) >= 0x1p24) {
     if (base == 2) return n.Unsupported("a sum of over 65,793 terms");
     base = std::sqrt(base);
   }
@@ -157,7 +177,7 @@ Tensor ConvInteger(OnnxNode& n) {
     return n.Unsupported("a filter that is not a constant of 3 axes or more");
   }
   const Scalars shape = g.ShapeOf(weights);
-  return ExactSums(n, weights, Product(std::span(shape).subspan(1)),
+  return ExactSums(n, weights, Product(std::span(shape).subspan(1)), 1,
                    [&](const Tensor& digits) {
                      op::Layer layer = StartConvolution(n, digits);
                      layer.algorithm = "gemm";  // No transform is exact.
@@ -172,8 +192,10 @@ Tensor IntegerProduct(OnnxNode& n, size_t second, size_t first_zero,
   const Tensor a = Centered(n, 0, first_zero, n.In(0).rank - 2);
   const Tensor b = Centered(n, second, second_zero, n.In(second).rank - 1);
   const Scalar terms = n.g.SizeOf(b, std::max(b.rank - 2, 0));
+  const int64_t columns =
+      b.is_constant() && b.rank > 1 ? b.host->shape().back() : 1;
   return ExactSums(
-      n, b, terms.known() ? terms : 0x1p16,
+      n, b, terms.known() ? terms : 0x1p16, columns,
       [&](const Tensor& digits) { return MatrixProduct(n, a, digits); });
 }
 

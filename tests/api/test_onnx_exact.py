@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import TensorProto
 
 from harness import Code, refused
 from onnx_files import Net, assert_agrees, run_node
@@ -186,3 +187,15 @@ def test_long_integer_products_are_exact(client):
     a, b = rng.integers(200, 256, (3, 5000), np.uint8), rng.integers(100, 128, (5000, 4), np.int8)
     y = run_node(client, "MatMulInteger", a, b, np.uint8(1), np.int8(-128))
     assert_array_equal(y, (np.int64(a) - 1) @ (np.int64(b) + 128))
+
+
+@pytest.mark.parametrize(("largest", "layers"), [(65, 1), (127, 2)])
+def test_constant_weights_are_cut_into_digits_only_if_a_sum_needs_it(client, largest, layers):
+    rng = np.random.default_rng(8)
+    a, b = rng.integers(250, 256, (3, 1000), np.uint8), rng.integers(-9, 9, (1000, 4), np.int8)
+    b[:, 2] = largest
+    n = Net(("n", 1000), input_type=TensorProto.UINT8)
+    model = client.load_onnx(n.model(n.MatMulInteger("input", b)))
+    assert_array_equal(model(a), np.int64(a) @ np.int64(b))
+    regions = model.explain(a).regions
+    assert sum("fully_connected" in region.work for region in regions) == layers
