@@ -62,7 +62,7 @@ def run(client: convd.Client, name: str, shrink: int) -> bool:
     network = case.network.build()
     channels, *sizes = case.network.shape
     x = torch.randn(case.network.batch, channels, *(size // shrink for size in sizes))
-    file, free = io.BytesIO(), {"input": [0, *range(2, x.ndim)]}
+    file, free = io.BytesIO(), {"input": {axis: f"size{axis}" for axis in (0, *range(2, x.ndim))}}
     small = torch.randn(1, channels, *[16] * len(sizes))
     torch.onnx.export(
         network, (small,), file, input_names=["input"], dynamic_axes=free, dynamo=False

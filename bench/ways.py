@@ -63,8 +63,8 @@ def prepare_network(args: argparse.Namespace, client: convd.Client) -> Network:
     import torch
     from torch.fx.experimental.optimization import fuse
 
+    from bench.network_peer import TOLERANCE
     from bench.network_zoo import export
-    from bench.networks import TOLERANCE
     from bench.serving.work import build
 
     module = build(args.network)

@@ -1,6 +1,5 @@
 #include "engine/planner/operator_partition.h"
 
-#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -26,13 +25,6 @@ class Part {
   Part(const Part&) = delete;
 
   const Workload& workload() const { return workload_; }
-
-  int64_t largest_buffer() const {
-    int64_t bytes = workload_.to().buffer_bytes;
-    for (const View& view : workload_.from())
-      bytes = std::max(bytes, view.buffer_bytes);
-    return bytes;
-  }
 
   // With `inner`, the plan of `workload()`, between the copies.
   Plan Finish(const Plan& inner) && {
@@ -80,7 +72,8 @@ std::optional<size_t> AxisToHalve(const Workload& whole, const Box& box,
   for (size_t axis = 0; axis < box.size(); ++axis) {
     if (box[axis].count == 1) continue;
     Part half(whole, Halves(box, axis)[0], device);
-    if (largest > MaxBindingBytes(device) && half.largest_buffer() >= largest)
+    if (largest > MaxBindingBytes(device) &&
+        LargestBuffer(half.workload()) >= largest)
       continue;
     const int64_t runs = std::move(half).CountCopiedRuns();
     if (best && runs >= fewest) continue;
@@ -117,7 +110,7 @@ absl::StatusOr<Plan> PartitionOperator(const Workload& workload,
       continue;
     }
     const std::optional<size_t> axis =
-        AxisToHalve(workload, box, part.largest_buffer(), device);
+        AxisToHalve(workload, box, LargestBuffer(part.workload()), device);
     if (!absl::IsResourceExhausted(inner.status()) || !axis ||
         pieces >= kMaxPieces) {
       return inner.status();

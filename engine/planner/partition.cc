@@ -160,6 +160,17 @@ std::optional<PieceAxis> FirstLongAxis(const OutputBox& piece, int from) {
 
 }  // namespace
 
+int64_t LargestBuffer(const Workload& workload) {
+  if (const Problem* layer = workload.layer()) {
+    return std::max(
+        {layer->input_bytes(), layer->output_bytes(), layer->residual_bytes()});
+  }
+  int64_t bytes = workload.to().buffer_bytes;
+  for (const View& view : workload.from())
+    bytes = std::max(bytes, view.buffer_bytes);
+  return bytes;
+}
+
 absl::StatusOr<Plan> PartitionLayer(const Problem& problem,
                                     const DeviceInfo& device,
                                     const PlanPiece& plan_piece) {

@@ -14,6 +14,9 @@ namespace convd {
 
 inline constexpr int kMaxPieces = 1024;
 
+// In bytes, of those that hold its inputs and its output.
+int64_t LargestBuffer(const Workload& workload);
+
 // A verified plan for a piece; RESOURCE_EXHAUSTED asks for a smaller one.
 using PlanPiece = std::function<absl::StatusOr<Plan>(const Workload&)>;
 

@@ -14,6 +14,18 @@
 #include "engine/planner/operator_partition.h"
 
 namespace convd {
+namespace {
+
+absl::Status CheckTensors(const Workload& workload, int64_t most_bytes,
+                          std::string_view verb) {
+  const int64_t bytes = LargestBuffer(workload);
+  if (bytes <= most_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("a tensor has ", bytes,
+                                                   " bytes, and the device ",
+                                                   verb, " ", most_bytes));
+}
+
+}  // namespace
 
 int64_t MemoryBytes(const Plan& plan) {
   return plan.BytesOf(Role::kPrepared) + LayOutScratch(plan).bytes();
@@ -22,16 +34,8 @@ int64_t MemoryBytes(const Plan& plan) {
 Candidates Planner::Verified(const Algorithm& algorithm,
                              const Workload& workload, Ranking& ranking) const {
   // Refused here, so that no algorithm plans for a size that cannot run.
-  const Problem* layer = workload.layer();
-  const int64_t bytes =
-      layer == nullptr ? 0
-                       : std::max({layer->input_bytes(), layer->output_bytes(),
-                                   layer->residual_bytes()});
-  if (bytes > MaxBindingBytes(device_)) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("a tensor has ", bytes, " bytes, and the device binds ",
-                     MaxBindingBytes(device_)));
-  }
+  if (workload.layer() != nullptr)
+    RETURN_IF_ERROR(CheckTensors(workload, MaxBindingBytes(device_), "binds"));
   DeviceInfo device = device_;
   if (blocklist_ != nullptr) {
     int& items = device.limits.group_size;
@@ -63,6 +67,8 @@ Candidates Planner::Verified(const Algorithm& algorithm,
 
 Candidates Planner::Fitted(const Algorithm& algorithm, const Workload& workload,
                            Ranking& ranking) const {
+  RETURN_IF_ERROR(
+      CheckTensors(workload, device_.limits.buffer_bytes, "allocates at most"));
   Candidates whole = Verified(algorithm, workload, ranking);
   if (!absl::IsResourceExhausted(whole.status())) return whole;
   const auto plan_piece = [&](const Workload& piece) -> absl::StatusOr<Plan> {

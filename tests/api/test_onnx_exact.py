@@ -92,7 +92,7 @@ def test_quotients_are_rounded_correctly(each_backend):
     rng = np.random.default_rng(0)
     a, b = normal(2, 5000) * np.float32(10) ** rng.integers(-8, 9, (2, 5000)).astype(np.float32)
     assert_array_equal(run_node(each_backend, "Div", a, b), a / b, strict=True)
-    a, b = np.meshgrid(SPECIAL, SPECIAL[SPECIAL != np.float32(3e38)])  # No quotient is subnormal.
+    a, b = np.meshgrid(SPECIAL, SPECIAL[np.float32(3e38) != SPECIAL])  # No quotient is subnormal.
     with np.errstate(all="ignore"):
         assert_array_equal(run_node(each_backend, "Div", a, b), a / b)
 
