@@ -72,3 +72,10 @@ cc_library(
     hdrs = ["mutex.h"],
     deps = ["@deps//:absl"],
 )
+
+cc_library(
+    name = "worker_pool",
+    srcs = ["worker_pool.cc"],
+    hdrs = ["worker_pool.h"],
+    deps = [":mutex"],
+)

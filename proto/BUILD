@@ -71,10 +71,13 @@ cc_messages(
 
 cc_messages(
     name = "inference",
-    srcs = ["inference/inference.proto"],
+    srcs = [
+        "inference/inference.proto",
+        "inference/model_config.proto",
+    ],
     copts = ["-O1"],
     visibility = [
-        "//server/inference:__pkg__",
+        "//server:__subpackages__",
         "//tests/fuzz:__pkg__",
     ],
 )
@@ -83,6 +86,7 @@ cc_services(
     name = "inference_service",
     srcs = ["inference/inference.proto"],
     copts = ["-O1"],
+    imports = ["inference/model_config.proto"],
     visibility = ["//server/inference:__pkg__"],
     deps = [":inference"],
 )

@@ -15,6 +15,9 @@
 #include "server/base/options.h"
 #include "server/cli/check.h"
 #include "server/cli/commands.h"
+#include "server/cli/manage.h"
+#include "server/cli/run.h"
+#include "server/cli/status.h"
 #include "server/cli/tune.h"
 #include "server/engines/engine_process.h"
 #include "server/memory/host_memory.h"
@@ -70,6 +73,8 @@ void AddLimitFlags(CLI::App& serve, Limits& limits) {
        0);
   count("--max-batch-size", limits.max_batch_size,
         "Samples that requests are joined to; 1 joins none");
+  count("--max-picture-pixels", limits.max_picture_pixels,
+        "The pixels of one JPEG or PNG, before and after its resize");
   count("--max-connections", limits.max_connections, "Open connections",
         INT32_MAX);
   size("--max-model-bytes", limits.max_model_bytes,
@@ -127,8 +132,9 @@ void AddDeviceFlags(CLI::App& serve, ServeOptions& options) {
   size("--weight-cache-bytes", options.weight_cache_bytes,
        "Prepared weights on each device; 0 is a quarter of that");
   cpu_set_t cores;
-  options.spin =
-      sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) >= 8;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+    options.cores = CPU_COUNT(&cores);
+  options.spin = options.cores >= 8;
   serve.add_flag("--spin,!--no-spin", options.spin,
                  "Spend up to 0.5 ms of three cores to answer a lone request "
                  "sooner; the default with 8 cores or more");
@@ -158,6 +164,8 @@ void AddTimeFlags(CLI::App& serve, ServeOptions& options) {
           "An upload in chunks must end, or bring another MiB, this often");
   seconds("--max-connection-age", options.max_connection_age_seconds, 0.1,
           "Clients are then asked to connect again");
+  seconds("--models-poll", options.models_poll_seconds, 0,
+          "Look for changes in --models this often; 0 waits for SIGHUP");
   seconds("--drain-delay", options.drain_delay_seconds, 0,
           "After SIGTERM, unready but still taking calls");
   seconds("--drain-timeout", options.drain_timeout_seconds, 0,
@@ -173,16 +181,20 @@ CLI::App* AddServe(CLI::App& app, ServeOptions& options, LogOptions& log) {
                     "HOST:PORT or unix:PATH; port 0 takes a free one");
   serve->add_option("--http-listen", options.http_listen,
                     "HOST:PORT for /livez, /readyz and /metrics, or off");
+  serve->add_option("--rest-listen", options.rest_listen,
+                    "HOST:PORT for KServe v2 over HTTP; off unless given");
   serve
       ->add_option("--state-dir", options.state_dir,
                    "For named models, compiled kernels and tuning results")
       ->required(options.state_dir.empty());
   serve
       ->add_option("--models", options.models_dir,
-                   "A folder of NAME.onnx and .model files to serve")
+                   "A Triton model repository, or a folder of NAME.onnx and "
+                   ".model files")
       ->check(CLI::ExistingDirectory);
-  serve->add_flag("--read-only", options.read_only,
-                  "Refuse to create, replace or delete named models");
+  serve->add_flag(
+      "--read-only", options.read_only,
+      "Refuse calls that create, load, unload or delete named models");
   serve
       ->add_option("--skip-pass", options.skipped_passes,
                    "Leave out a rewrite of graphs, to track down a fault")
@@ -211,6 +223,46 @@ void AddRemoteFlags(CLI::App& command, Remote& remote) {
           ->needs(cert));
   command.add_option("--token-file", remote.token_file,
                      "Its first token is sent as the bearer token");
+}
+
+CLI::Option* AddJsonFlag(CLI::App& command, Remote& remote) {
+  return command.add_flag("--json", remote.json, "Print the answer as JSON");
+}
+
+// One that calls a server, and has only the flags that all of those have.
+CLI::App* AddCommand(CLI::App& app, const char* name, const char* help,
+                     Remote& remote) {
+  CLI::App* command = app.add_subcommand(name, help);
+  AddRemoteFlags(*command, remote);
+  AddJsonFlag(*command, remote);
+  return command;
+}
+
+CLI::App* AddLoad(CLI::App& app, LoadOptions& options) {
+  CLI::App* load = AddCommand(
+      app, "load", "Have a running server serve a model", options.remote);
+  load->add_option("model", options.model, "The name to give it")->required();
+  CLI::Option* file =
+      load->add_option("file", options.file,
+                       "FILE.onnx, for the server to store; with none, it "
+                       "reads the model from its --models");
+  load->add_flag("--float16", options.float16, "Compute in float16")
+      ->needs(file);
+  load->add_flag("--fast-math", options.fast_math,
+                 "Allow algorithms that round more")
+      ->needs(file);
+  const auto image = [&](const char* flag, auto& value, const char* help) {
+    load->add_option(flag, value, help)
+        ->needs(file)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->default_str("")
+        ->group("To take pictures, as (pixel * scale - mean) / std");
+  };
+  image("--image-mean", options.image_mean, "Such as 0.485,0.456,0.406");
+  image("--image-std", options.image_std, "Such as 0.229,0.224,0.225");
+  image("--image-scale", options.image_scale, "By default 1/255");
+  return load;
 }
 
 CLI::App* AddTune(CLI::App& app, TuneOptions& options) {
@@ -243,22 +295,28 @@ CLI::App* AddExplain(CLI::App& app, ExplainOptions& options) {
   explain->add_option(
       "--trace", options.trace,
       "Profile, and write a timeline for Perfetto to this file");
+  AddJsonFlag(*explain, options.remote)->excludes("--profile", "--trace");
   AddRemoteFlags(*explain, options.remote);
   return explain;
 }
 
 CLI::App* AddRun(CLI::App& app, RunFilesOptions& options) {
-  CLI::App* run = app.add_subcommand("run", "Run a named model on .npy files");
+  CLI::App* run =
+      AddCommand(app, "run", "Run a named model on .npy, JPEG or PNG files",
+                 options.remote);
   run->add_option("model", options.model, "The model's name")->required();
-  run->add_option("inputs", options.inputs,
-                  "FILE.npy, by order, or NAME=FILE.npy")
+  run->add_option("inputs", options.inputs, "FILE, by order, or NAME=FILE")
       ->required()
       ->default_str("");
   run->add_option("-o,--output", options.outputs,
                   "The .npy file for an output, in the same forms; repeat it")
       ->allow_extra_args(false)
       ->default_str("");
-  AddRemoteFlags(*run, options.remote);
+  run->add_option("--top", options.top,
+                  "Print this many classes of each output, with their labels")
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
+      ->excludes("--output")
+      ->default_str("");
   return run;
 }
 
@@ -294,14 +352,26 @@ int Main(int argc, char** argv) {
   const CLI::App* tune = AddTune(app, tune_options);
   ExplainOptions explain_options;
   RunFilesOptions run_options;
-  Remote models_remote;
   const CLI::App* explain = AddExplain(app, explain_options);
   const CLI::App* run = AddRun(app, run_options);
   CheckOptions check_options;
   const CLI::App* check_file = AddCheck(app, check_options);
-  CLI::App* models =
-      app.add_subcommand("models", "List a server's named models");
-  AddRemoteFlags(*models, models_remote);
+  LoadOptions load_options;
+  const CLI::App* load = AddLoad(app, load_options);
+  Remote remote;
+  const CLI::App* models =
+      AddCommand(app, "models", "List a server's named models", remote);
+  const CLI::App* show_status = AddCommand(
+      app, "status",
+      "Show each model's state, calls, batching, tuning and memory", remote);
+  CLI::App* unload = AddCommand(
+      app, "unload",
+      "Stop serving a model of --models, until it is loaded again", remote);
+  CLI::App* erase = AddCommand(
+      app, "delete", "Delete a model that a server has stored", remote);
+  std::string model;
+  for (CLI::App* command : {unload, erase})
+    command->add_option("model", model, "The model's name")->required();
   CLI::App* devices = app.add_subcommand(
       "devices", "List the devices, and what keeps others from use");
   CLI::Option* check = devices->add_flag(
@@ -324,7 +394,15 @@ int Main(int argc, char** argv) {
   } else if (check_file->parsed()) {
     status = CheckModelFile(check_options);
   } else if (models->parsed()) {
-    status = PrintModels(models_remote);
+    status = PrintModels(remote);
+  } else if (show_status->parsed()) {
+    status = PrintStatus(remote);
+  } else if (load->parsed()) {
+    status = LoadModel(load_options);
+  } else if (unload->parsed()) {
+    status = UnloadModel(remote, model);
+  } else if (erase->parsed()) {
+    status = DeleteModel(remote, model);
   } else {
     status = ListDevices(check->count() > 0, checked_device);
   }

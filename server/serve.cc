@@ -9,6 +9,7 @@
 #include <csignal>
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <utility>
@@ -30,8 +31,10 @@
 #include "server/local/local_service.h"
 #include "server/memory/heap.h"
 #include "server/memory/open_files.h"
-#include "server/models/model_folder.h"
 #include "server/models/model_store.h"
+#include "server/repository/reloader.h"
+#include "server/repository/warm_up.h"
+#include "server/rest/rest_server.h"
 #include "server/rpc/call_token.h"
 #include "server/rpc/credentials.h"
 #include "server/rpc/grpc_service.h"
@@ -42,7 +45,7 @@
 namespace convd {
 namespace {
 
-// For the calls that block: deletions and reflection.
+// For the calls that block: deletions, loads, descriptions and reflection.
 constexpr int kMostThreads = 256;
 constexpr int kKeepaliveMilliseconds = 120'000;
 constexpr int kMostCallsOnAConnection = 1024;
@@ -54,6 +57,7 @@ void SetUpProcess() {
   // A log that nobody reads, or a file past its limit, must not end the server.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  CatchReloadSignal();
   // Each model and each region holds a file descriptor.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -90,13 +94,18 @@ bool AwaitStop(absl::Duration timeout) {
   return sem_timedwait(&stop_requested, &end) == 0;
 }
 
+// For each of gRPC and HTTP, which divide the connections' open files.
+int64_t MostConnections(const ServeOptions& options) {
+  return std::min(
+      options.limits.max_connections,
+      ShareOpenFiles().connections / (options.rest_listen.empty() ? 1 : 2));
+}
+
 void SetLimits(const ServeOptions& options, grpc::ServerBuilder& builder) {
   const Limits& limits = options.limits;
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_message_bytes));
-  builder.AddChannelArgument(
-      GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS,
-      static_cast<int>(
-          std::min(limits.max_connections, ShareOpenFiles().connections)));
+  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS,
+                             static_cast<int>(MostConnections(options)));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
                              kMostCallsOnAConnection);
   // A client that reconnects finds new replicas. Its calls in flight go on.
@@ -119,7 +128,39 @@ void SetLimits(const ServeOptions& options, grpc::ServerBuilder& builder) {
           .Resize(2 * std::clamp<size_t>(bytes, kGiB, INT64_MAX / 2)));
 }
 
-void Drain(const ServeOptions& options, grpc::Server& server,
+// The models of the start are warmed as each engine starts, and later ones
+// here.
+absl::Status WarmModels(Repository& repository, Handlers& handlers,
+                        PictureReader& pictures) {
+  for (const NamedModel& named : handlers.store().AllVersions()) {
+    if (!named.is_provided) continue;
+    const absl::Status status = WarmAsConfigured(named, handlers, pictures);
+    if (!status.ok())
+      return {status.code(),
+              absl::StrCat(LabelOf(named), ": ", status.message())};
+  }
+  repository.SetWarm([&](const NamedModel& named) -> absl::Status {
+    RETURN_IF_ERROR(handlers.engines().Warm(named.model));
+    return WarmAsConfigured(named, handlers, pictures);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status StartRest(const ServeOptions& options, const HostPort& address,
+                       RestServer& rest) {
+  const absl::StatusOr<int> port = rest.Start(address);
+  if (!port.ok()) {
+    return absl::UnavailableError(absl::StrCat("--rest-listen is ",
+                                               Quote(options.rest_listen), ": ",
+                                               port.status().message()));
+  }
+  spdlog::info("KServe v2 on {}://{}:{}",
+               options.security.tls_cert.empty() ? "http" : "https",
+               address.host, *port);
+  return absl::OkStatus();
+}
+
+void Drain(const ServeOptions& options, grpc::Server& server, RestServer& rest,
            LocalService& local, Engines& engines) {
   engines.WatchHealth(nullptr);
   server.GetHealthCheckService()->Shutdown();
@@ -129,7 +170,10 @@ void Drain(const ServeOptions& options, grpc::Server& server,
                         Milliseconds(options.drain_timeout_seconds);
   auto drained =
       std::async(std::launch::async, [&] { server.Shutdown(deadline); });
+  const auto rest_drained =
+      std::async(std::launch::async, [&] { rest.Drain(deadline); });
   local.Drain(deadline);
+  rest_drained.wait();
   // Shutdown waits for every handler, and those may wait for a hung engine.
   drained.wait_until(deadline);
   engines.Stop();
@@ -141,6 +185,13 @@ void Drain(const ServeOptions& options, grpc::Server& server,
 absl::Status Serve(const ServeOptions& options) {
   ASSIGN_OR_RETURN(ListenAddress address,
                    CheckListen(options.listen, options.security));
+  const Security& security = options.security;
+  std::optional<HostPort> rest_address;
+  if (!options.rest_listen.empty()) {
+    ASSIGN_OR_RETURN(
+        rest_address,
+        CheckHostPort("--rest-listen", options.rest_listen, security));
+  }
   SetUpProcess();
   WarnOfFewOpenFiles(options.limits);
   ASSIGN_OR_RETURN(const auto tokens,
@@ -153,20 +204,28 @@ absl::Status Serve(const ServeOptions& options) {
       options.state_dir / "models", options.limits, options.read_only,
       {options.skipped_passes.begin(), options.skipped_passes.end()});
   RETURN_IF_ERROR(store.Load());
-  if (!options.models_dir.empty()) {
-    RETURN_IF_ERROR(ProvideModels(options.models_dir, options.limits, store));
-  }
+  Repository repository(options, store);
+  RETURN_IF_ERROR(repository.Open());
   Engines engines(options, store);
   RETURN_IF_ERROR(engines.Start());
   const auto threads = grpc_event_engine::experimental::GetDefaultEventEngine();
   Handlers handlers(
       options.limits, store, engines,
       [&](std::function<void()> work) { threads->Run(std::move(work)); });
+  PictureReader pictures(handlers, options.cores);
+  RETURN_IF_ERROR(WarmModels(repository, handlers, pictures));
+  InferenceHandlers inference(handlers, repository, pictures);
+  RestHandlers rest_handlers(inference, *tokens,
+                             /*is_open_loopback=*/!tokens->required() &&
+                                 security.tls_cert.empty() &&
+                                 !security.insecure);
+  RestServer rest(options, MostConnections(options), rest_handlers);
+  if (rest_address) RETURN_IF_ERROR(StartRest(options, *rest_address, rest));
   LocalService local(handlers,
                      Milliseconds(options.max_connection_age_seconds));
   const std::unique_ptr<grpc::Service> service =
       MakeGrpcService(handlers, local, *tokens);
-  const auto inference_service = MakeInferenceService(handlers, store);
+  const auto inference_service = MakeInferenceService(inference, *tokens);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -190,7 +249,8 @@ absl::Status Serve(const ServeOptions& options) {
     health->SetServingStatus("", serving);
     health->SetServingStatus("convd.v1.ConvService", serving);
   });
-  const auto watching = monitor.Watch(handlers);
+  const auto watching = monitor.Watch(handlers, repository);
+  const Reloader reloader(repository, options.models_poll_seconds);
   spdlog::info("listening on {}",
                options.listen.starts_with("unix:")
                    ? address.for_grpc
@@ -198,7 +258,8 @@ absl::Status Serve(const ServeOptions& options) {
 
   while (!AwaitStop(kTrimInterval)) TrimHeap();
   handlers.AnnounceLeaving();
-  Drain(options, *server, local, engines);
+  repository.Stop();
+  Drain(options, *server, rest, local, engines);
   return absl::OkStatus();
 }
 

@@ -29,6 +29,7 @@ class LocalServer:
         )
         self.address = ""
         self.http_url = ""
+        self.rest_address = ""
         self.log = ""
         self._settled = threading.Event()
         self._reader = threading.Thread(target=self._read_log, daemon=True)
@@ -45,6 +46,8 @@ class LocalServer:
                 self.log += line
                 if found := re.search(r"probes and metrics on (http://[\d.:]+)", line):
                     self.http_url = found[1]
+                if found := re.search(r"KServe v2 on https?://([\d.:]+)", line):
+                    self.rest_address = found[1]
                 if found := re.search(r'(?:\] |:")listening on ([^"\n]+)', line):
                     self.address = found[1]
                     self._settled.set()

@@ -5,12 +5,12 @@ cc_library(
     srcs = [
         "convd/client.cc",
         "convd/connection.cc",
-        "convd/connection.h",
         "convd/local_link.cc",
         "convd/local_link.h",
     ],
     hdrs = [
         "convd/client.h",
+        "convd/connection.h",
         "convd/options.h",
         "convd/tensor.h",
     ],

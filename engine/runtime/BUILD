@@ -18,7 +18,6 @@ cc_library(
         "task.cc",
         "timing.cc",
         "weight_cache.cc",
-        "worker_pool.cc",
     ],
     hdrs = [
         "cache_file.h",
@@ -30,7 +29,6 @@ cc_library(
         "task.h",
         "timing.h",
         "weight_cache.h",
-        "worker_pool.h",
     ],
     deps = [
         "//common:descriptors",
@@ -40,6 +38,7 @@ cc_library(
         "//common:scheduling",
         "//common:sha256",
         "//common:status_macros",
+        "//common:worker_pool",
         "//engine/device",
         "//engine/plan",
         "//engine/source",

@@ -13,10 +13,10 @@
 
 #include "common/lru_map.h"
 #include "common/mutex.h"
+#include "common/worker_pool.h"
 #include "engine/device/device.h"
 #include "engine/plan/dispatch.h"
 #include "engine/runtime/cache_file.h"
-#include "engine/runtime/worker_pool.h"
 
 namespace convd {
 

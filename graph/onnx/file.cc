@@ -34,9 +34,10 @@ bool IsUnder(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<Graph> ImportOnnxFile(
-    const fs::path& path, const OnnxLimits& limits,
-    const std::shared_ptr<MemoryMeter>& meter) {
+absl::StatusOr<Graph> ImportOnnxFile(const fs::path& path,
+                                     const OnnxLimits& limits,
+                                     const std::shared_ptr<MemoryMeter>& meter,
+                                     const v1::Onnx& options) {
   int64_t budget = limits.bytes;
   ASSIGN_OR_RETURN(absl::Cord model, Read(path, budget));
   std::error_code error;
@@ -53,7 +54,7 @@ absl::StatusOr<Graph> ImportOnnxFile(
     }
     return Read(file, budget);
   };
-  return ImportOnnx(std::move(model), read, {}, limits, meter);
+  return ImportOnnx(std::move(model), read, options, limits, meter);
 }
 
 }  // namespace convd

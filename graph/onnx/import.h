@@ -39,7 +39,8 @@ absl::StatusOr<Graph> ImportOnnx(absl::Cord model, const ExternalFiles& files,
 // Reads external files too, but none outside the model's folder.
 absl::StatusOr<Graph> ImportOnnxFile(const std::filesystem::path& path,
                                      const OnnxLimits& limits,
-                                     const std::shared_ptr<MemoryMeter>& meter);
+                                     const std::shared_ptr<MemoryMeter>& meter,
+                                     const v1::Onnx& options = {});
 
 // The operators that are supported, as a Markdown table.
 std::string OnnxOperatorTable();

@@ -19,13 +19,6 @@
 namespace convd {
 namespace {
 
-bool IsLoopback(const std::string& host) {
-  in_addr address{};
-  return host == "localhost" || host == "[::1]" ||
-         (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
-          ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
-}
-
 bool IsNumeric(const std::string& host) {
   in6_addr address{};
   if (host.starts_with('[') && host.ends_with(']')) {
@@ -63,6 +56,13 @@ absl::StatusOr<ListenAddress> CheckSocket(std::string_view path) {
 
 }  // namespace
 
+bool IsLoopback(const std::string& host) {
+  in_addr address{};
+  return host == "localhost" || host == "[::1]" ||
+         (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
+          ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+}
+
 absl::StatusOr<HostPort> ParseHostPort(std::string_view flag,
                                        std::string_view text) {
   const size_t colon = text.rfind(':');
@@ -76,22 +76,30 @@ absl::StatusOr<HostPort> ParseHostPort(std::string_view flag,
   return HostPort{std::string(text.substr(0, colon)), port};
 }
 
-absl::StatusOr<ListenAddress> CheckListen(const std::string& listen,
-                                          const Security& security) {
-  if (std::string_view path = listen; absl::ConsumePrefix(&path, "unix:")) {
-    return CheckSocket(path);
-  }
-  ASSIGN_OR_RETURN(const HostPort address, ParseHostPort("--listen", listen));
+absl::StatusOr<HostPort> CheckHostPort(std::string_view flag,
+                                       const std::string& listen,
+                                       const Security& security) {
+  ASSIGN_OR_RETURN(HostPort address, ParseHostPort(flag, listen));
   const bool guarded =
       !security.tls_cert.empty() &&
       !(security.token_file.empty() && security.tls_client_ca.empty());
   if (!IsLoopback(address.host) && !guarded && !security.insecure) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "--listen is ", Quote(listen),
+        flag, " is ", Quote(listen),
         ", which is not loopback. That needs both encryption (--tls-cert and "
         "--tls-key) and authentication (--token-file or --tls-client-ca), or "
         "else --insecure"));
   }
+  return address;
+}
+
+absl::StatusOr<ListenAddress> CheckListen(const std::string& listen,
+                                          const Security& security) {
+  if (std::string_view path = listen; absl::ConsumePrefix(&path, "unix:")) {
+    return CheckSocket(path);
+  }
+  ASSIGN_OR_RETURN(const HostPort address,
+                   CheckHostPort("--listen", listen, security));
   return ListenAddress{listen, address.host, address.port};
 }
 

@@ -1,4 +1,4 @@
-// What --listen and --http-listen take.
+// What --listen, --rest-listen and --http-listen take.
 #ifndef CONVD_SERVER_BASE_ADDRESS_H_
 #define CONVD_SERVER_BASE_ADDRESS_H_
 
@@ -18,14 +18,21 @@ struct HostPort {
 absl::StatusOr<HostPort> ParseHostPort(std::string_view flag,
                                        std::string_view text);
 
+bool IsLoopback(const std::string& host);
+
+// Refuses an address beyond loopback without TLS and authentication.
+absl::StatusOr<HostPort> CheckHostPort(std::string_view flag,
+                                       const std::string& listen,
+                                       const Security& security);
+
 struct ListenAddress {
   std::string for_grpc;
   std::string host;  // Empty for a Unix socket.
   int port = 0;
 };
 
-// Refuses an address beyond loopback without TLS and authentication, and a Unix
-// socket that another server listens on.
+// Like CheckHostPort. It also takes a Unix socket, unless another server
+// listens on that.
 absl::StatusOr<ListenAddress> CheckListen(const std::string& listen,
                                           const Security& security);
 

@@ -24,6 +24,7 @@ struct Limits {
   int64_t max_unread_bytes = 4 * kGiB;
   int64_t max_shared_bytes = 4 * kGiB;
   int64_t max_batch_size = 32;
+  int64_t max_picture_pixels = int64_t{1} << 26;
   int64_t max_connections = 4096;
   int64_t max_model_bytes = 2 * kGiB;
   int64_t max_graph_nodes = 4096;
@@ -53,11 +54,13 @@ struct Remote {
   std::filesystem::path tls_cert;
   std::filesystem::path tls_key;
   std::filesystem::path token_file;
+  bool json = false;  // Print the answer as one line of JSON.
 };
 
 struct ServeOptions {
   std::string listen = kDefaultAddress;
   std::string http_listen = kDefaultHttpAddress;
+  std::string rest_listen;  // Empty serves none.
   Security security;
 
   std::vector<std::string> devices = {"auto"};
@@ -65,12 +68,14 @@ struct ServeOptions {
   int64_t device_memory_bytes = 0;  // 0 leaves it to the engine.
   int64_t weight_cache_bytes = 0;   // 0 leaves it to the engine.
   int64_t host_memory_bytes = 0;    // Measured at start; it has no flag.
+  int cores = 1;                    // Likewise.
   bool idle_tuning = true;
   std::optional<int> compiler_processes;  // Unset: what suits the device.
   bool spin = false;
 
   std::filesystem::path state_dir;
   std::filesystem::path models_dir;
+  double models_poll_seconds = 0;  // 0 never polls.
   bool read_only = false;
   std::vector<std::string> skipped_passes;
 

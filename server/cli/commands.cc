@@ -1,20 +1,10 @@
 #include "server/cli/commands.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
-#include <string_view>
 #include <utility>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "common/invalid.h"
-#include "common/numbers.h"
-#include "common/quote.h"
-#include "common/read_file.h"
 #include "common/status_macros.h"
 #include "graph/ops/constant.h"
 #include "graph/ops/layer.h"
@@ -22,15 +12,15 @@
 #include "graph/proto/reader.h"
 #include "graph/proto/tensors.h"
 #include "graph/shapes.h"
-#include "server/cli/npy.h"
+#include "server/cli/output.h"
 #include "server/cli/remote.h"
-#include "server/cli/requests.h"
 #include "server/cli/trace.h"
+#include "server/models/sample_inputs.h"
+#include "server/rest/response_body.h"
 
 namespace convd {
 namespace {
 
-using TableRow = std::vector<std::string>;
 using Names = google::protobuf::RepeatedPtrField<std::string>;
 
 // The model that has this name now, even if it is replaced during the command.
@@ -38,35 +28,6 @@ absl::StatusOr<client::Model> FindModel(const client::Client& client,
                                         const std::string& name) {
   ASSIGN_OR_RETURN(const client::Model named, client.GetModel(name));
   return client.ById(named.info());
-}
-
-// Names come from models, and must not drive the terminal.
-void PrintTable(std::vector<TableRow> rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (TableRow& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column) {
-      row[column] = absl::Utf8SafeCEscape(row[column]);
-      widths[column] = std::max(widths[column], row[column].size());
-    }
-  }
-  for (const TableRow& row : rows) {
-    std::string line;
-    for (size_t column = 0; column < row.size(); ++column) {
-      absl::StrAppendFormat(&line, "%-*s", widths[column] + 2, row[column]);
-    }
-    absl::PrintF("%s\n", line.substr(0, line.find_last_not_of(' ') + 1));
-  }
-}
-
-std::string Bytes(int64_t count) {
-  const bool large = count >= 1 << 20;
-  return absl::StrFormat("%.1f %s",
-                         static_cast<double>(count) / (large ? 1 << 20 : 1024),
-                         large ? "MiB" : "KiB");
-}
-
-std::string Text(const TensorDesc& desc) {
-  return absl::StrCat(Name(desc.type), " ", ToString(desc.shape));
 }
 
 // "input float32 [-1, 3, 224, 224]", as far as the model declares it.
@@ -128,65 +89,15 @@ void PrintProfile(const v1::Profile& profile) {
   absl::PrintF("\n%.1f us measured for a whole run\n", profile.device_us());
 }
 
-// The tensor that argument `index` means, by its place in `names`, and its
-// file.
-absl::StatusOr<std::pair<int, std::string>> FileFor(
-    const std::vector<std::string>& arguments, int index, const Names& names) {
-  const std::string& argument = arguments[index];
-  for (int place = 0; place < names.size(); ++place) {
-    if (argument.starts_with(names[place] + "=")) {
-      return std::pair{place, argument.substr(names[place].size() + 1)};
-    }
-  }
-  if (index < names.size()) return std::pair{index, argument};
-  return Invalid(Quote(argument), " is one file too many for ",
-                 Quote(absl::StrJoin(names, ", ")));
-}
-
-// Other programs would take NPY bytes in "out.png" for a damaged image.
-absl::Status CheckOutputName(const std::string& path) {
-  const std::string extension = std::filesystem::path(path).extension();
-  if (extension.empty() || absl::EqualsIgnoreCase(extension, ".npy")) {
-    return absl::OkStatus();
-  }
-  return Invalid("--output is ", Quote(path),
-                 ", but `convd run` writes only NumPy's format: end the name "
-                 "with .npy");
-}
-
-absl::Status Write(const std::string& path,
-                   std::initializer_list<absl::Cord> parts) {
-  std::ofstream file(path, std::ios::binary);
-  for (const absl::Cord& part : parts) file << part;
-  file.close();
-  return file ? absl::OkStatus()
-              : absl::ErrnoToStatus(errno, "cannot write " + Quote(path));
-}
-
-// Unlike an input, an output may be empty.
-absl::StatusOr<TensorDesc> DescOfOutput(v1::Tensor tensor) {
-  const Shape shape(tensor.shape().begin(), tensor.shape().end());
-  std::ranges::replace(*tensor.mutable_shape(), 0, 1);
-  ASSIGN_OR_RETURN(const TensorDesc filled, FromProto(tensor, "output"));
-  return TensorDesc{filled.type, shape};
-}
-
-absl::StatusOr<TableRow> Summary(const v1::Tensor& tensor) {
-  constexpr int64_t kShown = 6;
-  ASSIGN_OR_RETURN(const TensorDesc desc, DescOfOutput(tensor));
-  const std::string data(tensor.data().Subcord(0, kShown * SizeOf(desc.type)));
-  std::string values;
-  for (int64_t i = 0; i < std::ssize(data) / SizeOf(desc.type); ++i) {
-    absl::StrAppend(&values, NumberAt(data, desc.type, i), " ");
-  }
-  return TableRow{tensor.name(), Text(desc),
-                  desc.elements() > kShown ? values + "..." : values};
-}
-
-absl::Status PrintModelsOf(const client::Client& client) {
+absl::Status PrintModelsOf(const client::Client& client, bool json) {
   constexpr size_t kIdDigits = 12;
   std::vector<TableRow> rows = {{"NAME", "ID", "WEIGHTS", "INPUTS", "OUTPUTS"}};
   ASSIGN_OR_RETURN(const auto models, client.ListModels());
+  if (json) {
+    v1::ListModelsResponse all;
+    all.mutable_models()->Assign(models.begin(), models.end());
+    return PrintLine(ToJson(all));
+  }
   for (const v1::Model& model : models) {
     const v1::Graph& graph = model.graph();
     rows.push_back({model.name(), model.id().substr(0, kIdDigits),
@@ -209,6 +120,7 @@ absl::Status ExplainWith(const client::Client& client,
   tensors.reserve(inputs.size());
   for (const TensorDesc& input : inputs) tensors.push_back(ToProto(input));
   ASSIGN_OR_RETURN(const auto plan, model.Explain(tensors));
+  if (options.remote.json) return PrintLine(ToJson(plan));
   PrintNodes(graph, types, plan);
   if (!options.profile && options.trace.empty()) return absl::OkStatus();
 
@@ -226,61 +138,20 @@ absl::Status ExplainWith(const client::Client& client,
   ASSIGN_OR_RETURN(const auto profiled, model.Explain(tensors, plan.device()));
   ASSIGN_OR_RETURN(const std::string trace,
                    TraceOf(profiled, response.report().profile()));
-  return Write(options.trace, {absl::Cord(trace)});
-}
-
-absl::Status RunWith(const client::Client& client,
-                     const RunFilesOptions& options) {
-  ASSIGN_OR_RETURN(const auto model, FindModel(client, options.model));
-  const v1::Graph& graph = model.info().graph();
-  std::vector<std::pair<int, std::string>> output_files;
-  for (int index = 0; index < std::ssize(options.outputs); ++index) {
-    ASSIGN_OR_RETURN(output_files.emplace_back(),
-                     FileFor(options.outputs, index, graph.outputs()));
-    RETURN_IF_ERROR(CheckOutputName(output_files.back().second));
-  }
-  client::Tensors inputs;
-  for (int index = 0; index < std::ssize(options.inputs); ++index) {
-    ASSIGN_OR_RETURN(const auto file,
-                     FileFor(options.inputs, index, graph.inputs()));
-    ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file.second));
-    absl::StatusOr<Array> array = ParseNpy(bytes);
-    if (!array.ok()) {
-      return Invalid(Quote(file.second), ": ", array.status().message());
-    }
-    v1::Tensor& input = inputs.emplace_back(ToProto(array->desc));
-    input.set_name(graph.inputs(file.first));
-    input.set_data(absl::Cord(std::move(array->data)));
-  }
-  ASSIGN_OR_RETURN(const auto outputs, model.Run(std::move(inputs)));
-  for (const auto& [output, path] : output_files) {
-    const v1::Tensor& tensor = outputs[output];
-    ASSIGN_OR_RETURN(const TensorDesc desc, DescOfOutput(tensor));
-    RETURN_IF_ERROR(Write(path, {absl::Cord(NpyHeader(desc)), tensor.data()}));
-  }
-  std::vector<TableRow> rows = {{"OUTPUT", "TYPE", "VALUES"}};
-  for (const v1::Tensor& output : outputs) {
-    ASSIGN_OR_RETURN(rows.emplace_back(), Summary(output));
-  }
-  PrintTable(std::move(rows));
-  return absl::OkStatus();
+  return WriteFile(options.trace, {absl::Cord(trace)});
 }
 
 }  // namespace
 
 absl::Status PrintModels(const Remote& remote) {
-  return WithClient(remote, PrintModelsOf);
+  return WithClient(remote, [&](const client::Client& client) {
+    return PrintModelsOf(client, remote.json);
+  });
 }
 
 absl::Status PrintExplanation(const ExplainOptions& options) {
   return WithClient(options.remote, [&](const client::Client& client) {
     return ExplainWith(client, options);
-  });
-}
-
-absl::Status RunFiles(const RunFilesOptions& options) {
-  return WithClient(options.remote, [&](const client::Client& client) {
-    return RunWith(client, options);
   });
 }
 

@@ -1,9 +1,8 @@
-// `convd models`, `convd explain` and `convd run`.
+// `convd models` and `convd explain`.
 #ifndef CONVD_SERVER_CLI_COMMANDS_H_
 #define CONVD_SERVER_CLI_COMMANDS_H_
 
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "server/base/options.h"
@@ -24,16 +23,6 @@ struct ExplainOptions {
 };
 
 absl::Status PrintExplanation(const ExplainOptions& options);
-
-struct RunFilesOptions {
-  Remote remote;
-  std::string model;
-  // Each is FILE, by order, or NAME=FILE.
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-};
-
-absl::Status RunFiles(const RunFilesOptions& options);
 
 }  // namespace convd
 

@@ -32,11 +32,7 @@ absl::StatusOr<std::string> ReadFirstToken(const std::filesystem::path& path) {
   return token;
 }
 
-}  // namespace
-
-absl::Status WithClient(
-    const Remote& remote,
-    absl::FunctionRef<absl::Status(const client::Client&)> command) {
+absl::StatusOr<client::Options> OptionsFor(const Remote& remote) {
   // A command makes one run, which would not repay the pinning of a region.
   client::Options options{.retries = 0, .shared_memory = false};
   if (remote.tls || !remote.tls_ca.empty() || !remote.tls_cert.empty()) {
@@ -49,12 +45,32 @@ absl::Status WithClient(
     ASSIGN_OR_RETURN(std::string token, ReadFirstToken(remote.token_file));
     options.token = [token = std::move(token)] { return token; };
   }
-  absl::Status status =
-      command(client::Client(remote.server, std::move(options)));
+  return options;
+}
+
+absl::Status WithAdvice(const Remote& remote, absl::Status status) {
   if (!absl::IsUnavailable(status)) return status;
   return absl::UnavailableError(absl::StrCat(
       "no server answers at ", Quote(remote.server),
       "; start `convd serve`, or give --server (", status.message(), ")"));
+}
+
+}  // namespace
+
+absl::Status WithClient(
+    const Remote& remote,
+    absl::FunctionRef<absl::Status(const client::Client&)> command) {
+  ASSIGN_OR_RETURN(client::Options options, OptionsFor(remote));
+  return WithAdvice(remote,
+                    command(client::Client(remote.server, std::move(options))));
+}
+
+absl::Status WithConnection(
+    const Remote& remote,
+    absl::FunctionRef<absl::Status(client::Connection&)> command) {
+  ASSIGN_OR_RETURN(client::Options options, OptionsFor(remote));
+  client::Connection connection(remote.server, std::move(options));
+  return WithAdvice(remote, command(connection));
 }
 
 }  // namespace convd

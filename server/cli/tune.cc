@@ -10,7 +10,7 @@
 #include "common/status_macros.h"
 #include "graph/proto/reader.h"
 #include "server/cli/remote.h"
-#include "server/cli/requests.h"
+#include "server/models/sample_inputs.h"
 
 namespace convd {
 namespace {

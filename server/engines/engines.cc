@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <limits>
 #include <ranges>
 #include <utility>
 
@@ -185,11 +184,9 @@ void Engines::OnChange(Supervisor& engine) {
     UpdateHealth(engine, [&](Health& health) { health.up = false; });
     return;
   }
-  std::vector<NamedModel> models =
-      store_.List("", std::numeric_limits<int64_t>::max());
-  const auto optional = std::ranges::stable_partition(
-      models,
-      [&](const NamedModel& named) { return store_.IsProvided(named.name); });
+  std::vector<NamedModel> models = store_.AllVersions();
+  const auto optional =
+      std::ranges::stable_partition(models, &NamedModel::is_provided);
   UpdateHealth(engine, [&](Health& health) {
     health.up = true;
     health.failed = false;
@@ -198,12 +195,13 @@ void Engines::OnChange(Supervisor& engine) {
   for (const NamedModel& named : models) {
     SubmitWarm(
         engine, named.model,
-        [this, &engine, name = named.name](const absl::StatusOr<Reply>& reply) {
+        [this, &engine, name = named.name,
+         is_provided = named.is_provided](const absl::StatusOr<Reply>& reply) {
           if (!reply.ok()) {
             spdlog::warn("model {} is not warm: {}", Quote(name),
                          reply.status().message());
           }
-          if (!store_.IsProvided(name)) return;
+          if (!is_provided) return;
           UpdateHealth(engine, [&](Health& health) {
             --health.warming;
             // A failure keeps a new server unready, which stops a rollout. It

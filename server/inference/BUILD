@@ -6,28 +6,45 @@ package(default_visibility = [
 ])
 
 cc_library(
-    name = "model_types",
-    srcs = ["model_types.cc"],
-    hdrs = ["model_types.h"],
-    deps = [
-        "//common:descriptors",
-        "//graph",
-    ],
+    name = "datatypes",
+    hdrs = ["datatypes.h"],
+    deps = ["//common:descriptors"],
 )
 
 cc_library(
     name = "messages",
-    srcs = ["messages.cc"],
-    hdrs = ["messages.h"],
+    srcs = [
+        "byte_strings.cc",
+        "classification.cc",
+        "messages.cc",
+    ],
+    hdrs = [
+        "byte_strings.h",
+        "classification.h",
+        "messages.h",
+    ],
     copts = ["-O1"],
     deps = [
-        ":model_types",
-        "//common:descriptors",
-        "//common:status_macros",
-        "//graph/proto",
-        "//proto:api",
+        ":datatypes",
         "//proto:inference",
-        "@deps//:absl",
+        "//server/models:interface",
+    ],
+)
+
+cc_library(
+    name = "handlers",
+    srcs = [
+        "descriptions.cc",
+        "descriptions.h",
+        "inference_handlers.cc",
+    ],
+    hdrs = ["inference_handlers.h"],
+    copts = ["-O1"],
+    deps = [
+        ":messages",
+        "//server:version",
+        "//server/repository",
+        "//server/run:picture_reader",
     ],
 )
 
@@ -37,11 +54,8 @@ cc_library(
     hdrs = ["service.h"],
     copts = ["-O1"],
     deps = [
-        ":messages",
+        ":handlers",
         "//proto:inference_service",
-        "//server:version",
-        "//server/models",
-        "//server/rpc:grpc_call",
-        "//server/run",
+        "//server/rpc",
     ],
 )

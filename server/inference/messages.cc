@@ -1,46 +1,29 @@
 #include "server/inference/messages.h"
 
 #include <algorithm>
-#include <array>
-#include <set>
-#include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "common/invalid.h"
 #include "common/quote.h"
 #include "common/status_macros.h"
 #include "graph/proto/tensors.h"
-#include "server/inference/model_types.h"
+#include "server/inference/byte_strings.h"
+#include "server/inference/classification.h"
+#include "server/inference/datatypes.h"
 
 namespace convd {
 namespace {
 
-constexpr const char* kPlatform = "convd";
-// Triton's clients want a number. The server's own limits are on bytes.
-constexpr int kMaxBatchSize = 1024;
+using Parameters =
+    google::protobuf::Map<std::string, inference::InferParameter>;
 
-// The protocol's name for a type: "FP32", "UINT8".
-std::string DatatypeOf(const TypeTraits& row) {
-  return absl::AsciiStrToUpper(
-      absl::StrReplaceAll(row.name, {{"float", "fp"}}));
-}
+// Each file takes some memory however short it is.
+constexpr int64_t kMostPictures = 4096;
 
-std::string DatatypeOf(v1::DataType type) {
-  return DatatypeOf(TraitsOf(*FindType(&TypeTraits::api_number, int{type})));
-}
-
-absl::Status CheckParameters(
-    const google::protobuf::RepeatedPtrField<inference::Parameter>& list) {
-  for (const inference::Parameter& parameter : list) {
-    if (parameter.key() == "classification" ||
-        parameter.key().starts_with("shared_memory")) {
-      return absl::UnimplementedError(
-          absl::StrCat("the parameter ", Quote(parameter.key()),
-                       " belongs to an extension that convd does not have"));
-    }
+absl::Status CheckParameters(const Parameters& parameters) {
+  for (const auto& [key, value] : parameters) {
+    if (key.starts_with("shared_memory")) return NoSharedMemoryExtension();
   }
   return absl::OkStatus();
 }
@@ -52,7 +35,8 @@ absl::StatusOr<std::string> Packed(
   for (const Wide wide : values) {
     const auto value = static_cast<T>(wide);
     if (sizeof(T) < sizeof(Wide) && value != wide) {
-      return Invalid("contents has ", wide, ", which its datatype cannot hold");
+      return Invalid("element ", bytes.size() / sizeof value,
+                     " of contents does not fit its datatype");
     }
     bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
   }
@@ -64,6 +48,8 @@ absl::StatusOr<std::string> Packed(const inference::InferTensorContents& all,
   switch (type) {
     case DataType::kFloat32:
       return Packed<float>(all.fp32_contents());
+    case DataType::kFloat64:
+      return Packed<double>(all.fp64_contents());
     case DataType::kBool:
       return Packed<uint8_t>(all.bool_contents());
     case DataType::kInt8:
@@ -87,151 +73,184 @@ absl::StatusOr<std::string> Packed(const inference::InferTensorContents& all,
   }
 }
 
-void Describe(const v1::Tensor& tensor, inference::TensorMetadata& metadata) {
-  metadata.set_name(tensor.name());
-  metadata.set_datatype(DatatypeOf(tensor.dtype()));
-  *metadata.mutable_shape() = tensor.shape();
+// Null if there is none. An input with no name goes by order.
+const TensorInterface* FindInput(const ModelInterface& interface,
+                                 const std::string& name, size_t index) {
+  const auto& inputs = interface.inputs;
+  if (name.empty()) return index < inputs.size() ? &inputs[index] : nullptr;
+  const auto found = std::ranges::find(inputs, name, &TensorInterface::name);
+  return found == inputs.end() ? nullptr : &*found;
 }
 
-inference::ModelMetadataResponse MetadataOf(const std::string& name,
-                                            const ModelTypes& types,
-                                            const v1::Graph& names) {
-  inference::ModelMetadataResponse metadata;
-  metadata.set_name(name);
-  metadata.add_versions(kModelVersion);
-  metadata.set_platform(kPlatform);
-  for (int index = 0; index < names.inputs_size(); ++index) {
-    v1::Tensor input = ToProto(types.inputs[index]);
-    input.set_name(names.inputs(index));
-    Describe(input, *metadata.add_inputs());
+// `raw` is null if the input has its own contents.
+absl::StatusOr<std::vector<absl::Cord>> TakeFiles(
+    inference::InferInputTensor& input, std::string* raw) {
+  const TensorDesc desc{.shape = {input.shape().begin(), input.shape().end()}};
+  RETURN_IF_ERROR(ValidateTensor(desc, "input"));
+  const int64_t count = desc.elements();
+  if (count > kMostPictures) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the input has ", count, " pictures, but the limit is ",
+                     kMostPictures));
   }
-  for (int index = 0; index < names.outputs_size(); ++index) {
-    v1::Tensor output = ToProto(TensorDesc{DataType::kFloat32, {-1}});
-    for (const v1::Tensor& declared : names.output_types()) {
-      if (declared.name() == names.outputs(index)) output = declared;
+  if (raw != nullptr)
+    return SplitByteStrings(absl::Cord(std::move(*raw)), count);
+  auto& given = *input.mutable_contents()->mutable_bytes_contents();
+  if (given.size() != count)
+    return Invalid("bytes_contents has ", given.size(),
+                   " elements, but the shape has ", count);
+  std::vector<absl::Cord> files;
+  for (std::string& file : given) files.emplace_back(std::move(file));
+  return files;
+}
+
+absl::Status AddInput(inference::InferInputTensor& input, std::string* raw,
+                      const ModelInterface& interface, Inference& to) {
+  RETURN_IF_ERROR(CheckParameters(input.parameters()));
+  const int index = to.run.inputs_size();
+  const TensorInterface* wanted = FindInput(interface, input.name(), index);
+  v1::Tensor& tensor = *to.run.add_inputs();
+  tensor.set_name(input.name());
+  if (input.datatype() == kBytesDatatype) {
+    if (wanted == nullptr || !wanted->picture) {
+      return Invalid("inputs[", index,
+                     "] is BYTES, which only an image input takes, and the "
+                     "model has none named ",
+                     Quote(input.name()));
     }
-    if (!types.outputs.empty()) output = ToProto(types.outputs[index]);
-    output.set_name(names.outputs(index));
-    Describe(output, *metadata.add_outputs());
+    ASSIGN_OR_RETURN(auto files, TakeFiles(input, raw));
+    to.pictures.push_back({index, &*wanted->picture, std::move(files)});
+    return absl::OkStatus();
   }
-  return metadata;
+  const std::optional<DataType> type = FindDatatype(input.datatype());
+  if (!type) return UnknownDatatype(index, input.datatype());
+  Shape shape(input.shape().begin(), input.shape().end());
+  if (wanted != nullptr && wanted->reshape) {
+    if (!Fits(shape, wanted->desc.shape)) {
+      return Invalid("inputs[", index, "].shape must be ",
+                     ToString(wanted->desc.shape));
+    }
+    shape = Reshaped(shape, wanted->desc.shape, *wanted->reshape);
+  }
+  tensor.set_dtype(ToProto(*type));
+  tensor.mutable_shape()->Assign(shape.begin(), shape.end());
+  ASSIGN_OR_RETURN(std::string data, raw != nullptr
+                                         ? std::move(*raw)
+                                         : Packed(input.contents(), *type));
+  tensor.set_data(absl::Cord(std::move(data)));
+  return absl::OkStatus();
 }
 
-// `entry` is a ModelInput or a ModelOutput.
-void Configure(const inference::TensorMetadata& tensor, bool batchable,
-               auto& entry) {
-  inference::DataType type = inference::TYPE_INVALID;
-  if (inference::DataType_Parse("TYPE_" + tensor.datatype(), &type)) {
-    entry.set_data_type(type);
+absl::StatusOr<int64_t> ClassesOf(const Parameters& parameters) {
+  const auto found = parameters.find("classification");
+  if (found == parameters.end()) return 0;
+  const inference::InferParameter& count = found->second;
+  if (count.has_uint64_param())
+    return std::min<uint64_t>(count.uint64_param(), INT64_MAX);
+  if (count.has_int64_param() && count.int64_param() >= 0)
+    return count.int64_param();
+  return Invalid("the parameter \"classification\" must be a count of classes");
+}
+
+absl::StatusOr<std::vector<Inference::Output>> WantedOutputs(
+    const inference::ModelInferRequest& request,
+    const ModelInterface& interface) {
+  std::vector<Inference::Output> wanted;
+  if (request.outputs().empty()) {
+    ASSIGN_OR_RETURN(const int64_t classes, ClassesOf(request.parameters()));
+    for (const TensorInterface& output : interface.outputs)
+      wanted.push_back({&output, classes});
   }
-  entry.set_name(tensor.name());
-  entry.mutable_dims()->Assign(tensor.shape().begin() + (batchable ? 1 : 0),
-                               tensor.shape().end());
+  for (const auto& output : request.outputs()) {
+    RETURN_IF_ERROR(CheckParameters(output.parameters()));
+    const auto found = std::ranges::find(interface.outputs, output.name(),
+                                         &TensorInterface::name);
+    if (found == interface.outputs.end() ||
+        std::ranges::count(wanted, &*found, &Inference::Output::tensor) > 0) {
+      return Invalid("outputs has ", Quote(output.name()),
+                     ", but may name only the model's outputs, each once");
+    }
+    ASSIGN_OR_RETURN(const int64_t classes, ClassesOf(output.parameters()));
+    wanted.push_back({&*found, classes});
+  }
+  return wanted;
 }
 
 }  // namespace
 
-absl::StatusOr<v1::ModelRef> RefTo(const std::string& name,
-                                   const std::string& version) {
-  if (!version.empty() && version != kModelVersion) {
-    return absl::NotFoundError(
-        absl::StrCat("the version is ", Quote(version),
-                     ", but every model has only version ", kModelVersion));
+absl::StatusOr<Inference> Decode(inference::ModelInferRequest& request,
+                                 const ModelInterface& interface) {
+  Inference result;
+  ASSIGN_OR_RETURN(result.outputs, WantedOutputs(request, interface));
+  if (request.inputs_size() != std::ssize(interface.inputs)) {
+    return Invalid("inputs has ", request.inputs_size(),
+                   " tensors, but the model takes ", interface.inputs.size());
   }
-  v1::ModelRef ref;
-  ref.set_name(name);
-  return ref;
-}
-
-absl::StatusOr<v1::RunRequest> Decode(
-    const inference::ModelInferRequest& request) {
-  v1::RunRequest run;
-  ASSIGN_OR_RETURN(*run.mutable_model(),
-                   RefTo(request.model_name(), request.model_version()));
   const int raw_count = request.raw_input_contents_size();
-  for (const auto& output : request.outputs()) {
-    RETURN_IF_ERROR(CheckParameters(output.parameters()));
-  }
   for (int index = 0; index < request.inputs_size(); ++index) {
-    const inference::InferInputTensor& input = request.inputs(index);
-    RETURN_IF_ERROR(CheckParameters(input.parameters()));
+    inference::InferInputTensor& input = *request.mutable_inputs(index);
     if (raw_count > 0 &&
         (raw_count != request.inputs_size() || input.has_contents())) {
       return Invalid("raw_input_contents has ", raw_count,
                      " entries, but must stand in for the contents of all ",
                      request.inputs_size(), " inputs or of none");
     }
-    const auto name_of = [](const TypeTraits& row) { return DatatypeOf(row); };
-    const std::optional<DataType> found = FindType(name_of, input.datatype());
-    if (!found) {
-      const auto append = [&](std::string* out, const TypeTraits& row) {
-        *out += name_of(row);
-      };
-      return Invalid("inputs[", index, "].datatype is ",
-                     Quote(input.datatype()), ", but must be one of ",
-                     absl::StrJoin(kTypes, ", ", append));
-    }
-    const DataType type = *found;
-    v1::Tensor& tensor = *run.add_inputs();
-    tensor.set_name(input.name());
-    tensor.set_dtype(ToProto(type));
-    *tensor.mutable_shape() = input.shape();
-    ASSIGN_OR_RETURN(std::string data, raw_count > 0
-                                           ? request.raw_input_contents(index)
-                                           : Packed(input.contents(), type));
-    tensor.set_data(absl::Cord(std::move(data)));
+    std::string* raw =
+        raw_count > 0 ? request.mutable_raw_input_contents(index) : nullptr;
+    RETURN_IF_ERROR(AddInput(input, raw, interface, result));
+    input.set_allocated_contents(nullptr);  // It would wait with the call.
   }
-  return run;
+  return result;
 }
 
-absl::StatusOr<inference::ModelInferResponse> Encode(
-    const inference::ModelInferRequest& request, const v1::RunResponse& run) {
-  inference::ModelInferResponse response;
-  response.set_model_name(request.model_name());
-  response.set_model_version(kModelVersion);
-  response.set_id(request.id());
-  const auto add = [&](const v1::Tensor& tensor) {
-    Describe(tensor, *response.add_outputs());
-    absl::CopyCordToString(tensor.data(), response.add_raw_output_contents());
+absl::Status Encode(const std::vector<Inference::Output>& wanted,
+                    bool has_batch_axis, const v1::RunResponse& run,
+                    inference::ModelInferResponse& response) {
+  for (const auto& [output, class_count] : wanted) {
+    const v1::Tensor& tensor =
+        *std::ranges::find(run.outputs(), output->name, &v1::Tensor::name);
+    TensorDesc desc{*FindType(&TypeTraits::api_number, int{tensor.dtype()}),
+                    {tensor.shape().begin(), tensor.shape().end()}};
+    if (output->reshape) {
+      if (!Fits(desc.shape, *output->reshape)) {
+        return Invalid("the output ", Quote(output->name), " is ",
+                       ToString(desc.shape),
+                       ", but its reshape in config.pbtxt is ",
+                       ToString(*output->reshape));
+      }
+      desc.shape = Reshaped(desc.shape, *output->reshape, output->desc.shape);
+    }
+    inference::TensorMetadata& metadata = *response.add_outputs();
+    std::string& contents = *response.add_raw_output_contents();
+    metadata.set_name(output->name);
+    metadata.set_datatype(DatatypeOf(desc.type));
+    absl::CopyCordToString(tensor.data(), &contents);
+    if (class_count > 0) {
+      ASSIGN_OR_RETURN(Classes classes, Classify(desc, contents, has_batch_axis,
+                                                 class_count, output->labels));
+      metadata.set_datatype(kBytesDatatype);
+      desc.shape = std::move(classes.shape);
+      contents = std::move(classes.contents);
+    }
+    metadata.mutable_shape()->Assign(desc.shape.begin(), desc.shape.end());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UnknownDatatype(int input_index, const std::string& datatype) {
+  const auto append = [](std::string* out, const TypeTraits& row) {
+    *out += DatatypeOf(row.type);
   };
-  if (request.outputs().empty()) std::ranges::for_each(run.outputs(), add);
-  std::set<std::string_view> seen;
-  for (const auto& wanted : request.outputs()) {
-    const auto found =
-        std::ranges::find(run.outputs(), wanted.name(), &v1::Tensor::name);
-    if (found == run.outputs().end() || !seen.insert(wanted.name()).second) {
-      return Invalid("outputs has ", Quote(wanted.name()),
-                     ", but may name only the model's outputs, each once");
-    }
-    add(*found);
-  }
-  return response;
+  return Invalid("inputs[", input_index, "].datatype is ", Quote(datatype),
+                 ", but must be one of ", absl::StrJoin(kTypes, ", ", append),
+                 ", ", kBytesDatatype);
 }
 
-inference::ModelMetadataResponse MetadataOf(const std::string& name,
-                                            const Graph& graph,
-                                            const v1::Graph& names) {
-  return MetadataOf(name, TypesOf(graph), names);
-}
-
-inference::ModelConfigResponse ConfigOf(const std::string& name,
-                                        const Graph& graph,
-                                        const v1::Graph& names) {
-  const ModelTypes types = TypesOf(graph);
-  const auto metadata = MetadataOf(name, types, names);
-  inference::ModelConfigResponse response;
-  inference::ModelConfig& config = *response.mutable_config();
-  config.set_name(name);
-  config.set_platform(kPlatform);
-  config.set_backend(kPlatform);
-  config.set_max_batch_size(types.batchable ? kMaxBatchSize : 0);
-  for (const auto& input : metadata.inputs()) {
-    Configure(input, types.batchable, *config.add_input());
-  }
-  for (const auto& output : metadata.outputs()) {
-    Configure(output, types.batchable, *config.add_output());
-  }
-  return response;
+absl::Status NoSharedMemoryExtension() {
+  return absl::UnimplementedError(
+      "Triton's shared memory is not supported: send the tensors in the "
+      "request, "
+      "or use one of convd's own clients, which share memory by themselves");
 }
 
 }  // namespace convd

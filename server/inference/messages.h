@@ -1,38 +1,52 @@
-// Converts between the Open Inference Protocol's messages and convd's.
+// Converts between the Open Inference Protocol's requests and replies, and
+// convd's.
 #ifndef CONVD_SERVER_INFERENCE_MESSAGES_H_
 #define CONVD_SERVER_INFERENCE_MESSAGES_H_
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "convd/v1/service.pb.h"
-#include "graph/model.h"
 #include "inference/inference.pb.h"
+#include "server/models/model_interface.h"
 
 namespace convd {
 
-// Each model has this one.
-inline constexpr const char* kModelVersion = "1";
+// A ModelInferRequest, in convd's terms. It points into the model's interface.
+struct Inference {
+  // An input that came as JPEG or PNG files.
+  struct Pictures {
+    int index = 0;  // In `run.inputs`, where it has only its name.
+    const PictureInput* input = nullptr;
+    std::vector<absl::Cord> files;
+  };
+  struct Output {
+    const TensorInterface* tensor = nullptr;
+    int64_t classes = 0;  // 0 asks for the values themselves.
+  };
 
-// NOT_FOUND for a version that is given and is not kModelVersion.
-absl::StatusOr<v1::ModelRef> RefTo(const std::string& name,
-                                   const std::string& version);
+  v1::RunRequest
+      run;  // What it says of shapes and lengths is yet to be checked.
+  std::vector<Pictures> pictures;
+  std::vector<Output> outputs;
+};
 
-// What the result says of shapes and lengths is still to be checked.
-absl::StatusOr<v1::RunRequest> Decode(
-    const inference::ModelInferRequest& request);
+// Takes the data out of `request`, with no copy.
+absl::StatusOr<Inference> Decode(inference::ModelInferRequest& request,
+                                 const ModelInterface& interface);
 
-// Has the outputs that `request` asks for, with raw contents.
-absl::StatusOr<inference::ModelInferResponse> Encode(
-    const inference::ModelInferRequest& request, const v1::RunResponse& run);
+// Adds the outputs that were asked for to `response`, with raw contents.
+absl::Status Encode(const std::vector<Inference::Output>& wanted,
+                    bool has_batch_axis, const v1::RunResponse& run,
+                    inference::ModelInferResponse& response);
 
-// `names` is the message that `graph` was made from.
-inference::ModelMetadataResponse MetadataOf(const std::string& name,
-                                            const Graph& graph,
-                                            const v1::Graph& names);
-inference::ModelConfigResponse ConfigOf(const std::string& name,
-                                        const Graph& graph,
-                                        const v1::Graph& names);
+// The error for a datatype that is neither BYTES nor one of convd's.
+absl::Status UnknownDatatype(int input_index, const std::string& datatype);
+
+// The error for Triton's extensions for shared memory.
+absl::Status NoSharedMemoryExtension();
 
 }  // namespace convd
 

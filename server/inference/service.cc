@@ -1,227 +1,239 @@
 #include "server/inference/service.h"
 
-#include <cstdint>
-#include <map>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/time/clock.h"
-#include "common/mutex.h"
-#include "common/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "inference/inference.grpc.pb.h"
 #include "server/inference/messages.h"
 #include "server/rpc/grpc_call.h"
-#include "server/version.h"
+#include "server/rpc/ordered_stream.h"
+#include "server/run/outcome.h"
+#include "utf8_validity.h"
 
 namespace convd {
 namespace {
 
-// Of the ModelInfer calls on each model. Thread-safe.
-class Statistics {
- public:
-  void Record(const ModelPtr& model, const std::string& name, absl::Time start,
-              bool succeeded, int64_t samples) {
-    const absl::Time now = absl::Now();
-    const MutexLock lock(mutex_);
-    if (!Has(model, name)) {
-      std::erase_if(entries_,
-                    [](const auto& e) { return e.second.model.expired(); });
-      entries_[name] = {model};
-    }
-    inference::ModelStatistics& totals = entries_[name].totals;
-    inference::InferStatistics& times = *totals.mutable_inference_stats();
-    auto& time = succeeded ? *times.mutable_success() : *times.mutable_fail();
-    time.set_count(time.count() + 1);
-    time.set_ns(time.ns() + absl::ToInt64Nanoseconds(now - start));
-    totals.set_last_inference(absl::ToUnixMillis(now));
-    if (!succeeded) return;
-    totals.set_inference_count(totals.inference_count() + samples);
-    totals.set_execution_count(time.count());
-    // perf_analyzer tells from this count that the model ran. The time of a
-    // call is not broken down.
-    times.mutable_queue()->set_count(time.count());
-  }
+using inference::ModelInferRequest;
+using inference::ModelInferResponse;
+using inference::ModelStreamInferResponse;
 
-  inference::ModelStatistics Of(const NamedModel& named) {
-    const MutexLock lock(mutex_);
-    inference::ModelStatistics totals;
-    if (Has(named.model, named.name)) totals = entries_[named.name].totals;
-    totals.set_name(named.name);
-    totals.set_version(kModelVersion);
-    return totals;
-  }
+// A failure is a reply like any other, and the stream goes on.
+class InferStream final
+    : public OrderedStream<ModelInferRequest, ModelStreamInferResponse> {
+ public:
+  InferStream(grpc::CallbackServerContext& context, Handlers& handlers,
+              Tokens& tokens, InferenceHandlers& inference)
+      : OrderedStream(context, handlers, tokens, "ModelStreamInfer"),
+        inference_(inference) {}
 
  private:
-  struct Entry {
-    std::weak_ptr<const StoredModel> model;
-    inference::ModelStatistics totals;
-  };
-
-  // A model that replaces another starts from zero.
-  bool Has(const ModelPtr& model, const std::string& name) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const auto found = entries_.find(name);
-    return found != entries_.end() && found->second.model.lock() == model;
+  static ModelStreamInferResponse Reply(
+      const std::string& id, absl::StatusOr<ModelInferResponse> result) {
+    ModelStreamInferResponse reply;
+    ModelInferResponse& response = *reply.mutable_infer_response();
+    if (result.ok()) {
+      response = *std::move(result);
+    } else {
+      const std::string_view message = ShortMessage(result.status());
+      reply.set_error_message(
+          message.substr(0, utf8_range::SpanStructurallyValid(message)));
+      response.set_id(id);
+    }
+    (*response.mutable_parameters())["triton_final_response"].set_bool_param(
+        true);
+    return reply;
   }
 
-  Mutex mutex_;
-  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  absl::Status Submit(const ModelInferRequest& request,
+                      Call<ModelStreamInferResponse> call) override {
+    const auto done = [id = request.id(), reply = std::move(call.done)](
+                          absl::StatusOr<ModelInferResponse> result) {
+      reply(Reply(id, std::move(result)));
+    };
+    ModelInferRequest copy = request;  // The stream may submit it again.
+    return inference_.Infer(copy, {std::move(call.cancelled), done});
+  }
+
+  absl::StatusOr<ModelStreamInferResponse> Refusal(
+      const ModelInferRequest& request,
+      const absl::Status& status) const override {
+    return Reply(request.id(), status);
+  }
+
+  InferenceHandlers& inference_;
 };
 
-void DropTensors(inference::ModelInferRequest& request) {
-  request.mutable_raw_input_contents()->DeleteSubrange(
-      0, request.raw_input_contents_size());
-  for (auto& input : *request.mutable_inputs())
-    input.set_allocated_contents(nullptr);
-}
+// The other calls keep the blocking API. Loads wait, and must not hold up
+// these.
+using Api = inference::GRPCInferenceService;
+using ServiceBase = Api::WithCallbackMethod_ServerLive<
+    Api::WithCallbackMethod_ServerReady<Api::WithCallbackMethod_ModelInfer<
+        Api::WithCallbackMethod_ModelStreamInfer<Api::Service>>>>;
 
-class Service final : public inference::GRPCInferenceService::CallbackService {
+class Service final : public ServiceBase {
  public:
-  Service(Handlers& handlers, ModelStore& store)
-      : handlers_(handlers), store_(store) {}
+  Service(InferenceHandlers& handlers, Tokens& tokens)
+      : handlers_(handlers), tokens_(tokens) {}
 
  private:
-  using Context = grpc::CallbackServerContext;
+  using CallbackContext = grpc::CallbackServerContext;
+  using Context = grpc::ServerContext;
+  using Empty = inference::Empty;
   using Reactor = grpc::ServerUnaryReactor;
   using Request = inference::ModelRequest;
 
-  static Reactor* Reply(Context* context, std::string_view method,
-                        const absl::Status& status = absl::OkStatus()) {
+  static Reactor* Finish(CallbackContext* context, std::string_view method) {
     Reactor* reactor = context->DefaultReactor();
-    reactor->Finish(CallRecord(context, method).End(status));
+    reactor->Finish(CallRecord(context, method).End(absl::OkStatus()));
     return reactor;
   }
 
-  absl::StatusOr<ModelPtr> Find(const Request& request) {
-    ASSIGN_OR_RETURN(const v1::ModelRef ref,
-                     RefTo(request.name(), request.version()));
-    return store_.Find(ref);
+  // `handler` gives a Response, or a StatusOr of one.
+  template <typename Response>
+  static grpc::Status Reply(Context* context, std::string_view method,
+                            Response* response, const auto& handler) {
+    const CallRecord record(context, method);
+    absl::StatusOr<Response> result = handler();
+    if (!result.ok()) return record.End(result.status());
+    *response = *std::move(result);
+    return record.End(absl::OkStatus());
   }
 
-  std::vector<NamedModel> All() const { return store_.List("", INT64_MAX); }
-
-  Reactor* ServerLive(Context* context,
+  Reactor* ServerLive(CallbackContext* context,
                       const inference::ServerLiveRequest* /*request*/,
                       inference::ServerLiveResponse* response) override {
     response->set_live(true);
-    return Reply(context, "ServerLive");
+    return Finish(context, "ServerLive");
   }
 
-  Reactor* ServerReady(Context* context,
+  Reactor* ServerReady(CallbackContext* context,
                        const inference::ServerReadyRequest* /*request*/,
                        inference::ServerReadyResponse* response) override {
-    response->set_ready(handlers_.ready());
-    return Reply(context, "ServerReady");
+    response->set_ready(handlers_.core().ready());
+    return Finish(context, "ServerReady");
   }
 
-  Reactor* ModelReady(Context* context, const Request* request,
-                      inference::ModelReadyResponse* response) override {
-    response->set_ready(handlers_.ready() && Find(*request).ok());
-    return Reply(context, "ModelReady");
-  }
-
-  Reactor* ServerMetadata(
-      Context* context, const inference::ServerMetadataRequest* /*request*/,
-      inference::ServerMetadataResponse* response) override {
-    response->set_name("convd");
-    response->set_version(kVersion);
-    for (const char* extension :
-         {"model_configuration", "model_repository", "statistics"}) {
-      response->add_extensions(extension);
-    }
-    return Reply(context, "ServerMetadata");
-  }
-
-  Reactor* ModelMetadata(Context* context, const Request* request,
-                         inference::ModelMetadataResponse* response) override {
-    const auto model = Find(*request);
-    if (model.ok()) {
-      *response = MetadataOf(request->name(), (*model)->model->graph,
-                             (*model)->graph_proto());
-    }
-    return Reply(context, "ModelMetadata", model.status());
-  }
-
-  Reactor* ModelConfig(Context* context, const Request* request,
-                       inference::ModelConfigResponse* response) override {
-    const auto model = Find(*request);
-    if (model.ok()) {
-      *response = ConfigOf(request->name(), (*model)->model->graph,
-                           (*model)->graph_proto());
-    }
-    return Reply(context, "ModelConfig", model.status());
-  }
-
-  Reactor* ModelStatistics(
-      Context* context, const Request* request,
-      inference::ModelStatisticsResponse* response) override {
-    absl::Status status;
-    if (request->name().empty()) {
-      for (const NamedModel& named : All()) {
-        *response->add_model_stats() = statistics_.Of(named);
-      }
-    } else if (const auto model = Find(*request); model.ok()) {
-      *response->add_model_stats() = statistics_.Of({request->name(), *model});
-    } else {
-      status = model.status();
-    }
-    return Reply(context, "ModelStatistics", status);
-  }
-
-  Reactor* RepositoryIndex(
-      Context* context, const inference::RepositoryIndexRequest* /*request*/,
-      inference::RepositoryIndexResponse* response) override {
-    for (const NamedModel& named : All()) {
-      inference::ModelIndex& entry = *response->add_models();
-      entry.set_name(named.name);
-      entry.set_version(kModelVersion);
-      entry.set_state("READY");
-    }
-    return Reply(context, "RepositoryIndex");
-  }
-
-  Reactor* ModelInfer(Context* context,
-                      const inference::ModelInferRequest* request,
-                      inference::ModelInferResponse* response) override {
-    return Unary(handlers_, context, "ModelInfer", response,
-                 [&](Call<inference::ModelInferResponse> call) {
-                   return Infer(request, std::move(call));
+  Reactor* ModelInfer(CallbackContext* context,
+                      const ModelInferRequest* request,
+                      ModelInferResponse* response) override {
+    return Unary(handlers_.core(), context, "ModelInfer", response,
+                 [&](Call<ModelInferResponse> call) {
+                   // gRPC would hold the tensors until the call ends.
+                   ModelInferRequest taken =
+                       std::move(*const_cast<ModelInferRequest*>(request));
+                   return handlers_.Infer(taken, std::move(call));
                  });
   }
 
-  // gRPC keeps `request` until the call is done.
-  absl::Status Infer(const inference::ModelInferRequest* request,
-                     Call<inference::ModelInferResponse> call) {
-    const absl::Time start = absl::Now();
-    ASSIGN_OR_RETURN(const v1::RunRequest run, Decode(*request));
-    DropTensors(const_cast<inference::ModelInferRequest&>(*request));
-    ASSIGN_OR_RETURN(const ModelPtr model, store_.Find(run.model()));
-    const auto done = [this, request, start, model,
-                       reply = std::move(call.done)](
-                          const absl::StatusOr<v1::RunResponse>& ran) {
-      auto response = ran.ok() ? Encode(*request, *ran) : ran.status();
-      const bool has_batch = ran.ok() && !request->inputs(0).shape().empty();
-      statistics_.Record(model, request->model_name(), start, response.ok(),
-                         has_batch ? request->inputs(0).shape(0) : 1);
-      reply(std::move(response));
-    };
-    const absl::Status status =
-        handlers_.runs().Run(run, {std::move(call.cancelled), done});
-    if (!status.ok()) done(status);
-    return absl::OkStatus();
+  grpc::ServerBidiReactor<ModelInferRequest, ModelStreamInferResponse>*
+  ModelStreamInfer(CallbackContext* context) override {
+    return InferStream::Launch<InferStream>(
+        absl::StrCat(kInferencePath, "ModelStreamInfer"), *context,
+        handlers_.core(), tokens_, handlers_);
   }
 
-  Handlers& handlers_;
-  ModelStore& store_;
-  Statistics statistics_;
+  grpc::Status ServerMetadata(
+      Context* context, const inference::ServerMetadataRequest* /*request*/,
+      inference::ServerMetadataResponse* response) override {
+    return Reply(context, "ServerMetadata", response,
+                 InferenceHandlers::ServerMetadata);
+  }
+  grpc::Status ModelReady(Context* context, const Request* request,
+                          inference::ModelReadyResponse* response) override {
+    response->set_ready(handlers_.IsReady(*request));
+    return CallRecord(context, "ModelReady").End(absl::OkStatus());
+  }
+  grpc::Status ModelMetadata(
+      Context* context, const Request* request,
+      inference::ModelMetadataResponse* response) override {
+    return Reply(context, "ModelMetadata", response,
+                 [&] { return handlers_.Metadata(*request); });
+  }
+  grpc::Status ModelConfig(Context* context, const Request* request,
+                           inference::ModelConfigResponse* response) override {
+    return Reply(context, "ModelConfig", response,
+                 [&] { return handlers_.Config(*request); });
+  }
+  grpc::Status ModelStatistics(
+      Context* context, const Request* request,
+      inference::ModelStatisticsResponse* response) override {
+    return Reply(context, "ModelStatistics", response,
+                 [&] { return handlers_.Statistics(*request); });
+  }
+  grpc::Status RepositoryIndex(
+      Context* context, const inference::RepositoryIndexRequest* request,
+      inference::RepositoryIndexResponse* response) override {
+    return Reply(context, "RepositoryIndex", response,
+                 [&] { return handlers_.Index(*request); });
+  }
+  grpc::Status RepositoryModelLoad(
+      Context* context, const inference::RepositoryModelRequest* request,
+      Empty* /*response*/) override {
+    const CallRecord record(context, "RepositoryModelLoad");
+    return record.End(handlers_.Load(*request));
+  }
+  grpc::Status RepositoryModelUnload(
+      Context* context, const inference::RepositoryModelRequest* request,
+      Empty* /*response*/) override {
+    const CallRecord record(context, "RepositoryModelUnload");
+    return record.End(handlers_.Unload(*request));
+  }
+
+  grpc::Status SystemSharedMemoryStatus(Context* context,
+                                        const Empty* /*request*/,
+                                        Empty* /*response*/) override {
+    return CallRecord(context, "SystemSharedMemoryStatus")
+        .End(NoSharedMemoryExtension());
+  }
+  grpc::Status SystemSharedMemoryRegister(Context* context,
+                                          const Empty* /*request*/,
+                                          Empty* /*response*/) override {
+    return CallRecord(context, "SystemSharedMemoryRegister")
+        .End(NoSharedMemoryExtension());
+  }
+  grpc::Status SystemSharedMemoryUnregister(Context* context,
+                                            const Empty* /*request*/,
+                                            Empty* /*response*/) override {
+    return CallRecord(context, "SystemSharedMemoryUnregister")
+        .End(NoSharedMemoryExtension());
+  }
+  grpc::Status CudaSharedMemoryStatus(Context* context,
+                                      const Empty* /*request*/,
+                                      Empty* /*response*/) override {
+    return CallRecord(context, "CudaSharedMemoryStatus")
+        .End(NoSharedMemoryExtension());
+  }
+  grpc::Status CudaSharedMemoryRegister(Context* context,
+                                        const Empty* /*request*/,
+                                        Empty* /*response*/) override {
+    return CallRecord(context, "CudaSharedMemoryRegister")
+        .End(NoSharedMemoryExtension());
+  }
+  grpc::Status CudaSharedMemoryUnregister(Context* context,
+                                          const Empty* /*request*/,
+                                          Empty* /*response*/) override {
+    return CallRecord(context, "CudaSharedMemoryUnregister")
+        .End(NoSharedMemoryExtension());
+  }
+  grpc::Status TraceSetting(Context* context, const Empty* /*request*/,
+                            Empty* /*response*/) override {
+    return CallRecord(context, "TraceSetting").End(NoTraceExtension());
+  }
+  grpc::Status LogSettings(Context* context, const Empty* /*request*/,
+                           Empty* /*response*/) override {
+    return CallRecord(context, "LogSettings").End(NoLoggingExtension());
+  }
+
+  InferenceHandlers& handlers_;
+  Tokens& tokens_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeInferenceService(Handlers& handlers,
-                                                    ModelStore& store) {
-  return std::make_unique<Service>(handlers, store);
+std::unique_ptr<grpc::Service> MakeInferenceService(InferenceHandlers& handlers,
+                                                    Tokens& tokens) {
+  return std::make_unique<Service>(handlers, tokens);
 }
 
 }  // namespace convd

@@ -34,6 +34,7 @@ cc_library(
         "upload_parts.h",
     ],
     deps = [
+        ":interface",
         ":stored_model",
         "//common:lru_map",
         "//graph/onnx",
@@ -44,22 +45,27 @@ cc_library(
         "//server/base",
         "//server/memory:limits",
         "//server/memory:regions",
+        "//server/telemetry",
     ],
 )
 
 cc_library(
-    name = "model_folder",
+    name = "interface",
     srcs = [
-        "model_folder.cc",
+        "model_interface.cc",
+        "model_types.cc",
+        "picture_input.cc",
+        "sample_inputs.cc",
     ],
     hdrs = [
-        "model_folder.h",
+        "model_interface.h",
+        "model_types.h",
+        "picture_input.h",
+        "sample_inputs.h",
     ],
     copts = ["-O1"],
     deps = [
-        ":models",
-        "//graph/onnx",
-        "//server/base",
-        "//server/memory:heap",
+        ":stored_model",
+        "//graph/proto",
     ],
 )

@@ -13,6 +13,8 @@
 #include "common/status_macros.h"
 #include "graph/shapes.h"
 #include "server/memory/open_files.h"
+#include "server/models/model_interface.h"
+#include "server/telemetry/model_statistics.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -43,7 +45,16 @@ absl::Status CheckOpenFiles(int64_t named_count, int64_t file_share) {
       "; raise the server's hard limit (ulimit -Hn, or LimitNOFILE)"));
 }
 
+absl::Status NoSuchName(const std::string& name) {
+  return absl::NotFoundError(
+      absl::StrCat("no model has the name ", Quote(name)));
+}
+
 }  // namespace
+
+std::string LabelOf(const NamedModel& named) {
+  return absl::StrCat("model ", Quote(named.name), " version ", named.version);
+}
 
 absl::Status ValidateModelName(std::string_view name) {
   if (name.size() > kLongestName ||
@@ -92,18 +103,45 @@ absl::Status ModelStore::Load() {
   return absl::OkStatus();
 }
 
-absl::Status ModelStore::Provide(const NamedModel& named) {
-  RETURN_IF_ERROR(ValidateModelName(named.name));
-  RETURN_IF_ERROR(CheckRoomFor(named, ShareOpenFiles().most_models_at_start));
-  if (!provided_.insert(named.name).second) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("another file has the name ", Quote(named.name)));
+absl::Status ModelStore::Provide(std::vector<NamedModel> versions) {
+  const std::string name = versions[0].name;
+  RETURN_IF_ERROR(ValidateModelName(name));
+  const MutexLock disk_lock(disk_mutex_);
+  RETURN_IF_ERROR(
+      CheckRoomFor(versions, ShareOpenFiles().most_models_at_start));
+  if (VersionsOf(name).ok() && !IsProvided(name)) {
+    spdlog::warn("--models hides the stored model {}", Quote(name));
+  }
+  for (NamedModel& named : versions) named.is_provided = true;
+  Publish(name, std::move(versions));
+  return absl::OkStatus();
+}
+
+void ModelStore::Withdraw(const std::string& name) {
+  const MutexLock disk_lock(disk_mutex_);
+  if (IsProvided(name)) Publish(name, {});
+}
+
+bool ModelStore::IsProvided(const std::string& name) const {
+  const auto versions = VersionsOf(name);
+  return versions.ok() && versions->front().is_provided;
+}
+
+void ModelStore::Publish(const std::string& name,
+                         std::vector<NamedModel> versions) {
+  for (NamedModel& named : versions) {
+    if (!named.interface)
+      named.interface =
+          std::make_shared<ModelInterface>(InterfaceOf(*named.model));
+    if (!named.statistics)
+      named.statistics = std::make_shared<ModelStatistics>(LabelOf(named));
   }
   const MutexLock lock(mutex_);
-  if (!named_.insert_or_assign(named.name, named.model).second) {
-    spdlog::warn("--models hides the stored model {}", Quote(named.name));
-  }
-  return absl::OkStatus();
+  std::vector<NamedModel>& served = named_[name];
+  version_count_ += std::ssize(versions) - std::ssize(served);
+  served.swap(versions);  // So that the old ones are freed after the lock.
+  if (served.empty()) named_.erase(name);
+  EvictToFit();
 }
 
 absl::Status ModelStore::CheckWritable(const std::string& name) const {
@@ -128,11 +166,7 @@ ModelStore::Counts ModelStore::counts() const {
 
 void ModelStore::LoadFile(const fs::path& path) {
   absl::StatusOr<NamedModel> named = Open(path);
-  if (named.ok()) {
-    const MutexLock lock(mutex_);
-    named_[named->name] = named->model;
-    return;
-  }
+  if (named.ok()) return Publish(named->name, {*named});
   if (absl::IsDataLoss(named.status())) {
     std::error_code error;
     fs::rename(path, fs::path(path) += ".damaged", error);
@@ -148,8 +182,13 @@ void ModelStore::LoadFile(const fs::path& path) {
 }
 
 absl::StatusOr<ModelPtr> ModelStore::Find(const v1::ModelRef& ref) {
+  ASSIGN_OR_RETURN(NamedModel named, Resolve(ref));
+  return std::move(named.model);
+}
+
+absl::StatusOr<NamedModel> ModelStore::Resolve(const v1::ModelRef& ref) {
   if (ref.has_id()) {
-    if (ModelPtr model = FindById(ref.id())) return model;
+    if (NamedModel found = FindById(ref.id()); found.model) return found;
     return absl::NotFoundError(
         absl::StrCat("no model has the id ", Quote(ref.id()),
                      "; if it was evicted, create it again"));
@@ -158,25 +197,35 @@ absl::StatusOr<ModelPtr> ModelStore::Find(const v1::ModelRef& ref) {
     return absl::InvalidArgumentError("model needs an id or a name");
   const MutexLock lock(mutex_);
   if (const auto found = named_.find(ref.name()); found != named_.end())
-    return found->second;
-  return absl::NotFoundError(
-      absl::StrCat("no model has the name ", Quote(ref.name())));
+    return found->second.back();
+  return NoSuchName(ref.name());
 }
 
-ModelPtr ModelStore::FindById(const std::string& id) {
+absl::StatusOr<std::vector<NamedModel>> ModelStore::VersionsOf(
+    const std::string& name) const {
   const MutexLock lock(mutex_);
-  ModelPtr model;
-  if (const ModelPtr* found = unnamed_.Find(id)) model = *found;
-  for (auto next = named_.begin(); !model && next != named_.end(); ++next) {
-    if (next->second->id() == id) model = next->second;
+  const auto found = named_.find(name);
+  if (found == named_.end()) return NoSuchName(name);
+  return found->second;
+}
+
+NamedModel ModelStore::FindById(const std::string& id) {
+  const MutexLock lock(mutex_);
+  NamedModel found;
+  if (const ModelPtr* model = unnamed_.Find(id)) found.model = *model;
+  for (auto next = named_.begin(); !found.model && next != named_.end();
+       ++next) {
+    for (const NamedModel& named : next->second) {
+      if (named.model->id() == id) found = named;
+    }
   }
-  ++(model ? hits_ : misses_);
-  return model;
+  ++(found.model ? hits_ : misses_);
+  return found;
 }
 
 absl::StatusOr<ModelPtr> ModelStore::FindOrBuild(
     ModelSource source, const std::shared_ptr<MemoryMeter>& meter) {
-  ModelPtr model = FindById(source.id);
+  ModelPtr model = FindById(source.id).model;
   if (!model) {
     ASSIGN_OR_RETURN(model,
                      BuildModel(std::move(source), skipped_passes_, meter));
@@ -200,9 +249,17 @@ std::vector<NamedModel> ModelStore::List(const std::string& after,
   std::vector<NamedModel> page;
   for (auto next = named_.upper_bound(after);
        next != named_.end() && std::ssize(page) < count; ++next) {
-    page.push_back({.name = next->first, .model = next->second});
+    page.push_back(next->second.back());
   }
   return page;
+}
+
+std::vector<NamedModel> ModelStore::AllVersions() const {
+  const MutexLock lock(mutex_);
+  std::vector<NamedModel> all;
+  for (const auto& [name, versions] : named_)
+    all.insert(all.end(), versions.begin(), versions.end());
+  return all;
 }
 
 absl::Status ModelStore::Cache(const ModelPtr& model) {
@@ -223,7 +280,7 @@ void ModelStore::EvictToFit() {
   const OpenFileShares files = ShareOpenFiles();
   const int64_t most = std::min(
       limits_.model_cache_count,
-      std::max(files.models - std::ssize(named_), files.least_unnamed_models));
+      std::max(files.models - version_count_, files.least_unnamed_models));
   while (unnamed_bytes_ > limits_.model_cache_bytes ||
          std::ssize(unnamed_.oldest_first()) > most) {
     Evict(unnamed_.oldest_first().front().first);
@@ -239,15 +296,18 @@ bool ModelStore::Evict(const std::string& id) {
   return true;
 }
 
-absl::Status ModelStore::CheckRoomFor(const NamedModel& named,
+absl::Status ModelStore::CheckRoomFor(const std::vector<NamedModel>& versions,
                                       int64_t file_share) const {
   const MutexLock lock(mutex_);
-  int64_t count = 1;
-  int64_t bytes = NamedBytes(*named.model);
-  for (const auto& [name, model] : named_) {
-    if (name == named.name) continue;
+  int64_t count = 0;
+  int64_t bytes = 0;
+  const auto add = [&](const NamedModel& named) {
     ++count;
-    bytes += NamedBytes(*model);
+    bytes += NamedBytes(*named.model);
+  };
+  std::ranges::for_each(versions, add);
+  for (const auto& [name, others] : named_) {
+    if (name != versions[0].name) std::ranges::for_each(others, add);
   }
   if (count > limits_.max_named_models) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -260,21 +320,19 @@ absl::Status ModelStore::CheckRoomFor(const NamedModel& named,
         limits_.max_named_bytes));
   }
   // A replacement takes no further descriptor.
-  return named_.contains(named.name) ? absl::OkStatus()
-                                     : CheckOpenFiles(count, file_share);
+  return count <= version_count_ ? absl::OkStatus()
+                                 : CheckOpenFiles(count, file_share);
 }
 
 absl::Status ModelStore::Save(const NamedModel& named,
                               const ModelSource& source) {
-  RETURN_IF_ERROR(CheckWritable(named.name));
   const MutexLock disk_lock(disk_mutex_);
-  RETURN_IF_ERROR(CheckRoomFor(named, ShareOpenFiles().models));
+  RETURN_IF_ERROR(CheckWritable(named.name));
+  RETURN_IF_ERROR(CheckRoomFor({named}, ShareOpenFiles().models));
   const FileDescriptor writing = Lock(folder_, LOCK_SH);
   RETURN_IF_ERROR(WriteModelFile(folder_, named.name, source));
   spdlog::info("stored model {} as {}", named.model->id(), Quote(named.name));
-  const MutexLock lock(mutex_);
-  named_[named.name] = named.model;
-  EvictToFit();
+  Publish(named.name, {named});
   return absl::OkStatus();
 }
 
@@ -291,8 +349,7 @@ absl::Status ModelStore::Delete(const v1::ModelRef& ref) {
   const FileDescriptor writing = Lock(folder_, LOCK_SH);
   RETURN_IF_ERROR(RemoveModelFile(folder_, ref.name()));
   spdlog::info("deleted model {}", Quote(ref.name()));
-  const MutexLock lock(mutex_);
-  named_.erase(ref.name());
+  Publish(ref.name(), {});
   return absl::OkStatus();
 }
 

@@ -20,10 +20,23 @@
 
 namespace convd {
 
+struct ModelInterface;
+class ModelStatistics;
+
+// One version of a name. A request keeps a copy, so a switch of versions never
+// disturbs it. For an unnamed model, all but `model` are as they start.
 struct NamedModel {
   std::string name;
   ModelPtr model;
+  int64_t version = 1;       // Only the models of --models have others.
+  bool is_provided = false;  // By --models.
+  // The store fills these in, where they are null.
+  std::shared_ptr<const ModelInterface> interface;
+  std::shared_ptr<ModelStatistics> statistics;
 };
+
+// `model "NAME" version 2`, for messages.
+std::string LabelOf(const NamedModel& named);
 
 absl::Status ValidateModelName(std::string_view name);
 
@@ -39,11 +52,11 @@ class ModelStore {
 
   // Reads the folder. A file that fails is logged, and the rest load.
   absl::Status Load();
-  // Before any use: adds a model that no caller may replace or delete.
-  absl::Status Provide(const NamedModel& named);
-  bool IsProvided(const std::string& name) const {
-    return provided_.contains(name);
-  }
+  // Gives a name these versions, all at once and in place of those that it has.
+  // CreateModel and DeleteModel may not change it. They are in ascending order.
+  absl::Status Provide(std::vector<NamedModel> versions);
+  // Removes a name, if it is provided.
+  void Withdraw(const std::string& name);
   absl::Status CheckWritable(const std::string& name) const;
 
   struct Counts {
@@ -56,6 +69,12 @@ class ModelStore {
   Counts counts() const;
 
   absl::StatusOr<ModelPtr> Find(const v1::ModelRef& ref);
+  // Like Find. It gives the highest version of a name, and for an id the name
+  // that has it, if one does.
+  absl::StatusOr<NamedModel> Resolve(const v1::ModelRef& ref);
+  // In ascending order, and at least one.
+  absl::StatusOr<std::vector<NamedModel>> VersionsOf(
+      const std::string& name) const;
   // A model that is stored already, or else a new one.
   absl::StatusOr<ModelPtr> FindOrBuild(
       ModelSource source, const std::shared_ptr<MemoryMeter>& meter);
@@ -63,7 +82,9 @@ class ModelStore {
   absl::StatusOr<NamedModel> Open(const std::filesystem::path& path) const;
 
   // Up to `count` named models, in order, from the first name past `after`.
+  // It gives the highest version of each.
   std::vector<NamedModel> List(const std::string& after, int64_t count) const;
+  std::vector<NamedModel> AllVersions() const;
 
   // Evicts the least recently used unnamed models to make room.
   absl::Status Cache(const ModelPtr& model);
@@ -73,9 +94,15 @@ class ModelStore {
 
  private:
   void LoadFile(const std::filesystem::path& path);
-  ModelPtr FindById(const std::string& id);
+  NamedModel FindById(
+      const std::string& id);  // With no model if there is none.
+  bool IsProvided(const std::string& name) const;
   // `file_share` is the most named models that the open files allow.
-  absl::Status CheckRoomFor(const NamedModel& named, int64_t file_share) const;
+  absl::Status CheckRoomFor(const std::vector<NamedModel>& versions,
+                            int64_t file_share) const;
+  // No versions remove the name.
+  void Publish(const std::string& name, std::vector<NamedModel> versions)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void EvictToFit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // False if there is no such unnamed model.
   bool Evict(const std::string& id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -84,13 +111,14 @@ class ModelStore {
   const Limits limits_;
   const bool read_only_;
   const PassNames skipped_passes_;
-  std::set<std::string> provided_;
   std::set<std::filesystem::path> unreadable_;  // Never to be overwritten.
 
   Mutex disk_mutex_;  // Orders changes of named models. Taken first.
   mutable Mutex mutex_;
-  std::map<std::string, ModelPtr> named_ ABSL_GUARDED_BY(mutex_);
-  LruMap<ModelPtr> unnamed_ ABSL_GUARDED_BY(mutex_);  // By id.
+  // The versions of each name, in ascending order.
+  std::map<std::string, std::vector<NamedModel>> named_ ABSL_GUARDED_BY(mutex_);
+  int64_t version_count_ ABSL_GUARDED_BY(mutex_) = 0;  // Of all names.
+  LruMap<ModelPtr> unnamed_ ABSL_GUARDED_BY(mutex_);   // By id.
   int64_t unnamed_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t hits_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t misses_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -42,6 +42,7 @@ cc_library(
         "create_model.h",
         "credentials.h",
         "grpc_service.h",
+        "ordered_stream.h",
         "run_chunked.h",
         "run_many.h",
         "run_stream.h",

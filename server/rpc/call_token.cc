@@ -81,8 +81,9 @@ absl::Status CallToken::Authorize(const v1::ExplainRequest& request) const {
 
 std::shared_ptr<void> CallToken::Watch(std::string_view rpc,
                                        Tokens::OnRevoked on_revoked) const {
-  return tokens_.Watch(absl::StrCat("/convd.v1.ConvService/", rpc),
-                       AuthorizationOf(context_), std::move(on_revoked));
+  return tokens_.Watch(
+      absl::StrCat(rpc.starts_with('/') ? "" : "/convd.v1.ConvService/", rpc),
+      AuthorizationOf(context_), std::move(on_revoked));
 }
 
 void CheckTokensOfReflection(const Tokens& tokens,

@@ -25,7 +25,8 @@ class CallToken {
   absl::Status Authorize(const v1::RunManyRequest& request) const;
   absl::Status Authorize(const v1::ExplainRequest& request) const;
 
-  // As Tokens::Watch. `rpc` is the name of a method of ConvService.
+  // As Tokens::Watch. `rpc` is the name of a method of ConvService, or a
+  // whole path.
   std::shared_ptr<void> Watch(std::string_view rpc,
                               Tokens::OnRevoked on_revoked) const;
 

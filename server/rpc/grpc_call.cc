@@ -13,10 +13,8 @@ absl::Status AdmitReply(Handlers& handlers,
                         const grpc::ServerContextBase& context,
                         const google::protobuf::MessageLite& reply,
                         Admission::Ticket& ticket) {
-  // A smaller reply takes no more memory than its open call does anyway.
-  constexpr int64_t kUncountedBytes = 16 << 10;
   const auto bytes = static_cast<int64_t>(reply.ByteSizeLong());
-  if (bytes > kUncountedBytes) {
+  if (bytes > kUncountedReplyBytes) {
     ASSIGN_OR_RETURN(ticket,
                      handlers.admission().AdmitReply(context.peer(), bytes));
   }

@@ -39,6 +39,8 @@ bool OnlyRuns(std::string_view method) {
       "/convd.v1.ConvService/ListModels",
       "/convd.v1.ConvService/ListDevices",
   });
+  if (method.starts_with("/inference.GRPCInferenceService/RepositoryModel"))
+    return false;  // Load and Unload.
   return std::ranges::count(kMethods, method) > 0 ||
          method.starts_with("/inference.GRPCInferenceService/") ||
          method.starts_with("/grpc.reflection.");

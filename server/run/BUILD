@@ -39,6 +39,7 @@ cc_library(
     ],
     hdrs = [
         "call.h",
+        "counted_call.h",
         "handlers.h",
         "model_handlers.h",
         "outcome.h",
@@ -54,5 +55,16 @@ cc_library(
         "//server/memory:regions",
         "//server/models",
         "//server/telemetry",
+    ],
+)
+
+cc_library(
+    name = "picture_reader",
+    srcs = ["picture_reader.cc"],
+    hdrs = ["picture_reader.h"],
+    deps = [
+        ":run",
+        "//common:worker_pool",
+        "//pictures",
     ],
 )

@@ -11,6 +11,7 @@
 #include "graph/proto/tensors.h"
 #include "server/base/seconds.h"
 #include "server/telemetry/metrics.h"
+#include "server/telemetry/model_statistics.h"
 
 namespace convd {
 namespace {
@@ -81,7 +82,8 @@ void Batcher::Submit(QueuedRun run) {
   member->queue_key =
       absl::StrCat(run.model->id(), run.options.tune() ? " tuning" : "");
   if (!run.options.tune() && !run.options.profile())
-    member->capacity = run.signature->capacity;
+    member->capacity = std::bit_floor<size_t>(
+        std::min(run.signature->capacity, run.max_batch_requests));
   member->kind = absl::StrCat(run.signature->key, run.options.device());
   const std::shared_ptr<Event> cancelled = run.cancelled;
   member->run = std::move(run);
@@ -216,7 +218,10 @@ absl::Status Batcher::Send(const BatchPtr& batch) {
   call.region = batch->region;
 
   for (const MemberPtr& member : batch->members) {
-    metrics::ObserveQueueTime(SecondsSince(member->arrived));
+    const double waited =
+        SecondsSince(std::exchange(member->arrived, Clock::now()));
+    member->run.queue_seconds += waited;
+    metrics::ObserveQueueTime(waited);
   }
   // A copy, since the reply may free `first` before Submit returns.
   const std::string device = first.options.device();
@@ -295,6 +300,29 @@ void Batcher::Finish(const BatchPtr& batch, absl::StatusOr<Reply> reply) {
   for (const MemberPtr& member : failed) Respond(member->run, reply.status());
 }
 
+void Batcher::Record(const Batch& batch, const Reply& reply) {
+  metrics::BatchTimes times{
+      .requests = std::ssize(batch.members),
+      .transfer_seconds = reply.transfer_seconds(),
+      .device_seconds = reply.device_seconds(),
+      .compute_seconds =
+          std::max(reply.device_seconds() - reply.transfer_seconds(), 0.0)};
+  // Names that have the same model share its batches.
+  absl::flat_hash_map<ModelStatistics*, int64_t> requests_by_name;
+  for (const MemberPtr& member : batch.members) {
+    const QueuedRun& run = member->run;
+    times.transfer_seconds += run.copy_seconds;
+    if (!run.statistics) continue;
+    run.statistics->RecordQueueTime(run.queue_seconds);
+    ++requests_by_name[run.statistics.get()];
+  }
+  metrics::ObserveBatch(times);
+  for (const auto& [statistics, requests] : requests_by_name) {
+    times.requests = requests;
+    statistics->RecordBatch(times, requests * batch.members[0]->run.samples);
+  }
+}
+
 void Batcher::Answer(Batch& batch, Reply reply, bool engine_is_waiting) {
   // A request whose sizes depend on its data is alone in its batch.
   QueuedRun& first = batch.members[0]->run;
@@ -305,18 +333,13 @@ void Batcher::Answer(Batch& batch, Reply reply, bool engine_is_waiting) {
                           {shape.begin(), shape.end()}};
     batch.outputs[index].set_length(desc.bytes());
   }
-  double copy_seconds = 0;
+  Record(batch, reply);
   for (const MemberPtr& member : batch.members) {
-    copy_seconds += member->run.copy_seconds;
     // Free the request's place in the queue now: under a flood of calls, its
     // reply may wait for a thread.
     member->run.inputs.clear();
     member->run.ticket.reset();
   }
-  metrics::ObserveBatch(
-      {.requests = std::ssize(batch.members),
-       .transfer_seconds = copy_seconds + reply.transfer_seconds(),
-       .device_seconds = reply.device_seconds()});
   HandOutOutputs(batch);
   const auto report =
       std::make_shared<const v1::RunReport>(std::move(*reply.mutable_report()));

@@ -2,6 +2,7 @@
 #ifndef CONVD_SERVER_RUN_BATCHER_H_
 #define CONVD_SERVER_RUN_BATCHER_H_
 
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <memory>
@@ -17,6 +18,8 @@
 #include "server/run/signature.h"
 
 namespace convd {
+
+class ModelStatistics;
 
 // Runs a closure on another thread.
 using Post = std::function<void(std::function<void()>)>;
@@ -34,6 +37,11 @@ struct OwnOutputs {
 struct QueuedRun {
   ModelPtr model;
   SignaturePtr signature;
+  std::shared_ptr<ModelStatistics> statistics;  // Null for an unnamed model.
+  int64_t samples = 1;  // Along its batch axis, if it has one.
+  // The most requests in a batch that the model's configuration allows.
+  int64_t max_batch_requests = INT64_MAX;
+  double queue_seconds = 0;  // How long it has waited, here and before.
   std::vector<Staged> inputs;
   double copy_seconds = 0;  // The time that staging the inputs took.
   std::shared_ptr<OwnOutputs> own_outputs;  // Null unless they are wanted.
@@ -86,6 +94,7 @@ class Batcher {
   absl::Status AcquireRegion(Batch& batch, int64_t bytes);
   void HandOutOutputs(Batch& batch);
   void Finish(const BatchPtr& batch, absl::StatusOr<ipc::v1::Reply> reply);
+  static void Record(const Batch& batch, const ipc::v1::Reply& reply);
   void Answer(Batch& batch, ipc::v1::Reply reply, bool engine_is_waiting);
 
   CallRouter& engines_;

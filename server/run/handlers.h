@@ -52,6 +52,7 @@ class Handlers {
   void AnnounceLeaving() { leaving_ = true; }
 
   const Limits& limits() const { return limits_; }
+  ModelStore& store() const { return store_; }
   Admission& admission() { return admission_; }
   Engines& engines() { return engines_; }
 

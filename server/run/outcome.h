@@ -2,12 +2,16 @@
 #ifndef CONVD_SERVER_RUN_OUTCOME_H_
 #define CONVD_SERVER_RUN_OUTCOME_H_
 
+#include <cstdint>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "convd/v1/service.pb.h"
 
 namespace convd {
+
+// A smaller reply takes no more memory than its open call does anyway.
+inline constexpr int64_t kUncountedReplyBytes = 16 << 10;
 
 // As much of the message as a client is sent.
 std::string_view ShortMessage(const absl::Status& status);

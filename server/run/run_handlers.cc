@@ -18,6 +18,8 @@
 #include "graph/proto/tensors.h"
 #include "graph/proto/writer.h"
 #include "server/base/seconds.h"
+#include "server/models/model_interface.h"
+#include "server/run/counted_call.h"
 #include "server/run/model_handlers.h"
 
 namespace convd {
@@ -104,14 +106,31 @@ absl::StatusOr<SignaturePtr> Infer(const Graph& graph, const v1::Graph& names,
   return InferSignature(graph, std::move(inputs.descs), max_batch_size);
 }
 
+// Counts the samples of `run`, and keeps it and its batch to the model's limit.
+absl::Status LimitBatch(const ModelInterface& interface, QueuedRun& run) {
+  const Shape& shape = run.signature->inputs[0].shape;
+  if (interface.has_batch_axis && !shape.empty()) run.samples = shape[0];
+  if (!interface.max_batch_size) return absl::OkStatus();
+  const int64_t most = std::max<int64_t>(*interface.max_batch_size, 1);
+  if (run.samples > most) {
+    return Invalid("the request has ", run.samples,
+                   " samples, but the model's max_batch_size is ", most);
+  }
+  run.max_batch_requests = most / run.samples;
+  return absl::OkStatus();
+}
+
 // Gives `run` its model and its signature, which takes the descriptors.
-absl::StatusOr<Inputs> Resolve(const v1::RunRequest& request, ModelStore& store,
+absl::StatusOr<Inputs> Resolve(const v1::RunRequest& request,
+                               const NamedModel& named,
                                SignatureCache& signatures, QueuedRun& run) {
-  ASSIGN_OR_RETURN(run.model, store.Find(request.model()));
+  run.model = named.model;
+  run.statistics = named.statistics;
   ASSIGN_OR_RETURN(Inputs inputs,
                    ReadInputs(run.model->graph_proto(), request.inputs()));
   ASSIGN_OR_RETURN(run.signature, signatures.Infer(*run.model->model,
                                                    std::move(inputs.descs)));
+  if (named.interface) RETURN_IF_ERROR(LimitBatch(*named.interface, run));
   return inputs;
 }
 
@@ -241,6 +260,7 @@ absl::Status RunHandlers::AdmitRun(const std::string& owner, QueuedRun& run) {
   if (!run.options.device().empty()) {
     RETURN_IF_ERROR(engines_.Pick(run.options.device()).status());
   }
+  if (run.ticket) return absl::OkStatus();
   ASSIGN_OR_RETURN(
       run.ticket,
       admission_.Admit(owner, BytesOf(signature.inputs) + output_bytes,
@@ -269,11 +289,19 @@ absl::Status RunHandlers::StartRun(std::span<const absl::Cord> inputs,
     ASSIGN_OR_RETURN(run.inputs.emplace_back(), staging_.Put(input));
   }
   run.copy_seconds = SecondsSince(start);
-  QueueRun(std::move(run), std::move(call));
+  Enqueue(std::move(run), std::move(call));
   return absl::OkStatus();
 }
 
 void RunHandlers::QueueRun(QueuedRun run, Call<v1::RunResponse> call) {
+  const auto statistics = run.statistics;
+  Counted(statistics, std::move(call), [&](Call<v1::RunResponse> counted) {
+    Enqueue(std::move(run), std::move(counted));
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+void RunHandlers::Enqueue(QueuedRun run, Call<v1::RunResponse> call) {
   run.response.set_model_id(run.model->id());
   *run.response.mutable_outputs() =
       NamedOutputs(*run.signature, run.model->graph_proto());
@@ -285,9 +313,21 @@ void RunHandlers::QueueRun(QueuedRun run, Call<v1::RunResponse> call) {
 
 absl::Status RunHandlers::Run(const v1::RunRequest& request,
                               Call<v1::RunResponse> call) {
-  QueuedRun run{.options = request.options()};
+  ASSIGN_OR_RETURN(const NamedModel named, store_.Resolve(request.model()));
+  return Counted(named.statistics, std::move(call), [&](auto counted) {
+    return RunOn(named, request, std::move(counted));
+  });
+}
+
+absl::Status RunHandlers::RunOn(const NamedModel& named,
+                                const v1::RunRequest& request,
+                                Call<v1::RunResponse> call,
+                                EarlierStep earlier) {
+  QueuedRun run{.queue_seconds = earlier.queue_seconds,
+                .options = request.options(),
+                .ticket = std::move(earlier.ticket)};
   ASSIGN_OR_RETURN(const Inputs inputs,
-                   Resolve(request, store_, signatures_, run));
+                   Resolve(request, named, signatures_, run));
   RETURN_IF_ERROR(CheckDataLengths(inputs.data, *run.signature));
   RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
   return StartRun(inputs.data, std::move(run), std::move(call));
@@ -296,9 +336,19 @@ absl::Status RunHandlers::Run(const v1::RunRequest& request,
 absl::Status RunHandlers::RunLocal(const v1::RunRequest& request,
                                    const LocalTensors& tensors,
                                    Call<v1::RunResponse> call) {
+  ASSIGN_OR_RETURN(const NamedModel named, store_.Resolve(request.model()));
+  return Counted(named.statistics, std::move(call), [&](auto counted) {
+    return RunLocalOn(named, request, tensors, std::move(counted));
+  });
+}
+
+absl::Status RunHandlers::RunLocalOn(const NamedModel& named,
+                                     const v1::RunRequest& request,
+                                     const LocalTensors& tensors,
+                                     Call<v1::RunResponse> call) {
   QueuedRun run{.options = request.options()};
   ASSIGN_OR_RETURN(const Inputs inputs,
-                   Resolve(request, store_, signatures_, run));
+                   Resolve(request, named, signatures_, run));
   RETURN_IF_ERROR(CheckInputBytes(*run.signature));
   if (tensors.region) {
     ASSIGN_OR_RETURN(run.inputs, Locate(inputs, *run.signature, tensors));
@@ -313,13 +363,22 @@ absl::Status RunHandlers::RunLocal(const v1::RunRequest& request,
     return StartRun(inputs.data, std::move(run), std::move(call));
   }
   RETURN_IF_ERROR(WakeEngine(run));
-  QueueRun(std::move(run), std::move(call));
+  Enqueue(std::move(run), std::move(call));
   return absl::OkStatus();
 }
 
 absl::StatusOr<RunUpload> RunHandlers::BeginRun(const v1::RunRequest& head) {
+  ASSIGN_OR_RETURN(const NamedModel named, store_.Resolve(head.model()));
+  absl::StatusOr<RunUpload> upload = BeginRunOn(named, head);
+  if (!upload.ok() && named.statistics)
+    named.statistics->RecordCall(upload.status(), 0);
+  return upload;
+}
+
+absl::StatusOr<RunUpload> RunHandlers::BeginRunOn(const NamedModel& named,
+                                                  const v1::RunRequest& head) {
   QueuedRun run{.options = head.options()};
-  ASSIGN_OR_RETURN(Inputs inputs, Resolve(head, store_, signatures_, run));
+  ASSIGN_OR_RETURN(Inputs inputs, Resolve(head, named, signatures_, run));
   RETURN_IF_ERROR(CheckInputBytes(*run.signature));
   RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
   ExtentPlanner extents;
@@ -387,15 +446,23 @@ absl::Status RunHandlers::Explain(const v1::ExplainRequest& request,
     ASSIGN_OR_RETURN(signature, Infer(graph, names, request.inputs(),
                                       limits_.max_batch_size));
   } else {
-    ASSIGN_OR_RETURN(const ModelPtr model, store_.Find(request.model()));
-    names = model->graph_proto();
-    ASSIGN_OR_RETURN(signature,
-                     Infer(model->model->graph, names, request.inputs(),
+    ASSIGN_OR_RETURN(const NamedModel named, store_.Resolve(request.model()));
+    QueuedRun run{.model = named.model};
+    names = run.model->graph_proto();
+    ASSIGN_OR_RETURN(run.signature,
+                     Infer(run.model->model->graph, names, request.inputs(),
                            limits_.max_batch_size));
-    response.set_model_id(model->id());
+    if (named.interface) RETURN_IF_ERROR(LimitBatch(*named.interface, run));
+    if (run.max_batch_requests < 2) {
+      response.set_not_batched_reason(
+          "the model's max_batch_size leaves no room for two such requests");
+    }
+    signature = run.signature;
+    response.set_model_id(run.model->id());
   }
   *response.mutable_outputs() = NamedOutputs(*signature, names);
-  response.set_not_batched_reason(signature->not_batched_reason);
+  if (signature->capacity == 1)
+    response.set_not_batched_reason(signature->not_batched_reason);
   for (const TensorDesc& input : signature->inputs) {
     *explain.request.mutable_explain()->add_inputs() = ToProto(input);
   }

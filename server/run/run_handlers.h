@@ -30,6 +30,12 @@ struct LocalTensors {
   std::shared_ptr<OwnOutputs> outputs;
 };
 
+// What a run brings from an earlier step of its call.
+struct EarlierStep {
+  Admission::Ticket ticket;  // If set, the run needs no other place.
+  double queue_seconds = 0;
+};
+
 // A request is validated, then admitted to the queue, and only then is anything
 // allocated for it. Its inputs are copied to pinned memory on the caller's
 // thread, and it is handed to the batcher. Thread-safe. No handler waits, and
@@ -42,6 +48,9 @@ class RunHandlers {
   absl::Status Conv(const v1::ConvRequest& request,
                     Call<v1::ConvResponse> call);
   absl::Status Run(const v1::RunRequest& request, Call<v1::RunResponse> call);
+  // Run, for a caller that has found the model and counts the call itself.
+  absl::Status RunOn(const NamedModel& named, const v1::RunRequest& request,
+                     Call<v1::RunResponse> call, EarlierStep earlier = {});
   absl::Status RunLocal(const v1::RunRequest& request,
                         const LocalTensors& tensors,
                         Call<v1::RunResponse> call);
@@ -57,6 +66,13 @@ class RunHandlers {
   int64_t reply_bytes() const { return regions_.lent_bytes(); }
 
  private:
+  absl::Status RunLocalOn(const NamedModel& named,
+                          const v1::RunRequest& request,
+                          const LocalTensors& tensors,
+                          Call<v1::RunResponse> call);
+  absl::StatusOr<RunUpload> BeginRunOn(const NamedModel& named,
+                                       const v1::RunRequest& head);
+  void Enqueue(QueuedRun run, Call<v1::RunResponse> call);
   // Gives a run that has its signature a place in the queue. Reads no data.
   absl::Status AdmitRun(const std::string& owner, QueuedRun& run);
   absl::Status CheckInputBytes(const Signature& signature) const;

@@ -11,12 +11,15 @@ cc_library(
     srcs = [
         "logging.cc",
         "metrics.cc",
+        "model_statistics.cc",
     ],
     hdrs = [
         "logging.h",
         "metrics.h",
+        "model_statistics.h",
     ],
     deps = [
+        "//common:mutex",
         "@deps//:absl",
         "@deps//:json",
         "@deps//:prometheus",
@@ -37,13 +40,19 @@ cc_library(
 
 cc_library(
     name = "monitor",
-    srcs = ["monitor.cc"],
+    srcs = [
+        "monitor.cc",
+        "readings.cc",
+        "readings.h",
+    ],
     hdrs = ["monitor.h"],
     copts = ["-O1"],
     deps = [
         ":http_server",
         ":telemetry",
+        "//server:version",
         "//server/base",
+        "//server/repository",
         "//server/run",
     ],
 )

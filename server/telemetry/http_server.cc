@@ -24,6 +24,30 @@ void Drop(const FileDescriptor& socket) { shutdown(socket.get(), SHUT_RDWR); }
 
 }  // namespace
 
+absl::StatusOr<int> BindHttp(httplib::Server& server, const HostPort& address) {
+  server.set_socket_options([](socket_t socket) {
+    // The default, SO_REUSEPORT, would let a second server share the port.
+    httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    fcntl(socket, F_SETFL, O_NONBLOCK);
+  });
+  // The library tells why it cannot bind only to its logger.
+  absl::Status failure = absl::InvalidArgumentError("the host is unknown");
+  server.set_error_logger([&](httplib::Error, const httplib::Request*) {
+    failure = absl::ErrnoToStatus(errno, "cannot listen");
+  });
+  const std::string host(
+      absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
+  int port = address.port;
+  if (port == 0) {
+    port = server.bind_to_any_port(host);
+  } else if (!server.bind_to_port(host, port)) {
+    port = -1;
+  }
+  server.set_error_logger(nullptr);
+  if (port < 0) return failure;
+  return port;
+}
+
 HttpServer::~HttpServer() {
   svr_sock_ = INVALID_SOCKET;  // The library's sign that the server stops.
   Drop(listener_);
@@ -35,33 +59,9 @@ HttpServer::~HttpServer() {
 }
 
 absl::StatusOr<int> HttpServer::Start(const HostPort& address) {
-  ASSIGN_OR_RETURN(const int port, Bind(address));
+  ASSIGN_OR_RETURN(const int port, BindHttp(*this, address));
   listener_ = FileDescriptor(svr_sock_);
   acceptor_ = std::thread([this] { AcceptConnections(); });
-  return port;
-}
-
-absl::StatusOr<int> HttpServer::Bind(const HostPort& address) {
-  set_socket_options([](socket_t socket) {
-    // The default, SO_REUSEPORT, would let a second server share the port.
-    httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    fcntl(socket, F_SETFL, O_NONBLOCK);
-  });
-  // The library tells why it cannot bind only to its logger.
-  absl::Status failure = absl::InvalidArgumentError("the host is unknown");
-  set_error_logger([&](httplib::Error, const httplib::Request*) {
-    failure = absl::ErrnoToStatus(errno, "cannot listen");
-  });
-  const std::string host(
-      absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
-  int port = address.port;
-  if (port == 0) {
-    port = bind_to_any_port(host);
-  } else {
-    bind_to_port(host, port);
-  }
-  set_error_logger(nullptr);
-  if (svr_sock_ == INVALID_SOCKET) return failure;
   return port;
 }
 

@@ -15,6 +15,9 @@
 
 namespace convd {
 
+// Gives `server` a listening socket that does not block, and returns its port.
+absl::StatusOr<int> BindHttp(httplib::Server& server, const HostPort& address);
+
 // The library parses, routes and answers requests, with one thread of its pool
 // for each connection. Its own accept loop would queue a probe behind idle
 // clients, and spin when the process has no descriptor left. So this class has
@@ -38,7 +41,6 @@ class HttpServer : public httplib::Server {
  private:
   using Connections = std::list<FileDescriptor>;
 
-  absl::StatusOr<int> Bind(const HostPort& address);
   void AcceptConnections();
   // Returns no descriptor if the connection cannot be accepted now.
   FileDescriptor Accept() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

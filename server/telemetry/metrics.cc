@@ -1,6 +1,7 @@
 #include "server/telemetry/metrics.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/base/no_destructor.h"
 #include "prometheus/counter.h"
@@ -20,9 +21,8 @@ struct Instruments {
         registry);
   }
 
-  const Histogram::BucketBoundaries seconds = {
-      1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025,
-      0.05, 0.1,    0.25, 1,    2.5,    10,   60};
+  const Histogram::BucketBoundaries seconds{kSecondsBuckets.begin(),
+                                            kSecondsBuckets.end()};
   const Histogram::BucketBoundaries sizes = {1, 2, 4, 8, 16, 32, 64, 128};
   prometheus::Registry registry;
   Family<prometheus::Counter>& calls = prometheus::BuildCounter()
@@ -52,7 +52,36 @@ Instruments& All() {
   return *instruments;
 }
 
+prometheus::MetricType TypeOf(const Reading& reading) {
+  using prometheus::MetricType;
+  if (std::holds_alternative<Durations>(reading.value))
+    return MetricType::Histogram;
+  return reading.name.ends_with("_total") ? MetricType::Counter
+                                          : MetricType::Gauge;
+}
+
+void SetValue(double number, prometheus::ClientMetric& metric) {
+  metric.counter.value = metric.gauge.value = number;
+}
+
+void SetValue(const Durations& durations, prometheus::ClientMetric& metric) {
+  metric.histogram.sample_sum = durations.sum;
+  for (size_t index = 0; index < durations.buckets.size(); ++index) {
+    metric.histogram.sample_count += durations.buckets[index];
+    metric.histogram.bucket.push_back(
+        {metric.histogram.sample_count,
+         index < kSecondsBuckets.size() ? kSecondsBuckets[index] : INFINITY});
+  }
+}
+
 }  // namespace
+
+void Durations::Observe(double seconds) {
+  ++count;
+  sum += seconds;
+  ++buckets[std::ranges::lower_bound(kSecondsBuckets, seconds) -
+            kSecondsBuckets.begin()];
+}
 
 void CountCall(std::string_view method, absl::StatusCode code, double seconds) {
   prometheus::Labels labels = {{"method", std::string(method)}};
@@ -73,22 +102,19 @@ void ObserveBatch(const BatchTimes& batch) {
 
 std::string Render(const std::vector<Reading>& readings) {
   using prometheus::MetricFamily;
-  using prometheus::MetricType;
   std::vector<MetricFamily> families = All().registry.Collect();
   for (const Reading& reading : readings) {
     auto family =
         std::ranges::find(families, reading.name, &MetricFamily::name);
     if (family == families.end()) {
-      const bool counter = reading.name.ends_with("_total");
-      family = families.insert(
-          family, {reading.name, reading.help,
-                   counter ? MetricType::Counter : MetricType::Gauge});
+      family = families.insert(family,
+                               {reading.name, reading.help, TypeOf(reading)});
     }
     prometheus::ClientMetric& metric = family->metric.emplace_back();
-    metric.counter.value = metric.gauge.value =
-        static_cast<double>(reading.value);
-    if (!reading.device.empty())
-      metric.label.push_back({"device", reading.device});
+    std::visit([&](const auto& value) { SetValue(value, metric); },
+               reading.value);
+    for (const auto& [name, value] : reading.labels)
+      metric.label.push_back({name, value});
   }
   return prometheus::TextSerializer().Serialize(families);
 }

@@ -1,13 +1,14 @@
 #include "server/telemetry/monitor.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/quote.h"
 #include "common/status_macros.h"
 #include "server/telemetry/http_server.h"
-#include "server/telemetry/metrics.h"
+#include "server/telemetry/readings.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -21,58 +22,6 @@ constexpr size_t kMostConnections = 32;
 constexpr const char* kText = "text/plain; charset=utf-8";
 constexpr const char* kPrometheusText =
     "text/plain; version=0.0.4; charset=utf-8";
-
-std::vector<metrics::Reading> Read(const Handlers::Snapshot& now) {
-  std::vector<metrics::Reading> readings = {
-      {"convd_queue_requests", "Requests that wait or run", now.queue.requests},
-      {"convd_queue_bytes",
-       "Bytes of the inputs and outputs of requests that wait or run",
-       now.queue.bytes},
-      {"convd_queue_operations", "Estimated work of requests that wait or run",
-       now.queue.operations},
-      {"convd_queued_runs_total", "Runs that were admitted, copied and queued",
-       now.queued_runs},
-      {"convd_reply_unread_bytes", "Replies that wait to be read",
-       now.queue.unread_bytes},
-      {"convd_reply_pinned_bytes", "Pinned memory that replies hold",
-       now.reply_bytes},
-      {"convd_shared_bytes", "Memory shared with clients on this host",
-       now.queue.shared_bytes},
-      {"convd_named_models", "Named models", now.models.named},
-      {"convd_model_cache_bytes", "Unnamed models kept",
-       now.models.cached_bytes},
-      {"convd_model_cache_hits_total", "Models found by id", now.models.hits},
-      {"convd_model_cache_misses_total", "Models not found by id",
-       now.models.misses},
-      {"convd_model_cache_evictions_total", "Unnamed models evicted",
-       now.models.evictions},
-  };
-  for (const v1::Device& device : now.devices) {
-    const auto add = [&](const char* name, const char* help, int64_t value) {
-      readings.push_back({name, help, value, device.id()});
-    };
-    const v1::EngineCounters& counters = device.counters();
-    add("convd_engine_up", "1 while the engine runs", device.ready() ? 1 : 0);
-    add("convd_engine_restarts_total", "Engines lost",
-        device.engine_restarts());
-    add("convd_device_memory_bytes", "Device memory held",
-        counters.device_bytes());
-    add("convd_device_capacity_bytes", "The device's memory",
-        device.memory_bytes());
-    add("convd_weight_cache_bytes", "Prepared weights held",
-        counters.weight_cache_bytes());
-    add("convd_weight_cache_hits_total", "Prepared weights found",
-        counters.weight_cache_hits());
-    add("convd_weight_cache_misses_total", "Weights prepared",
-        counters.preparations());
-    add("convd_weight_cache_evictions_total", "Prepared weights evicted",
-        counters.weight_cache_evictions());
-    add("convd_compiles_total", "Kernels compiled from source",
-        counters.compiles());
-    add("convd_tunings_total", "Layers tuned", counters.tunings());
-  }
-  return readings;
-}
 
 }  // namespace
 
@@ -99,9 +48,11 @@ absl::Status Monitor::Start(const std::string& address) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<void> Monitor::Watch(const Handlers& handlers) {
+std::shared_ptr<void> Monitor::Watch(const Handlers& handlers,
+                                     const Repository& repository) {
   const MutexLock lock(mutex_);
   handlers_ = &handlers;
+  repository_ = &repository;
   return {this, [this](void*) {
             const MutexLock lock(mutex_);
             handlers_ = nullptr;
@@ -140,10 +91,11 @@ bool Monitor::IsReady() {
 }
 
 std::string Monitor::RenderMetrics() {
-  std::vector<metrics::Reading> readings;
+  Readings readings;
   MutexLock lock(mutex_);
-  if (handlers_ != nullptr) readings = Read(handlers_->snapshot());
+  if (handlers_ != nullptr) readings = ReadServer(*handlers_, *repository_);
   lock.unlock();
+  std::ranges::move(ReadProcess(), std::back_inserter(readings));
   return metrics::Render(readings);
 }
 

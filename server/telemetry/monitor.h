@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "common/mutex.h"
+#include "server/repository/repository.h"
 #include "server/run/handlers.h"
 
 namespace convd {
@@ -25,9 +26,10 @@ class Monitor {
   // An `address` of "off" serves nothing.
   absl::Status Start(const std::string& address);
 
-  // Readiness and most metrics come from `handlers`, until the result is
+  // Readiness and most metrics come from these two, until the result is
   // dropped.
-  [[nodiscard]] std::shared_ptr<void> Watch(const Handlers& handlers);
+  [[nodiscard]] std::shared_ptr<void> Watch(const Handlers& handlers,
+                                            const Repository& repository);
 
  private:
   std::unique_ptr<HttpServer> MakeServer();
@@ -36,6 +38,7 @@ class Monitor {
 
   Mutex mutex_;
   const Handlers* handlers_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  const Repository* repository_ ABSL_GUARDED_BY(mutex_) = nullptr;
   std::unique_ptr<HttpServer> server_;
 };
 

@@ -43,6 +43,12 @@ def state_dir(tmp_path, kernel_cache):
     return _state_dir(tmp_path, kernel_cache)
 
 
+@pytest.fixture(scope="session")
+def new_state_dir(tmp_path_factory, kernel_cache):
+    """Makes state folders, for servers that outlast a test."""
+    return lambda: _state_dir(tmp_path_factory.mktemp("server"), kernel_cache)
+
+
 @pytest.fixture
 def start(package, state_dir):
     """Starts servers of the test's own, with flags, all on one state folder."""

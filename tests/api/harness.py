@@ -217,3 +217,11 @@ class Server(LocalServer):
         os.kill(pid, signal.SIGSTOP)
         wait_until(lambda: process_state(pid) == "T")
         return pid
+
+    @contextlib.contextmanager
+    def frozen_engine(self):
+        pid = self.freeze_engine()
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)

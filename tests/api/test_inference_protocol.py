@@ -104,9 +104,8 @@ def test_keeps_statistics(inference):
         ({"model_version": "2"}, "NOT_FOUND.*only version 1"),
         ({"inputs": given(X, "y")}, 'INVALID_ARGUMENT.*"y"'),
         ({"inputs": given(X > 0, datatype="BOOL")}, "INVALID_ARGUMENT.*bool.*float32"),
-        ({"inputs": given(X.astype(bytes), datatype="BYTES")}, "INVALID_ARGUMENT.*BYTES.*FP32"),
+        ({"inputs": given(X.astype(bytes), datatype="BYTES")}, "INVALID_ARGUMENT.*BYTES.*image"),
         ({"outputs": [triton.InferRequestedOutput("z")]}, 'INVALID_ARGUMENT.*"z"'),
-        ({"outputs": [triton.InferRequestedOutput("best", 3)]}, "UNIMPLEMENTED.*classification"),
     ],
 )
 def test_refusals(inference, options, message):

@@ -1,13 +1,16 @@
-"""`convd models`, `convd explain`, `convd run`, and the types of `convd tune`."""
+"""The commands that call a server."""
 
 import json
 import re
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from convd import Graph, Quantization
+from harness import PIXELS
 from reference import normal
+from repositories import CONFIG, LABELS, echo_file, gain_file, write, write_gain
 
 A, B = normal(2, 1, 3, 4), normal(2, 1, 3, 4, seed=1)
 
@@ -110,3 +113,51 @@ def test_tune_takes_each_input_s_type_from_the_model(start, convd):
     for name, shapes in [("declared", "8,8"), ("quantized", "1x1x2x2")]:
         result = convd("tune", name, shapes, "--server", server.address)
         assert re.match(rf"{shapes} on .* us", result.stdout), result.stderr
+
+
+def test_load_status_and_delete(command, client, tmp_path):
+    file = write(tmp_path, {"net.onnx": gain_file(1 + 2**-12)}) / "net.onnx"
+    loaded = json.loads(command("load", "net", file, "--float16", "--json").stdout)
+    assert loaded["id"] == client.load_onnx(file, float16=True, name="net").id
+    np.save(tmp_path / "x.npy", PIXELS)
+    (output,) = json.loads(command("run", "net", tmp_path / "x.npy", "--json").stdout)["outputs"]
+    assert output["data"] == PIXELS.ravel().tolist()
+
+    report = json.loads(command("status", "--json").stdout)
+    (net,) = [model for model in report["models"] if model["name"] == "net"]
+    assert report["ready"] and report["devices"][0]["id"] == client.devices()[0].id
+    assert (net["state"], net["calls"], net["batched"], net["tuned_regions"]) == (
+        "READY",
+        1,
+        True,
+        0,
+    )
+    assert net["host_bytes"] > 0 and net["device_bytes"] > 0
+    assert re.search(r"net +1 +READY +1 +0 .* 1x1x224x224 +yes +0/", command("status").stdout)
+
+    assert "net" in [
+        model["name"] for model in json.loads(command("models", "--json").stdout)["models"]
+    ]
+    assert command("delete", "net").returncode == 0
+    assert 'no model has the name "net"' in command("delete", "net").stderr
+    assert "absent.onnx" in command("load", "net", tmp_path / "absent.onnx").stderr
+
+
+def test_a_loaded_model_takes_pictures(command, client, tmp_path):
+    file = write(tmp_path, {"net.onnx": echo_file(("n", 3, 2, 2))}) / "net.onnx"
+    Image.new("RGB", (9, 5), (10, 20, 30)).save(tmp_path / "photo.png")
+    command("load", "pictures", file, "--image-scale=1", "--image-mean=1,2,3")
+    result = command("run", "pictures", tmp_path / "photo.png", "-o", tmp_path / "y.npy")
+    client.delete_model("pictures")
+    assert np.load(tmp_path / "y.npy")[0, :, 1, 1].tolist() == [9, 18, 27], result.stderr
+
+
+def test_the_commands_manage_a_repository(start, convd, tmp_path):
+    folder = write_gain(tmp_path / "m", CONFIG.replace("max_batch_size: 4", "max_batch_size: 1"))
+    where = ("--server", start("--models", folder).address)
+    assert "max_batch_size leaves no room" in convd("status", *where).stdout
+    convd("unload", "gain", *where)
+    assert re.search("gain +UNAVAILABLE", convd("status", *where).stdout)
+    assert convd("load", "gain", *where).stdout == 'loaded "gain"\n'
+    np.save(tmp_path / "x.npy", PIXELS)
+    assert LABELS[15] in convd("run", "gain", tmp_path / "x.npy", "--top=1", *where).stdout

@@ -10,7 +10,7 @@ import socket
 
 import numpy as np
 
-from harness import PATIENCE, PIXELS, Code, gain, refused, wait_until
+from harness import LARGE, PATIENCE, PIXELS, Code, gain, refused, wait_until
 
 ODD = '"} 1\\ {0} %s é'
 
@@ -39,10 +39,34 @@ def test_metrics_count_what_happened(start):
 
     os.kill(device.engine_pid, signal.SIGKILL)
     wait_until(lambda: server.metric("convd_engine_restarts_total") == 1)
+    escaped = ODD.replace("\\", "\\\\").replace('"', '\\"')
+    assert server.metric("convd_model_memory_bytes", model=escaped) > 0
+    label = rf'(method|code|le|device|version)="[\w.:+-]+"|model="{re.escape(escaped)}"'
     for line in server.http("/metrics")[1].splitlines():
-        assert re.fullmatch(
-            r'# .+|convd_\w+(\{((method|code|le|device)="[\w.:+-]+",?)+\})? \S+', line
-        )
+        assert re.fullmatch(rf"# .+|(convd|process)_\w+(\{{(({label}),?)+\}})? \S+", line)
+
+
+def test_each_named_model_has_its_own_metrics(start):
+    server = start()
+    gain(server.client, 2, name="twice")
+    gain(server.client, 3, name="idle")
+    for client in (server.client, server.wire_client):
+        client.model("twice")(PIXELS)
+        with refused(Code.INVALID_ARGUMENT):
+            client.model("twice")(PIXELS[0])
+    server.wire_client.model("twice")(LARGE)
+    with refused(Code.NOT_FOUND):
+        server.client.model("absent")
+
+    for code, count in {"OK": 3, "INVALID_ARGUMENT": 2}.items():
+        assert server.metric("convd_model_requests_total", model="twice", code=code) == count
+    for name in ("request_seconds_sum", "queue_seconds_sum", "compute_seconds_total"):
+        assert server.metric(f"convd_model_{name}", model="twice") > 0
+        assert server.metric(f"convd_model_{name}", model="idle") == 0
+    assert server.metric("process_resident_memory_bytes") > 1e6
+    server.client.delete_model("twice")
+    assert not re.search("twice|absent", server.http("/metrics")[1])
+    wait_until(lambda: 'a call of model "twice" version 1 failed' in server.log)
 
 
 def test_probes_answer_past_idle_and_broken_clients(server):

@@ -23,12 +23,36 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "echo",
+    testonly = True,
+    srcs = ["echo.cc"],
+    hdrs = ["echo.h"],
+    copts = ["-O1"],
+    deps = [
+        "//pictures",
+        "//server/inference:messages",
+    ],
+)
+
 FUZZERS = {
-    "descriptors": [],
-    "inference_protocol": ["//server/inference:messages"],
+    "descriptors": [":support"],
+    "inference_protocol": [
+        ":echo",
+        ":support",
+    ],
     "onnx_import": [
+        ":support",
         "//graph/onnx",
         "@deps//:onnx",
+    ],
+    "repository_config": [
+        "//server/models",
+        "//server/repository:config",
+    ],
+    "rest_inference": [
+        ":echo",
+        "//server/rest:bodies",
     ],
 }
 
@@ -38,7 +62,7 @@ FUZZERS = {
         testonly = True,
         srcs = [name + ".cc"],
         copts = ["-O1"],
-        deps = [":support"] + deps,
+        deps = deps,
         alwayslink = True,
     )
     for name, deps in FUZZERS.items()

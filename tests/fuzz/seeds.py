@@ -1,10 +1,14 @@
 """Writes a folder of valid inputs for each fuzzer: seeds.py FOLDER"""
 
+import base64
+import io
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
+from PIL import Image
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 import convd
@@ -66,7 +70,48 @@ def onnx_import():
         yield model.SerializeToString()
 
 
-for source in (descriptors, inference_protocol, onnx_import):
+def repository_config():
+    start = 'name: "m"\nbackend: "onnxruntime"\nmax_batch_size: 8\n'
+    picture = 'input [{ name: "picture" data_type: TYPE_UINT8 format: FORMAT_NHWC dims: %s }]\n'
+    output = 'output { name: "step1" dims: [-1] reshape { shape: [3, -1, 1] } label_filename: "a" }'
+    options = {"float16": "true", "tune": "1x8x8x3", "image_mean": "[0.5, 1]", "image_std": "2"}
+    options |= {"image_resize": "12x9", "image_crop": "8", "image_interpolation": "bicubic"}
+    options |= {"image_input": "picture", "image_layout": "NCHW", "image_scale": "1", "other": ""}
+    entry = 'parameters { key: "%s" value { string_value: "%s" } }\n'
+    for text in [
+        picture % "[8, 8, 3]" + "".join(entry % pair for pair in options.items()),
+        picture % "[192] reshape { shape: [8, 8, 3] }" + output.replace("[-1]", "[-1, 3]"),
+        'input { name: "picture" data_type: TYPE_STRING dims: 1 }\r\n# A comment.',
+        "version_policy { specific { versions: [1, 7] } } instance_group [{ kind: KIND_GPU }]",
+        "version_policy { latest { num_versions: 2 } } dynamic_batching { a: [1, 2] b { c: 1 } }",
+        'version_policy { all {} } default_model_filename: "a/b.onnx" sequence_batching {}',
+    ]:
+        yield (start + text).encode()
+
+
+def rest_inference():
+    def body(tensor, binary=b"", **more):
+        text = json.dumps({"id": "a", "inputs": [{"name": "x", **tensor}], **more}).encode()
+        return len(text).to_bytes(2, "little") + text + binary
+
+    top = [{"name": "x", "parameters": {"classification": 2, "binary_data": False}}]
+    for datatype in ("FP32", "FP16", "FP64", "INT8", "UINT64", "INT64", "BOOL"):
+        tensor = {"datatype": datatype, "shape": [2, 2], "data": [[1, 0], [True, 2**63]]}
+        yield body(tensor)
+        yield body({**tensor, "data": [1, 0, 0.0, 1]}, outputs=top)
+    binary = {"datatype": "FP32", "shape": [2, 2], "parameters": {"binary_data_size": 16}}
+    yield body({**binary, "name": "reshaped"}, bytes(16), parameters={"binary_data_output": True})
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for kind, mode in [("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "P"), ("PNG", "LA")]:
+        file = io.BytesIO()
+        Image.new(mode, (9, 5)).save(file, kind, exif=exif, progressive=mode == "RGB")
+        yield bytes(2) + file.getvalue()
+        text = base64.b64encode(file.getvalue()).decode()
+        yield body({"datatype": "BYTES", "shape": [1], "data": [text]})
+
+
+for source in (descriptors, inference_protocol, onnx_import, repository_config, rest_inference):
     folder = Path(sys.argv[1], source.__name__)
     folder.mkdir()
     for index, data in enumerate(source()):

@@ -55,9 +55,17 @@ cc_library(
 cc_library(
     name = "httplib",
     hdrs = ["httplib/httplib.h"],
-    # The default of 5 would make a burst of connections delay a probe by seconds.
-    defines = ["CPPHTTPLIB_LISTEN_BACKLOG=SOMAXCONN"],
+    defines = [
+        # The default of 5 would make a burst of connections delay a probe by seconds.
+        "CPPHTTPLIB_LISTEN_BACKLOG=SOMAXCONN",
+        "CPPHTTPLIB_OPENSSL_SUPPORT",
+        # An image then takes a few reads, and not dozens.
+        "CPPHTTPLIB_RECV_BUFSIZ=131072UL",
+        "CPPHTTPLIB_ZLIB_SUPPORT",
+    ],
     includes = ["httplib"],
+    linkopts = ["-lssl -lz"],
+    deps = [":crypto"],
 )
 
 cc_library(name = "json")

@@ -14,7 +14,8 @@
 ./dev bench ghz [ARG...]       start a server and load it with ghz
 ./dev bench serving [ARG...]   time the server beside a bare echo and PyTorch; needs that too
 ./dev bench ways [ARG...]      time each client, over shared memory and TCP; needs that too
-./dev bench kit DIR            write the programs that those two need, for another host
+./dev bench kserve [ARG...]    time gRPC, HTTP and JPEGs with perf_analyzer; needs torchvision
+./dev bench kit DIR            write the programs that those need, for another host
 ./dev bundle DIR TARGET...     copy programs with their libraries, for another host
 ./dev bazel ARG...             run Bazel
 ./dev run COMMAND...           run anything in the build environment
@@ -30,7 +31,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn
 
-from tools.dev import drivers, packaging, sanitizers
+from tools.dev import drivers, packaging, peers, sanitizers
 from tools.dev import environment as env
 from tools.dev.lint import lint
 
@@ -45,7 +46,10 @@ SERVER_TESTS = [
     "model_uploads",
     "monitoring",
     "named_models",
+    "pictures",
     "recovery",
+    "reloading",
+    "rest",
     "rpcs",
     "security",
     "shared_memory",
@@ -103,6 +107,7 @@ def _test_python(args: list[str], package: Path, **extra: str) -> None:
         CONVD_PACKAGE=str(package),
         CONVD_GHZ=str(env.go_tool(GHZ)),
         CONVD_CMAKE_TOOLS=str(env.prefix("cmake") / "bin"),
+        CONVD_PEERS=str(peers.folder()),
         CONVD_DEPLOY_TOOLS=str(env.prefix("deploy") / "bin"),
         **extra,
     )
@@ -199,6 +204,9 @@ def bench(args: list[str]) -> None:
                 str(folder),
             ]
             command += ["--out", str(packaging.DIST), *args[1:]]
+        elif args[:1] == ["kserve"]:
+            command = [sys.executable, str(env.ROOT / "bench/kserve.py"), "--package", str(folder)]
+            command += ["--perf-analyzer", str(peers.folder() / "perf_analyzer"), *args[1:]]
         elif args[:1] == ["ways"]:
             packaging.add_callers(folder)
             command = [sys.executable, str(env.ROOT / "bench/ways.py"), "--package", str(folder)]

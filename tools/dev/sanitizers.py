@@ -13,7 +13,13 @@ from pathlib import Path
 from tools.dev import environment as env
 from tools.dev import packaging
 
-FUZZERS = ("descriptors", "inference_protocol", "onnx_import")
+FUZZERS = (
+    "descriptors",
+    "inference_protocol",
+    "onnx_import",
+    "repository_config",
+    "rest_inference",
+)
 # Apart from the ordinary one, so that neither build discards the other.
 OUTPUT_BASE = env.keyed("sanitized", str(env.ROOT))
 

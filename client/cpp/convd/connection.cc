@@ -57,6 +57,7 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
 }
 
 std::string PathOf(std::string_view method) {
+  if (method.starts_with('/')) return std::string(method);
   return absl::StrCat("/convd.v1.ConvService/", method);
 }
 

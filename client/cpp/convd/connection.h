@@ -48,7 +48,7 @@ class Connection {
   absl::Time Deadline() const;
   bool WouldRetry(const absl::Status& status) const;
 
-  // `method` is one of ConvService's.
+  // `method` is one of ConvService's, or a whole path.
   absl::Status Call(std::string_view method, const Message& request,
                     Message& response, absl::Time deadline);
   // CreateModel: `first`, and then `chunks`.

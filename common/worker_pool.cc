@@ -1,4 +1,4 @@
-#include "engine/runtime/worker_pool.h"
+#include "common/worker_pool.h"
 
 #include <utility>
 

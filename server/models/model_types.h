@@ -1,6 +1,6 @@
 // What a model takes and gives, for clients that must be told in advance.
-#ifndef CONVD_SERVER_INFERENCE_MODEL_TYPES_H_
-#define CONVD_SERVER_INFERENCE_MODEL_TYPES_H_
+#ifndef CONVD_SERVER_MODELS_MODEL_TYPES_H_
+#define CONVD_SERVER_MODELS_MODEL_TYPES_H_
 
 #include <vector>
 
@@ -21,4 +21,4 @@ ModelTypes TypesOf(const Graph& graph);
 
 }  // namespace convd
 
-#endif  // CONVD_SERVER_INFERENCE_MODEL_TYPES_H_
+#endif  // CONVD_SERVER_MODELS_MODEL_TYPES_H_

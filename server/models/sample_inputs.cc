@@ -1,4 +1,4 @@
-#include "server/cli/requests.h"
+#include "server/models/sample_inputs.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -13,7 +13,7 @@
 #include "common/quote.h"
 #include "common/status_macros.h"
 #include "graph/proto/tensors.h"
-#include "server/inference/model_types.h"
+#include "server/models/model_types.h"
 
 namespace convd {
 namespace {

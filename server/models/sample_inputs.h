@@ -1,6 +1,6 @@
-// What the subcommands share.
-#ifndef CONVD_SERVER_CLI_REQUESTS_H_
-#define CONVD_SERVER_CLI_REQUESTS_H_
+// Made-up inputs for a model, to tune it or to time it.
+#ifndef CONVD_SERVER_MODELS_SAMPLE_INPUTS_H_
+#define CONVD_SERVER_MODELS_SAMPLE_INPUTS_H_
 
 #include <string_view>
 #include <vector>
@@ -12,7 +12,7 @@
 
 namespace convd {
 
-// The inputs that a command line asks for. `shapes` is "1x3x224x224", or
+// The inputs that a user asks for. `shapes` is "1x3x224x224", or
 // several such with commas between, and `dtype` has NumPy's spelling. Either
 // may be empty, for the model's own, with a batch of 1 and 224 for other free
 // sizes.
@@ -26,4 +26,4 @@ absl::StatusOr<v1::Tensor> RandomTensor(const TensorDesc& desc);
 
 }  // namespace convd
 
-#endif  // CONVD_SERVER_CLI_REQUESTS_H_
+#endif  // CONVD_SERVER_MODELS_SAMPLE_INPUTS_H_

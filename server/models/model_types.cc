@@ -1,4 +1,4 @@
-#include "server/inference/model_types.h"
+#include "server/models/model_types.h"
 
 #include <algorithm>
 #include <array>

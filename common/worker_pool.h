@@ -1,6 +1,6 @@
 // A pool of threads that run closures.
-#ifndef CONVD_ENGINE_RUNTIME_WORKER_POOL_H_
-#define CONVD_ENGINE_RUNTIME_WORKER_POOL_H_
+#ifndef CONVD_COMMON_WORKER_POOL_H_
+#define CONVD_COMMON_WORKER_POOL_H_
 
 #include <condition_variable>
 #include <deque>
@@ -36,4 +36,4 @@ class WorkerPool {
 
 }  // namespace convd
 
-#endif  // CONVD_ENGINE_RUNTIME_WORKER_POOL_H_
+#endif  // CONVD_COMMON_WORKER_POOL_H_

@@ -1,0 +1,52 @@
+#include "server/repository/warm_up.h"
+
+#include <future>
+#include <memory>
+#include <thread>
+
+#include "common/status_macros.h"
+#include "server/models/model_interface.h"
+#include "server/models/sample_inputs.h"
+
+namespace convd {
+namespace {
+
+// Waits for a place in the queue too, which the old version's calls may fill.
+absl::Status RunAndWait(const ModelPtr& model, const v1::RunRequest& request,
+                        Handlers& handlers) {
+  const auto result = std::make_shared<std::promise<absl::Status>>();
+  const auto done = [result](const absl::StatusOr<v1::RunResponse>& ran) {
+    result->set_value(ran.status());
+  };
+  while (true) {
+    absl::Status status =
+        handlers.runs().RunOn({.model = model}, request, {nullptr, done});
+    if (status.ok()) return result->get_future().get();
+    const auto delay = RetryHint(status);
+    if (!delay) return status;
+    std::this_thread::sleep_for(*delay);
+  }
+}
+
+}  // namespace
+
+absl::Status WarmAsConfigured(const NamedModel& named, Handlers& handlers,
+                              PictureReader& pictures) {
+  for (const TensorInterface& input : named.interface->inputs) {
+    if (input.picture) RETURN_IF_ERROR(pictures.Warm(*input.picture));
+  }
+  for (const std::vector<TensorDesc>& inputs : named.interface->tuned_inputs) {
+    v1::RunRequest request;
+    request.mutable_options()->set_tune(true);
+    for (const TensorDesc& input : inputs) {
+      ASSIGN_OR_RETURN(*request.add_inputs(), RandomTensor(input));
+    }
+    for (const v1::Device& device : handlers.engines().LastSeen()) {
+      request.mutable_options()->set_device(device.id());
+      RETURN_IF_ERROR(RunAndWait(named.model, request, handlers));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace convd
