@@ -33,6 +33,17 @@ def test_the_chart_lints_and_demands_its_secrets():
     assert f'image: "convd:{version}"' in helm("template", *SECRETS).stdout
 
 
+def test_the_autoscaler_reads_a_metric_that_the_rules_record():
+    options = [*SECRETS, "--set=autoscaling.enabled=true", "--set=rest.enabled=true"]
+    assert helm("lint", "--strict", *options).returncode == 0
+    text = helm("template", *options).stdout
+    (metric,) = re.findall(r"metric: \{name: (\w+)\}", text)
+    assert f"record: {metric}\n" in (DEPLOY / "prometheus-rules.yaml").read_text()
+    assert "averageValue: 20m" in text and "--rest-listen" in text
+    # An upgrade would otherwise undo the autoscaler's work.
+    assert " replicas:" not in text and " replicas:" in helm("template", *SECRETS).stdout
+
+
 @pytest.mark.parametrize("source", ["chart", "image"])
 def test_the_flags_make_a_guarded_server(start, tmp_path, source):
     if source == "chart":

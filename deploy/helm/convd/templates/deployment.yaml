@@ -7,7 +7,9 @@ metadata:
   name: {{ .Release.Name }}
   labels: {{- include "convd.labels" . | nindent 4 }}
 spec:
+  {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
+  {{- end }}
   strategy:
     # A cluster may have no spare GPU for a pod more.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
@@ -57,6 +59,10 @@ spec:
             {{- end }}
             {{- if .Values.models }}
             - --models=/etc/convd/models
+            - --models-poll={{ .Values.modelsPollSeconds }}
+            {{- end }}
+            {{- if .Values.rest.enabled }}
+            - --rest-listen=0.0.0.0:8000
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -64,6 +70,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: http, containerPort: 9464}
+            {{- if .Values.rest.enabled }}
+            - {name: rest, containerPort: 8000}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /livez, port: http}
             timeoutSeconds: 5

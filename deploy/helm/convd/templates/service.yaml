@@ -10,3 +10,6 @@ spec:
   ports:
     - {name: grpc, port: 50051, targetPort: grpc}
     - {name: http, port: 9464, targetPort: http}
+    {{- if .Values.rest.enabled }}
+    - {name: rest, port: 8000, targetPort: rest}
+    {{- end }}
