@@ -1,0 +1,161 @@
+"""Loads ResNet-50 through KServe v2 with perf_analyzer: gRPC, binary HTTP and JPEGs.
+
+It prints the rate of HTTP over that of gRPC, and the rate of JPEGs over the rate at which
+this host's cores can decode them. The goal for each is 0.7.
+"""
+
+import argparse
+import base64
+import csv
+import io
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+import urllib.request
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import skimage.data
+from PIL import Image
+
+from bench.server import fresh_server
+from tools.local_server import LocalServer
+
+# The commonest sizes of ImageNet's photographs.
+SIZES = [(500, 375), (500, 333), (375, 500), (333, 500), (500, 334), (640, 480), (400, 300)]
+BATCHES = (1, 2, 4, 8, 16, 32)
+
+
+def export_resnet50(file: Path) -> None:
+    import torch
+
+    from bench.network_zoo import export
+    from bench.serving.work import build
+
+    file.write_bytes(export(build("resnet50"), torch.zeros(1, 3, 224, 224)))
+
+
+def write_repository(folder: Path, file: Path) -> None:
+    """Two names for one model, since perf_analyzer sends the type that the metadata lists."""
+    options = {"float16": "true", "image_mean": "0", "image_resize": "256"}
+    entry = 'parameters {{ key: "{}" value {{ string_value: "{}" }} }}\n'
+    config = "max_batch_size: 32\n" + "".join(entry.format(*pair) for pair in options.items())
+    files = 'input { name: "input" data_type: TYPE_STRING dims: 1 }'
+    for name, text in {"pixels": config, "jpegs": config + files}.items():
+        (folder / name / "1").mkdir(parents=True)
+        (folder / name / "1/model.onnx").symlink_to(file.resolve())
+        (folder / name / "config.pbtxt").write_text(text)
+
+
+def jpeg(size: tuple[int, int]) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(skimage.data.astronaut()).resize(size).save(file, "JPEG", quality=96)
+    return file.getvalue()
+
+
+def verify(server: LocalServer, file: Path, jpegs: list[bytes]) -> None:
+    """perf_analyzer reads no reply, so this checks one for each picture."""
+    session = onnxruntime.InferenceSession(file)
+    for data in jpegs:
+        image = Image.open(io.BytesIO(data))
+        width, height = (256 * side // min(image.size) for side in image.size)
+        pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+        top, left = round((height - 224) / 2), round((width - 224) / 2)
+        x = pixels[None, top : top + 224, left : left + 224].transpose(0, 3, 1, 2)
+        expected = session.run(None, {"input": x.astype(np.float32) / 255})[0].ravel()
+        url = f"http://{server.rest_address}/v2/models/jpegs/infer"
+        with urllib.request.urlopen(url, data) as reply:
+            y = np.array(json.load(reply)["outputs"][0]["data"])
+        if np.linalg.norm(y - expected) > 0.02 * np.linalg.norm(expected):
+            raise SystemExit("a reply differs from ONNX Runtime's")
+
+
+def decoding_rate(jpegs: list[bytes], seconds: float) -> float:
+    """Of one core, through Pillow's libjpeg-turbo."""
+    count, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds:
+        Image.open(io.BytesIO(jpegs[count % len(jpegs)])).load()
+        count += 1
+    return count / elapsed
+
+
+def serving_rate(args: argparse.Namespace, folder: Path, *flags: str) -> float:
+    report = folder / "report.csv"
+    command = [args.perf_analyzer, *flags, f"--concurrency-range={args.callers}", "-f", report]
+    command += ["--measurement-interval", str(int(1000 * args.seconds)), "-s", "999"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    (row,) = csv.DictReader(report.read_text().splitlines())
+    return float(row["Inferences/Second"])
+
+
+def measure(
+    args: argparse.Namespace, server: LocalServer, folder: Path, jpegs: list[bytes]
+) -> dict[str, float]:
+    inputs = [
+        {"input": {"b64": base64.b64encode(len(j).to_bytes(4, "little") + j).decode()}}
+        for j in jpegs
+    ]
+    (folder / "jpegs.json").write_text(json.dumps({"data": inputs}))
+    grpc = ("-i", "grpc", "-u", server.address)
+    http = ("-i", "http", "-u", server.rest_address)
+    cores = len(os.sched_getaffinity(0))
+    with ProcessPoolExecutor(cores) as pool:
+        decoded = sum(pool.map(decoding_rate, [jpegs] * cores, [args.seconds] * cores))
+    return {
+        "gRPC": serving_rate(args, folder, *grpc, "-m", "pixels"),
+        "HTTP": serving_rate(args, folder, *http, "-m", "pixels"),
+        "JPEGs": serving_rate(
+            args, folder, *http, "-m", "jpegs", f"--input-data={folder}/jpegs.json"
+        ),
+        "decoding": decoded,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--package", type=Path, required=True)
+    parser.add_argument("--perf-analyzer", default="perf_analyzer")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--onnx", type=Path, help="another network, whose `input` is Nx3x224x224")
+    parser.add_argument("--tune", type=int, nargs="*", default=BATCHES, help="batch sizes")
+    parser.add_argument("--callers", type=int, default=64)
+    parser.add_argument("--seconds", type=float, default=2, help="of each measuring window")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+
+    jpegs = [jpeg(size) for size in SIZES]
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        file = args.onnx or folder / "resnet50.onnx"
+        if not args.onnx:
+            export_resnet50(file)
+        write_repository(folder / "models", file)
+        flags = [f"--models={folder}/models", "--rest-listen=127.0.0.1:0"]
+        with fresh_server(args.package, args.device, flags) as (server, client):
+            for batch in args.tune:
+                client.model("pixels").tune(rng.integers(0, 256, (batch, 224, 224, 3), np.uint8))
+            verify(server, file, jpegs)
+            rounds = [measure(args, server, folder, jpegs) for _ in range(args.rounds)]
+            verify(server, file, jpegs)
+            calls = "convd_model_requests_total"
+            if server.metric(calls) > server.metric(calls, code="OK") + server.metric(
+                calls, code="CANCELLED"
+            ):
+                raise SystemExit(f"some calls failed:\n{server.log}")
+
+    rates = {name: statistics.median(one[name] for one in rounds) for name in rounds[0]}
+    print(f"The JPEGs have {statistics.mean(map(len, jpegs)) / 1000:.0f} kB on average.")
+    for name, rate in rates.items():
+        print(f"{name:9} {rate:8.0f} a second")
+    print(f"HTTP over gRPC: {rates['HTTP'] / rates['gRPC']:.2f}")
+    print(f"JPEGs over decoding: {rates['JPEGs'] / rates['decoding']:.2f}")
+
+
+if __name__ == "__main__":
+    main()
