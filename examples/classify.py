@@ -36,6 +36,8 @@ def main() -> None:
             *(network, (torch.zeros(2, *config["input_size"]),), path),
             input_names=["input"],
             dynamic_shapes=({0: "batch"},),
+            # onnxscript 0.5 mixes up the folded biases of layers that share an input.
+            optimize=False,
             verbose=False,
         )
         image = convd.Image(mean=config["mean"], std=config["std"])

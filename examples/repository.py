@@ -39,6 +39,8 @@ def main() -> None:
         input_names=["input"],
         output_names=["logits"],
         dynamic_shapes=({0: "batch"},),
+        # onnxscript 0.5 mixes up the folded biases of layers that share an input.
+        optimize=False,
         verbose=False,
     )
 

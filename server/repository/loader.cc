@@ -39,6 +39,9 @@ auto ParseFile(const fs::path& folder, const fs::path& name, const Parse& parse)
   const auto bytes = static_cast<int64_t>(fs::file_size(folder / name, error));
   if (error)
     return Invalid("cannot read ", Quote(name.string()), ": ", error.message());
+  // A copy starts so, and it would pass for a file with no settings or labels.
+  if (bytes == 0)
+    return Invalid(Quote(name.string()), " is empty: finish it, or remove it");
   RETURN_IF_ERROR(CheckLimit("the byte count of " + Quote(name.string()), bytes,
                              "the limit", kLargestTextFile));
   ASSIGN_OR_RETURN(const std::string text, ReadTextFile(folder / name));

@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import struct
+import zlib
 
 import numpy as np
 import onnx
@@ -49,7 +51,10 @@ MODELS = {
 def served(package, tmp_path_factory, new_state_dir):
     files = {}
     for name, (shape, element, config) in MODELS.items():
-        files |= {f"{name}/1/model.onnx": echo_file(shape, element), f"{name}/config.pbtxt": config}
+        files |= {
+            f"{name}/1/model.onnx": echo_file(shape, element),
+            f"{name}/config.pbtxt": config + "\n",
+        }
     flags = ["--models", write(tmp_path_factory.mktemp("models"), files), REST]
     with Server(package, new_state_dir(), [*flags, "--max-picture-pixels=20000"]) as server:
         yield server
@@ -65,6 +70,22 @@ def turned(kind, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     return saved(PHOTO, kind, exif=exif)
+
+
+def interlaced(image):
+    """A PNG in Adam7's seven passes, which Pillow reads but does not write."""
+    pixels = np.asarray(image)
+    passes = [(0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2)]
+    rows = [row for y, dy, x, dx in [*passes, (1, 2, 0, 1)] for row in pixels[y::dy, x::dx]]
+    chunks = [
+        b"IHDR" + struct.pack(">II5B", *image.size, 8, 2, 0, 0, 1),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)),
+        b"IEND",
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
 
 
 def opened(file, mode="RGB"):
@@ -105,6 +126,7 @@ FILES = {
     **{f"png {mode}": saved(PHOTO.convert(mode)) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")},
     "transparent palette": saved(PHOTO.quantize(13), transparency=3),
     **{f"jpeg turned {n}": turned("JPEG", n) for n in range(2, 9)},
+    "interlaced": interlaced(PHOTO),
     "png turned": turned("PNG", 6),
 }
 

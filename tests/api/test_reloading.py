@@ -57,7 +57,7 @@ def test_no_call_fails_across_switches_and_bad_files(start, tmp_path):
         {"gain/99/model.onnx.part": whole},
         {"gain/99/model.onnx": gain_file(99, ("n", 1, 5, 5))},
         {"gain/config.pbtxt": CONFIG[:150]},
-        {"gain/config.pbtxt": CONFIG + "sequence_batching {}"},
+        {"gain/config.pbtxt": ""},
         {"gain/99/model.onnx": whole, "gain/labels.txt": b"caf\xe9"},
     ]
     seen = set()

@@ -21,7 +21,7 @@ def models(configs, versions=(1,)):
 
 def test_version_policies_and_both_layouts(start, tmp_path):
     policies = {
-        "default": ("", ["10"]),
+        "default": ("# Nothing is set.", ["10"]),
         "latest": ("version_policy { latest { num_versions: 2 } }", ["2", "10"]),
         "all": ("version_policy: { all {} }", ["1", "2", "10"]),
         "specific": ("version_policy { specific { versions: [1, 2] } }", ["1", "2"]),
@@ -129,7 +129,7 @@ BAD = {
 
 def test_a_failed_start_names_every_bad_model(convd, tmp_path, state_dir):
     files = models({name: config for name, (config, _) in BAD.items()} | {"good": UNNAMED})
-    folder = write(tmp_path / "m", files | {"empty/config.pbtxt": "", "plan/1/model.plan": "x"})
+    folder = write(tmp_path / "m", files | {"empty/config.pbtxt": "#", "plan/1/model.plan": "x"})
     result = convd("serve", "--listen=127.0.0.1:0", "--state-dir", state_dir, "--models", folder)
     assert result.returncode == 1
     lines = {
