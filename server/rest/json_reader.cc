@@ -34,7 +34,9 @@ class Reader final : public json::json_sax_t {
     if (data_ == nullptr) return Add(std::move(value));
     std::string file;
     if (!absl::Base64Unescape(value, &file))
-      return Fail(Invalid("data has a string, which must be a picture in base64; numbers take no quotes"));
+      return Fail(
+          Invalid("data has a string, which must be a picture in base64; "
+                  "numbers take no quotes"));
     AppendByteString(file, data_->files);
     return true;
   }
