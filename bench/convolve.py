@@ -1,63 +1,29 @@
 #!/usr/bin/env python3
 """Times client.convolve end to end over loopback, beside SciPy and OpenCV, and verifies it.
 
-docs/convolve.md has the method.
+docs/image-speed.md has the method.
 """
 
 import argparse
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "client/python")]
 
 import cv2  # noqa: E402
 import numpy as np  # noqa: E402
-from numpy.typing import NDArray  # noqa: E402
-from scipy import fft, ndimage, signal  # noqa: E402
+from scipy import ndimage, signal  # noqa: E402
 
 import convd  # noqa: E402
+from bench.image_checks import RNG, Array, check, median_ms, psf, with_all_cores  # noqa: E402
 from bench.server import fresh_server  # noqa: E402
 from tools.local_server import LocalServer, resident_bytes  # noqa: E402
 
-Array = NDArray[Any]
-TOLERANCE = 1e-5
 MIB = 2**20
-RNG = np.random.default_rng(0)
-
-
-def psf(*shape: int) -> Array:
-    """Positive, and neither symmetric nor separable."""
-    kernel = RNG.random(shape, np.float32)
-    return np.asarray(kernel / kernel.sum())
-
-
-def with_all_cores(x: Array, kernel: Array) -> Array:
-    with fft.set_workers(-1):
-        return np.asarray(signal.fftconvolve(x.astype(kernel.dtype), kernel, "same"))
-
-
-def check(y: Array, reference: Array) -> float:
-    """The relative L2 error. NaN must be where the reference has it, and nowhere else."""
-    known = ~np.isnan(reference)
-    error = float(np.linalg.norm(y[known] - reference[known]) / np.linalg.norm(reference[known]))
-    if not (error <= TOLERANCE and np.isnan(y[~known]).all()):
-        raise SystemExit(f"a result is wrong: its error is {error}")
-    return error
-
-
-def median_ms(call: Callable[[], object], runs: int) -> float:
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000
 
 
 def table(client: convd.Client, args: argparse.Namespace) -> None:

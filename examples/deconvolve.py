@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import skimage.data
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from PIL import Image
 
 import convd
@@ -22,16 +22,6 @@ def camera_shake(size: int = 25) -> Floats:
     return np.asarray(counts / counts.sum(), np.float32)
 
 
-def richardson_lucy(client: convd.Client, frame: ArrayLike, psf: Floats, rounds: int) -> Floats:
-    observed = np.asarray(frame, np.float32).clip(0)
-    estimate = observed.copy()
-    for _ in range(rounds):
-        blurred = client.convolve(estimate, psf, "same", "reflect", axes=(0, 1))
-        ratio = np.divide(observed, blurred, out=np.zeros_like(blurred), where=blurred > 0)
-        estimate *= client.correlate(ratio, psf, "same", "reflect", axes=(0, 1))
-    return estimate
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=40)
@@ -44,7 +34,7 @@ def main() -> None:
     with convd.Client(args.server) as client:
         blurred = client.convolve(photo, psf, "same", "reflect", axes=(0, 1))
         frame = np.random.default_rng(0).poisson(gain * blurred.clip(0)).astype(np.float32)
-        restored = richardson_lucy(client, frame, psf, args.rounds)
+        restored = client.richardson_lucy(frame, psf, args.rounds, "reflect", axes=(0, 1))
 
     pictures = [photo, *(np.clip(counts / gain, 0, 255) for counts in (frame, restored))]
     for name, picture in zip(("blurred", "restored"), pictures[1:], strict=True):

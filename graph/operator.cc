@@ -4,17 +4,28 @@
 #include <cmath>
 
 #include "common/value_limit.h"
+#include "graph/ops/constant.h"
+#include "graph/ops/convolve.h"
+#include "graph/ops/correlate_planes.h"
 #include "graph/ops/layer.h"
 
 namespace convd {
 namespace {
 
-absl::Status CheckOutput(const TensorType& type, bool on_host) {
+// Only the convolutions of images compute in float64.
+bool MayGiveFloat64(const Operator& op) {
+  return op.As<op::Constant>() != nullptr || op.As<op::Convolve>() != nullptr ||
+         op.As<op::Filter>() != nullptr ||
+         op.As<op::CorrelatePlanes>() != nullptr;
+}
+
+absl::Status CheckOutput(const Operator& op, const TensorType& type,
+                         bool on_host) {
   TensorDesc least{type.element, ToShape(type.shape, 1)};
   std::ranges::replace(least.shape, 0, 1);
   if (on_host) return ValidateTensor(least, "a constant");
-  if (type.element == DataType::kFloat64) {
-    return Invalid("output.dtype is float64, which no device takes");
+  if (type.element == DataType::kFloat64 && !MayGiveFloat64(op)) {
+    return Invalid("output.dtype is float64, which only convolve computes in");
   }
   return ValidateValue(least, "output");
 }
@@ -75,7 +86,7 @@ absl::StatusOr<std::vector<TensorType>> InferOutputs(const Operator& op,
   for (TensorType& output : outputs) {
     output.constant = in.all_constant();
     for (Dim& size : output.shape) size = size.AsAxis();
-    RETURN_IF_ERROR(CheckOutput(output, in.on_host()));
+    RETURN_IF_ERROR(CheckOutput(op, output, in.on_host()));
   }
   return outputs;
 }

@@ -18,3 +18,24 @@ cc_library(
         "@deps//:png",
     ],
 )
+
+cc_library(
+    name = "png_writer",
+    srcs = ["png_writer.cc"],
+    hdrs = ["png_writer.h"],
+    deps = [
+        ":pictures",
+        "@deps//:png",
+    ],
+)
+
+cc_library(
+    name = "tiff",
+    srcs = ["tiff.cc"],
+    hdrs = ["tiff.h"],
+    deps = [
+        "//common:descriptors",
+        "//common:status_macros",
+        "@deps//:tiff",
+    ],
+)

@@ -15,6 +15,7 @@
 #include "server/base/options.h"
 #include "server/cli/check.h"
 #include "server/cli/commands.h"
+#include "server/cli/convolve.h"
 #include "server/cli/manage.h"
 #include "server/cli/run.h"
 #include "server/cli/status.h"
@@ -320,6 +321,72 @@ CLI::App* AddRun(CLI::App& app, RunFilesOptions& options) {
   return run;
 }
 
+// What `convolve` and `deconvolve` share.
+CLI::App* AddImageCommand(CLI::App& app, const char* name, const char* help,
+                          ConvolveOptions& options) {
+  CLI::App* command = app.add_subcommand(name, help);
+  command->add_option("input", options.input, "A TIFF, PNG, JPEG or .npy file")
+      ->required()
+      ->default_str("");
+  command
+      ->add_option("kernel", options.kernel,
+                   "Such a file, gaussian:SIGMA, or gaussian:Z,Y,X")
+      ->required();
+  command->add_option("-o,--output", options.output, "A .tif, .png or .npy")
+      ->required()
+      ->default_str("");
+  command->add_option("--boundary", options.boundary, "What lies outside")
+      ->check(
+          CLI::IsMember({"constant", "reflect", "mirror", "nearest", "wrap"}));
+  command->add_option("--method", options.method)
+      ->check(CLI::IsMember({"auto", "direct", "fft"}));
+  command
+      ->add_option("--axes", options.axes,
+                   "Those that the kernel runs along, such as 0,1")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
+  command->add_flag("--float32", options.float32,
+                    "Compute in float32, even if that rounds the image");
+  command
+      ->add_option("--dtype", options.dtype,
+                   "Of the output; by default floats, or the input's in a PNG")
+      ->check(CLI::IsMember({"uint8", "uint16", "int16", "uint32", "int32",
+                             "float32", "float64"}));
+  command->add_flag("--clip", options.clip,
+                    "Clip the values that the output's type cannot hold");
+  command->add_flag("--compress", options.compress, "Deflate a TIFF");
+  command->add_flag("--progress,!--no-progress", options.progress,
+                    "Show a progress bar; the default on a terminal");
+  AddRemoteFlags(*command, options.remote);
+  return command;
+}
+
+CLI::App* AddConvolve(CLI::App& app, ConvolveOptions& options) {
+  CLI::App* command = AddImageCommand(
+      app, "convolve", "Convolve an image file with a kernel", options);
+  command->add_option("--mode", options.mode, "The size of the result")
+      ->check(CLI::IsMember({"full", "same", "valid"}));
+  command->add_option("--cval", options.cval, "The constant boundary's value");
+  command->add_option("--nan", options.nan)
+      ->check(CLI::IsMember({"propagate", "interpolate"}));
+  command->add_flag("--correlate", options.correlate, "Do not flip the kernel");
+  command->add_flag("--normalize", options.normalize,
+                    "Scale the kernel to a sum of 1");
+  return command;
+}
+
+CLI::App* AddDeconvolve(CLI::App& app, ConvolveOptions& options) {
+  options.boundary = "constant";
+  options.iterations = 50;
+  options.normalize = true;
+  CLI::App* command = AddImageCommand(
+      app, "deconvolve", "Undo a known blur, by Richardson-Lucy", options);
+  command->add_option("--iterations", options.iterations)
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  return command;
+}
+
 CLI::App* AddCheck(CLI::App& app, CheckOptions& options) {
   CLI::App* check = app.add_subcommand(
       "check", "Say whether an ONNX file loads, with no server and no device");
@@ -354,6 +421,10 @@ int Main(int argc, char** argv) {
   RunFilesOptions run_options;
   const CLI::App* explain = AddExplain(app, explain_options);
   const CLI::App* run = AddRun(app, run_options);
+  ConvolveOptions convolve_options;
+  ConvolveOptions deconvolve_options;
+  const CLI::App* convolve = AddConvolve(app, convolve_options);
+  const CLI::App* deconvolve = AddDeconvolve(app, deconvolve_options);
   CheckOptions check_options;
   const CLI::App* check_file = AddCheck(app, check_options);
   LoadOptions load_options;
@@ -391,6 +462,10 @@ int Main(int argc, char** argv) {
     status = PrintExplanation(explain_options);
   } else if (run->parsed()) {
     status = RunFiles(run_options);
+  } else if (convolve->parsed()) {
+    status = ConvolveFiles(convolve_options);
+  } else if (deconvolve->parsed()) {
+    status = ConvolveFiles(deconvolve_options);
   } else if (check_file->parsed()) {
     status = CheckModelFile(check_options);
   } else if (models->parsed()) {

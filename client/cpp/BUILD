@@ -5,6 +5,7 @@ cc_library(
     srcs = [
         "convd/client.cc",
         "convd/connection.cc",
+        "convd/convolve.cc",
         "convd/local_link.cc",
         "convd/local_link.h",
     ],

@@ -27,7 +27,7 @@ type Client struct {
 	turn    atomic.Uint32
 	linker  linker
 	api     convdpb.ConvServiceClient // On the first connection.
-	kernels kernelCache
+	plans   planCache
 	closing sync.Once
 }
 

@@ -2,26 +2,36 @@ package convd
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"math"
+	"encoding/binary"
 	"slices"
-	"sync"
-	"time"
 
 	"convd/convdpb"
 )
 
-const (
-	kernelsKept   = 16
-	tilesInFlight = 6
-	busyPatience  = time.Minute
-)
-
 // A Pixel is a type of an image's values. Each travels as it is.
 type Pixel interface {
-	float32 | Float16 | int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
+	float32 | float64 | Float16 | int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
 }
+
+// A Mode gives the size of a convolution's result, as in scipy.signal.
+type Mode int
+
+const (
+	Full  Mode = iota // Wherever the kernel touches the image.
+	Same              // The image's size, from the middle of Full.
+	Valid             // Where one covers the other.
+)
+
+// A Boundary says what lies outside an image, as in scipy.ndimage.
+type Boundary int
+
+const (
+	Constant Boundary = iota // 0 0 | a b c | 0 0, with Fill for 0.
+	Reflect                  // b a | a b c | c b
+	Mirror                   // c b | a b c | b a
+	Nearest                  // a a | a b c | c c
+	Wrap                     // b c | a b c | a b
+)
 
 // A Method says how a convolution is computed, as in scipy.signal.
 type Method int
@@ -32,16 +42,21 @@ const (
 	FFT                  // A very bright pixel can spoil outputs whose window does not hold it.
 )
 
-// The server's algorithm for each Method. "depthwise" sums each window directly,
-// and is the form of that which suits a single channel.
-var algorithms = map[Method]string{Auto: "auto", Direct: "depthwise", FFT: "fft"}
-
 // ConvolveOptions has SciPy's defaults as its zero value.
 type ConvolveOptions struct {
 	Mode     Mode
 	Boundary Boundary
 	Method   Method
-	// AllowRounding accepts an image with integers that float32 cannot hold.
+	// Fill is what lies outside the image if Boundary is Constant.
+	Fill float64
+	// Axes are those of a tensor that the kernel runs along. By default, all.
+	Axes []int64
+	// Origin shifts the kernel in mode Same: one number, or one for each axis.
+	Origin []int64
+	// InterpolateNaN leaves NaN out of each window, and scales up the other weights.
+	InterpolateNaN bool
+	// AllowRounding computes in float32 even for float64, and for integers wider
+	// than 16 bits. Otherwise those are computed in float64.
 	AllowRounding bool
 	// Out, if set, takes the result of [Convolve] or [Correlate]. One that
 	// overlaps the image is refused.
@@ -52,15 +67,89 @@ type ConvolveOptions struct {
 	Progress func(done, total int64)
 }
 
-// Convolve is scipy.signal.convolve in float32, for rows of any number and
-// length: they are streamed in tiles. The server keeps the kernel for the next
-// call.
-func Convolve[T Pixel, K float32 | float64](ctx context.Context, c *Client, image [][]T, kernel [][]K, options ConvolveOptions) ([][]float32, error) {
-	return Correlate(ctx, c, image, flipped(kernel), options)
+func (o ConvolveOptions) request(image, kernel Tensor, correlate bool) (*convdpb.ConvolveRequest, error) {
+	if o.Mode < Full || o.Mode > Valid || o.Boundary < Constant || o.Boundary > Wrap || o.Method < Auto || o.Method > FFT || o.Tile < 0 {
+		return nil, invalid("Mode is %d, Boundary is %d, Method is %d and Tile is %d, but one of them is out of range", o.Mode, o.Boundary, o.Method, o.Tile)
+	}
+	// The API's enums have the same values, after one for "unspecified".
+	return &convdpb.ConvolveRequest{
+		Image: &convdpb.Tensor{Dtype: image.Type, Shape: image.Shape},
+		Filters: []*convdpb.Filter{{
+			Kernel: kernel.Proto(), Correlate: correlate, Axes: o.Axes, Origin: o.Origin, Cval: o.Fill,
+			Mode: convdpb.ConvolveMode(o.Mode + 1), Boundary: convdpb.Boundary(o.Boundary + 1),
+		}},
+		Method:         convdpb.ConvolveMethod(o.Method + 1),
+		InterpolateNan: o.InterpolateNaN,
+		AllowRounding:  o.AllowRounding,
+		Slabs: &convdpb.SlabLimits{
+			PreferredBytes: slabBytes,
+			MaxOutputs:     slices.Repeat([]int64{int64(o.Tile)}, len(image.Shape)),
+		},
+	}, nil
 }
 
-// Correlate is scipy.signal.correlate, and otherwise as [Convolve].
+// ConvolveTensor is scipy.signal.convolve for a tensor of any size, which is
+// streamed in slabs. The kernel runs along 1 to 3 of its axes. The result is of
+// float32, or of float64 if float32 would round the image's type.
+func ConvolveTensor(ctx context.Context, c *Client, image, kernel Tensor, options ConvolveOptions) (Tensor, error) {
+	return filterTensor(ctx, c, image, kernel, options, false)
+}
+
+// CorrelateTensor is scipy.signal.correlate, and otherwise as [ConvolveTensor].
+func CorrelateTensor(ctx context.Context, c *Client, image, kernel Tensor, options ConvolveOptions) (Tensor, error) {
+	return filterTensor(ctx, c, image, kernel, options, true)
+}
+
+func filterTensor(ctx context.Context, c *Client, image, kernel Tensor, options ConvolveOptions, correlate bool) (Tensor, error) {
+	if len(image.Shape) == 0 || options.Out != nil {
+		return Tensor{}, invalid("the image must have an axis, and Out must not be set")
+	}
+	if err := checkConstant("image", image.Proto()); err != nil {
+		return Tensor{}, err
+	}
+	request, err := options.request(image, kernel, correlate)
+	if err != nil {
+		return Tensor{}, err
+	}
+	var result Tensor
+	cells := func(t Tensor, row []int64, start int64) ([]byte, int64) {
+		size := int64(len(t.Data)) / cellCount(t.Shape)
+		return t.Data[offsetOf(t.Shape, row, start)*size:], size
+	}
+	job := slabJob{
+		request: request,
+		read: func(to []byte, row []int64, start, count int64) []byte {
+			from, size := cells(image, row, start)
+			return append(to, from[:count*size]...)
+		},
+		begin: func(output *convdpb.Tensor) error {
+			result = Tensor{output.Dtype, slices.Clone(output.Shape), make([]byte, byteCount(output))}
+			return nil
+		},
+		write: func(row []int64, start int64, from []byte) {
+			to, _ := cells(result, row, start)
+			copy(to, from)
+		},
+		progress: options.Progress,
+	}
+	if err := job.run(ctx, c); err != nil {
+		return Tensor{}, err
+	}
+	return result, nil
+}
+
+// Convolve is [ConvolveTensor] for rows of values. The server keeps the kernel
+// for the next call.
+func Convolve[T Pixel, K float32 | float64](ctx context.Context, c *Client, image [][]T, kernel [][]K, options ConvolveOptions) ([][]float32, error) {
+	return filterRows(ctx, c, image, kernel, options, false)
+}
+
+// Correlate is [CorrelateTensor] for rows of values.
 func Correlate[T Pixel, K float32 | float64](ctx context.Context, c *Client, image [][]T, kernel [][]K, options ConvolveOptions) ([][]float32, error) {
+	return filterRows(ctx, c, image, kernel, options, true)
+}
+
+func filterRows[T Pixel, K float32 | float64](ctx context.Context, c *Client, image [][]T, kernel [][]K, options ConvolveOptions, correlate bool) ([][]float32, error) {
 	size, err := sizeOf("image", image)
 	if err != nil {
 		return nil, err
@@ -68,169 +157,60 @@ func Correlate[T Pixel, K float32 | float64](ctx context.Context, c *Client, ima
 	if err := checkApart(image, options.Out); err != nil {
 		return nil, err
 	}
-	if !options.AllowRounding {
-		if err := checkExact(image); err != nil {
-			return nil, err
+	rows := plane[T]{size, func(y, x, count int) []T { return image[y][x:][:count] }}
+	return filterPlane(ctx, c, rows, kernel, options, correlate)
+}
+
+// A plane is one channel of an image.
+type plane[T Pixel] struct {
+	size [2]int64 // Rows, then columns.
+	run  func(y, x, count int) []T
+}
+
+func sizeOf[T any](field string, rows [][]T) ([2]int64, error) {
+	if len(rows) == 0 || len(rows[0]) == 0 {
+		return [2]int64{}, invalid("%s is empty", field)
+	}
+	for y, row := range rows {
+		if len(row) != len(rows[0]) {
+			return [2]int64{}, invalid("row %d of %s has %d values, but row 0 has %d", y, field, len(row), len(rows[0]))
 		}
 	}
-	return correlate(ctx, c, plane[T]{size, func(y, x int) T { return image[y][x] }}, kernel, options)
+	return [2]int64{int64(len(rows)), int64(len(rows[0]))}, nil
 }
 
-func flipped[K any](kernel [][]K) [][]K {
-	rows := slices.Clone(kernel)
-	slices.Reverse(rows)
-	for i, row := range rows {
-		rows[i] = slices.Clone(row)
-		slices.Reverse(rows[i])
-	}
-	return rows
-}
-
-func correlate[T Pixel, K float32 | float64](ctx context.Context, c *Client, image plane[T], kernel [][]K, options ConvolveOptions) ([][]float32, error) {
+func filterPlane[T Pixel, K float32 | float64](ctx context.Context, c *Client, image plane[T], kernel [][]K, options ConvolveOptions, correlate bool) ([][]float32, error) {
 	taps, err := sizeOf("kernel", kernel)
 	if err != nil {
 		return nil, err
 	}
-	algorithm, ok := algorithms[options.Method]
-	if !ok {
-		return nil, invalid("Method is %d, but must be Auto, Direct or FFT", options.Method)
-	}
-	grid, err := newTiling(image.size, taps, options)
+	request, err := options.request(NewTensor[T](nil, image.size[:]...), NewTensor(slices.Concat(kernel...), taps[:]...), correlate)
 	if err != nil {
 		return nil, err
 	}
+	request.Dtype = convdpb.DataType_DATA_TYPE_FLOAT32
 	out := options.Out
-	if out == nil {
-		out = slices.Collect(slices.Chunk(make([]float32, grid.size[0]*grid.size[1]), grid.size[1]))
-	} else if size, err := sizeOf("Out", out); err != nil || size != grid.size {
-		return nil, invalid("Out must have %d rows of %d values", grid.size[0], grid.size[1])
+	job := slabJob{
+		request: request,
+		read: func(to []byte, row []int64, start, count int64) []byte {
+			to, _ = binary.Append(to, binary.LittleEndian, image.run(int(row[0]), int(start), int(count))) // No Pixel fails.
+			return to
+		},
+		begin: func(output *convdpb.Tensor) error {
+			if out == nil {
+				out = slices.Collect(slices.Chunk(make([]float32, cellCount(output.Shape)), int(output.Shape[1])))
+			} else if size, err := sizeOf("Out", out); err != nil || !slices.Equal(size[:], output.Shape) {
+				return invalid("Out must have %d rows of %d values", output.Shape[0], output.Shape[1])
+			}
+			return nil
+		},
+		write: func(row []int64, start int64, cells []byte) {
+			_, _ = binary.Decode(cells, binary.LittleEndian, out[row[0]][start:][:len(cells)/4]) // They fit exactly.
+		},
+		progress: options.Progress,
 	}
-	var weights []float32
-	for _, value := range slices.Concat(kernel...) {
-		if !(math.Abs(float64(value)) <= math.MaxFloat32) {
-			return nil, invalid("kernel has the value %v, which is not finite in float32 and would spoil every output", value)
-		}
-		weights = append(weights, float32(value))
-	}
-	model, err := c.kernels.model(ctx, c, NewTensor(weights, 1, 1, int64(taps[0]), int64(taps[1])), algorithm)
-	if err != nil {
+	if err := job.run(ctx, c); err != nil {
 		return nil, err
 	}
-	for {
-		err := stream(ctx, model, image, grid, out, options.Progress)
-		if err == nil {
-			return out, nil
-		}
-		// The server or its device may have room for smaller tiles.
-		if !errors.Is(err, ErrTooLarge) || !grid.shrink() {
-			return nil, err
-		}
-	}
-}
-
-func stream[T Pixel](ctx context.Context, model *Model, image plane[T], grid tiling, out [][]float32, progress func(done, total int64)) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var (
-		workers sync.WaitGroup
-		mutex   sync.Mutex
-		done    int64
-	)
-	slots := make(chan struct{}, tilesInFlight)
-	for origin := range grid.origins() {
-		if slots <- struct{}{}; ctx.Err() != nil {
-			break
-		}
-		workers.Go(func() {
-			defer func() { <-slots }()
-			values, err := runPatiently(ctx, model, cut(image, grid, origin))
-			if err != nil {
-				fail(err)
-				return
-			}
-			written := grid.paste(values, origin, out)
-			mutex.Lock()
-			defer mutex.Unlock()
-			if done += written; progress != nil {
-				progress(done, int64(grid.size[0])*int64(grid.size[1]))
-			}
-		})
-	}
-	workers.Wait()
-	return context.Cause(ctx)
-}
-
-// One refusal by a busy server should not undo a whole mosaic.
-func runPatiently(ctx context.Context, model *Model, tile Tensor) ([]float32, error) {
-	for deadline := time.Now().Add(busyPatience); ; {
-		y, err := model.Run(ctx, tile)
-		if err == nil {
-			return Values[float32](y)
-		}
-		var failure *Error
-		if !errors.As(err, &failure) || failure.RetryAfter == 0 || time.Now().After(deadline) {
-			return nil, err
-		}
-		select {
-		case <-time.After(failure.RetryAfter):
-		case <-ctx.Done():
-			return nil, err
-		}
-	}
-}
-
-type kernelKey struct {
-	digest    [sha256.Size]byte
-	width     int64
-	algorithm string
-}
-
-type keptKernel struct {
-	key   kernelKey
-	model *Model
-}
-
-// A kernelCache has the models of the last kernels, the newest last.
-type kernelCache struct {
-	mutex sync.Mutex
-	kept  []keptKernel
-}
-
-func (k *kernelCache) model(ctx context.Context, c *Client, weights Tensor, algorithm string) (*Model, error) {
-	entry := keptKernel{key: kernelKey{sha256.Sum256(weights.Data), weights.Shape[3], algorithm}}
-	same := func(other keptKernel) bool { return other.key == entry.key }
-	k.mutex.Lock()
-	if i := slices.IndexFunc(k.kept, same); i >= 0 {
-		entry = k.kept[i]
-	}
-	k.mutex.Unlock()
-	if entry.model == nil {
-		var err error
-		if entry.model, err = c.create(ctx, "", filterUpload(weights, algorithm)); err != nil {
-			return nil, err
-		}
-	}
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	k.kept = append(slices.DeleteFunc(k.kept, same), entry)
-	k.kept = k.kept[max(len(k.kept)-kernelsKept, 0):]
-	return entry.model, nil
-}
-
-// The transposition moves nothing. It keeps the server from joining tiles to
-// batches, each size of which would have a plan of its own.
-func filterUpload(weights Tensor, algorithm string) *upload {
-	transpose := &convdpb.Operator_Transpose{Transpose: &convdpb.Transpose{Axes: []int64{1, 0, 2, 3}}}
-	cast := &convdpb.Operator_Cast{Cast: &convdpb.Cast{Dtype: convdpb.DataType_DATA_TYPE_FLOAT32}}
-	layer := ConvOptions{Algorithm: algorithm}.layer(Tensor{Type: weights.Type, Shape: weights.Shape})
-	graph := &convdpb.Graph{
-		Inputs: []string{"input"},
-		Nodes: []*convdpb.Node{
-			{Op: &convdpb.Operator{Kind: transpose}, Inputs: []string{"input"}, Output: "tile"},
-			{Op: &convdpb.Operator{Kind: cast}, Inputs: []string{"tile"}, Output: "floats"},
-			{Layer: layer, Inputs: []string{"floats"}, Output: "output"},
-		},
-		Outputs: []string{"output"},
-	}
-	return &upload{&convdpb.CreateModelRequest{Source: &convdpb.CreateModelRequest_Graph{Graph: graph}}, weights.Data}
+	return out, nil
 }

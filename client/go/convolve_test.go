@@ -3,7 +3,6 @@ package convd_test
 import (
 	"image"
 	"image/color"
-	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -150,13 +149,29 @@ func TestConvolve(t *testing.T) {
 
 	t.Run("integers are never rounded in silence", func(t *testing.T) {
 		kernel, options := [][]float32{{1, -1}}, convd.ConvolveOptions{Mode: convd.Valid}
-		_, err := convd.Convolve(t.Context(), client, [][]uint32{{16777217, 16777216}}, kernel, options)
-		expectError(t, err, convd.ErrInvalid, "16777217")
-		_, err = convd.Convolve(t.Context(), client, [][]int64{{math.MinInt64, -16777217}}, kernel, options)
-		expectError(t, err, convd.ErrInvalid, "-16777217")
-		expectRows(t, must(convd.Convolve(t.Context(), client, [][]int32{{-16777218, -16777216}}, kernel, options))(t), [][]float32{{2}})
+		expectRows(t, must(convd.Convolve(t.Context(), client, [][]uint32{{16777217, 16777216}}, kernel, options))(t), [][]float32{{-1}})
+		expectRows(t, must(convd.Convolve(t.Context(), client, [][]int64{{-1<<40 - 3, -1 << 40}}, kernel, options))(t), [][]float32{{3}})
 		options.AllowRounding = true
 		expectRows(t, must(convd.Convolve(t.Context(), client, [][]uint32{{16777217, 16777216}}, kernel, options))(t), [][]float32{{0}})
+	})
+
+	t.Run("a volume of float64 in slabs, under a bank of kernels", func(t *testing.T) {
+		x := make([]float64, 5*6*7)
+		for i := range x {
+			x[i] = 1 + float64(i)/(1<<40)
+		}
+		// The first kernel keeps each cell, and the second takes the next one on every axis.
+		bank := make([]float64, 2*27)
+		bank[13], bank[27+26] = 1, 1
+		options := convd.ConvolveOptions{Mode: convd.Same, Boundary: convd.Wrap, Tile: 2}
+		y := must(convd.CorrelateTensor(t.Context(), client, convd.NewTensor(x, 5, 6, 7), convd.NewTensor(bank, 2, 3, 3, 3), options))(t)
+		want := slices.Clone(x)
+		for i := range x {
+			want = append(want, x[(i/42+1)%5*42+(i/7+1)%6*7+(i+1)%7])
+		}
+		if got := must(convd.Values[float64](y))(t); !slices.Equal(got, want) || !slices.Equal(y.Shape, []int64{2, 5, 6, 7}) {
+			t.Errorf("got %v of shape %v, want %v", got, y.Shape, want)
+		}
 	})
 
 	t.Run("Out must be apart from the image", func(t *testing.T) {

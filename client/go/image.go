@@ -25,11 +25,15 @@ type FloatImage struct {
 // result's alpha is the mean over each window, weighted by the kernel's absolute
 // values, so whatever the kernel, a window of opaque pixels stays opaque.
 func ConvolveImage[K float32 | float64](ctx context.Context, c *Client, source image.Image, kernel [][]K, options ConvolveOptions) (*FloatImage, error) {
-	return CorrelateImage(ctx, c, source, flipped(kernel), options)
+	return filterImage(ctx, c, source, kernel, options, false)
 }
 
 // CorrelateImage is [Correlate] for each channel, and otherwise as [ConvolveImage].
 func CorrelateImage[K float32 | float64](ctx context.Context, c *Client, source image.Image, kernel [][]K, options ConvolveOptions) (*FloatImage, error) {
+	return filterImage(ctx, c, source, kernel, options, true)
+}
+
+func filterImage[K float32 | float64](ctx context.Context, c *Client, source image.Image, kernel [][]K, options ConvolveOptions, correlate bool) (*FloatImage, error) {
 	if source.Bounds().Empty() || options.Out != nil {
 		return nil, invalid("the image must not be empty, and Out must not be set")
 	}
@@ -44,19 +48,19 @@ func CorrelateImage[K float32 | float64](ctx context.Context, c *Client, source 
 	if model == color.GrayModel || model == color.Gray16Model {
 		channels = 1
 	} else if !ok || !known.Opaque() {
-		return correlateTranslucent(ctx, c, source, white, kernel, options)
+		return filterTranslucent(ctx, c, source, white, kernel, options, correlate)
 	}
 	if white == math.MaxUint16 {
-		return correlatePlanes(ctx, c, opaquePlanes[uint16](source, channels, 0), white, kernel, options, channels)
+		return filterPlanes(ctx, c, opaquePlanes[uint16](source, channels, 0), white, kernel, options, correlate, channels)
 	}
-	return correlatePlanes(ctx, c, opaquePlanes[uint8](source, channels, 8), white, kernel, options, channels)
+	return filterPlanes(ctx, c, opaquePlanes[uint8](source, channels, 8), white, kernel, options, correlate, channels)
 }
 
-// correlatePlanes filters the first planes of an image that has this many channels.
-func correlatePlanes[T Pixel, K float32 | float64](ctx context.Context, c *Client, planes []plane[T], white float32, kernel [][]K, options ConvolveOptions, channels int) (*FloatImage, error) {
+// filterPlanes filters the first planes of an image that has this many channels.
+func filterPlanes[T Pixel, K float32 | float64](ctx context.Context, c *Client, planes []plane[T], white float32, kernel [][]K, options ConvolveOptions, correlate bool, channels int) (*FloatImage, error) {
 	result := &FloatImage{White: white}
 	for channel, values := range planes {
-		rows, err := correlate(ctx, c, values, kernel, options.forChannel(channel, channels))
+		rows, err := filterPlane(ctx, c, values, kernel, options.forChannel(channel, channels), correlate)
 		if err != nil {
 			return nil, err
 		}
@@ -65,9 +69,9 @@ func correlatePlanes[T Pixel, K float32 | float64](ctx context.Context, c *Clien
 	return result, nil
 }
 
-func correlateTranslucent[K float32 | float64](ctx context.Context, c *Client, source image.Image, white float32, kernel [][]K, options ConvolveOptions) (*FloatImage, error) {
+func filterTranslucent[K float32 | float64](ctx context.Context, c *Client, source image.Image, white float32, kernel [][]K, options ConvolveOptions, correlate bool) (*FloatImage, error) {
 	planes := translucentPlanes(source, white)
-	result, err := correlatePlanes(ctx, c, planes[:3], white, kernel, options, len(planes))
+	result, err := filterPlanes(ctx, c, planes[:3], white, kernel, options, correlate, len(planes))
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +79,7 @@ func correlateTranslucent[K float32 | float64](ctx context.Context, c *Client, s
 	if options.Boundary == Constant {
 		options.Boundary = Nearest
 	}
-	alpha, err := correlate(ctx, c, planes[3], meanWeights(kernel), options.forChannel(3, len(planes)))
+	alpha, err := filterPlane(ctx, c, planes[3], meanWeights(kernel), options.forChannel(3, len(planes)), correlate)
 	if err != nil {
 		return nil, err
 	}
@@ -114,8 +118,14 @@ func meanWeights[K float32 | float64](kernel [][]K) [][]float64 {
 func planesOf[T Pixel](bounds image.Rectangle, channels int, pixel func(x, y int) [4]T) []plane[T] {
 	planes := make([]plane[T], channels)
 	for channel := range planes {
-		at := func(y, x int) T { return pixel(bounds.Min.X+x, bounds.Min.Y+y)[channel] }
-		planes[channel] = plane[T]{pair{bounds.Dy(), bounds.Dx()}, at}
+		run := func(y, x, count int) []T {
+			values := make([]T, count)
+			for i := range values {
+				values[i] = pixel(bounds.Min.X+x+i, bounds.Min.Y+y)[channel]
+			}
+			return values
+		}
+		planes[channel] = plane[T]{[2]int64{int64(bounds.Dy()), int64(bounds.Dx())}, run}
 	}
 	return planes
 }

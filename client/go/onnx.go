@@ -49,7 +49,7 @@ func (c *Client) LoadONNX(ctx context.Context, files fs.FS, file string, options
 		data = append(data, weights...)
 	}
 	first := &convdpb.CreateModelRequest{Source: &convdpb.CreateModelRequest_Onnx{Onnx: onnx}}
-	return c.create(ctx, options.Name, &upload{first, data})
+	return c.create(ctx, options.Name, &upload{first: first, data: data})
 }
 
 func externalLocations(model []byte) []string {

@@ -2,33 +2,9 @@ package convd
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 	"unsafe"
 )
-
-// A float32 holds an integer whose bits, from the highest 1 to the lowest, are
-// no more than these.
-const float32Digits = 24
-
-// checkExact refuses an integer that float32 cannot hold.
-func checkExact[T Pixel](image [][]T) error {
-	if _, isFloat := any(T(0)).(float32); isFloat || unsafe.Sizeof(T(0)) <= 2 {
-		return nil
-	}
-	for _, row := range image {
-		for _, value := range row {
-			magnitude := uint64(value)
-			if value < 0 {
-				magnitude = -magnitude
-			}
-			if bits.Len64(magnitude)-bits.TrailingZeros64(magnitude) > float32Digits {
-				return invalid("image has the %T value %v, but convd computes in float32, which would round it: set AllowRounding to accept that", value, value)
-			}
-		}
-	}
-	return nil
-}
 
 // An addressRange is the memory of one row.
 type addressRange struct {
@@ -57,7 +33,7 @@ func checkApart[T Pixel](image [][]T, out [][]float32) error {
 	var anyEnd, writtenEnd uintptr // The furthest that the rows so far reach.
 	for _, r := range ranges {
 		if r.start < writtenEnd || (r.written && r.start < anyEnd) {
-			return invalid("a row of Out overlaps the image, which later tiles still read, or another row of Out")
+			return invalid("a row of Out overlaps the image, which later slabs still read, or another row of Out")
 		}
 		anyEnd = max(anyEnd, r.end)
 		if r.written {

@@ -14,11 +14,12 @@ import (
 
 const chunkBytes = 1 << 20
 
-// An upload is the first message of CreateModel, and the data of the chunks.
-// It shares no memory with the caller.
+// An upload is the first message of CreateModel, and the data of the chunks; or
+// else a convolution. It shares no memory with the caller.
 type upload struct {
-	first *convdpb.CreateModelRequest
-	data  []byte
+	first       *convdpb.CreateModelRequest
+	data        []byte
+	convolution *convdpb.ConvolveRequest
 }
 
 // layerUpload takes the data out of layer.
@@ -37,7 +38,7 @@ func layerUpload(layer *convdpb.Layer) (*upload, error) {
 	}
 	node := &convdpb.Node{Layer: proto.CloneOf(layer), Inputs: []string{"input"}, Output: "output"}
 	graph := &convdpb.Graph{Inputs: node.Inputs, Nodes: []*convdpb.Node{node}, Outputs: []string{node.Output}}
-	return &upload{&convdpb.CreateModelRequest{Source: &convdpb.CreateModelRequest_Graph{Graph: graph}}, data}, nil
+	return &upload{first: &convdpb.CreateModelRequest{Source: &convdpb.CreateModelRequest_Graph{Graph: graph}}, data: data}, nil
 }
 
 // The server sees the data joined, so it cannot tell which tensor had too much.
@@ -52,6 +53,10 @@ func checkConstant(field string, tensor *convdpb.Tensor) error {
 }
 
 func (c *Client) send(ctx context.Context, name string, source *upload) (*convdpb.Model, error) {
+	if source.convolution != nil {
+		plan, err := c.api.Convolve(ctx, source.convolution)
+		return &convdpb.Model{Id: plan.GetModelId()}, err
+	}
 	var response *convdpb.CreateModelResponse
 	err := c.settings.retry(ctx, func(trailer grpc.CallOption) error {
 		ctx, cancel := context.WithCancel(ctx)

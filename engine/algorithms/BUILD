@@ -29,6 +29,7 @@ cc_library(
         "//engine/algorithms/depthwise",
         "//engine/algorithms/direct",
         "//engine/algorithms/fft",
+        "//engine/algorithms/filter",
         "//engine/algorithms/gather",
         "//engine/algorithms/gemm",
         "//engine/algorithms/gemv",

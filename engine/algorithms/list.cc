@@ -8,6 +8,9 @@
 #include "engine/algorithms/depthwise/depthwise.h"
 #include "engine/algorithms/direct/direct.h"
 #include "engine/algorithms/fft/fft.h"
+#include "engine/algorithms/filter/combine.h"
+#include "engine/algorithms/filter/correlate.h"
+#include "engine/algorithms/filter/extend.h"
 #include "engine/algorithms/gather/gather.h"
 #include "engine/algorithms/gather/scatter.h"
 #include "engine/algorithms/gemm/gemm.h"
@@ -85,6 +88,9 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<ScatterProblem, ScatterCandidates>("scatter"),
       Entry<SortProblem, SortCandidates>("sort"),
       Entry<SuppressBoxesProblem, SuppressBoxesCandidates>("suppress_boxes"),
+      Entry<CombineProblem, CombineCandidates>("combine"),
+      Entry<CorrelateProblem, CorrelateCandidates>("correlate"),
+      Entry<ExtendProblem, ExtendCandidates>("extend"),
   };
   return kAlgorithms;
 }

@@ -12,12 +12,13 @@ namespace convd {
 namespace {
 
 constexpr double kTolerance = 1e-3;
+constexpr double kFloat64Tolerance = 1e-11;
 constexpr double kFloat16Tolerance = 4e-3;  // Two steps of float16.
 
 // Float outputs may differ in rounding, and others must be the same bytes.
 absl::Status ExpectAlike(std::span<const std::byte> actual,
                          std::span<const std::byte> expected, DataType type) {
-  if (!IsFloat(type)) type = DataType::kUint8;
+  if (!IsReal(type)) type = DataType::kUint8;
   const size_t size = SizeOf(type);
   for (size_t at = 0; at + size <= actual.size(); at += size) {
     const auto one = actual.subspan(at, size);
@@ -26,7 +27,7 @@ absl::Status ExpectAlike(std::span<const std::byte> actual,
     const double value = Decode(other, type)[0];
     RETURN_IF_ERROR(ExpectNear(
         static_cast<int64_t>(at / size), Decode(one, type)[0], value,
-        IsFloat(type) ? kFloat16Tolerance * (1 + std::abs(value)) : 0));
+        IsReal(type) ? kFloat16Tolerance * (1 + std::abs(value)) : 0));
   }
   return absl::OkStatus();
 }
@@ -53,7 +54,8 @@ KnownProblem KnownSample(const Sample& sample, const Plan& plan,
     const double tolerance =
         type == DataType::kFloat16 || expected.desc.type == DataType::kFloat16
             ? kFloat16Tolerance
-            : kTolerance;
+        : type == DataType::kFloat64 ? kFloat64Tolerance
+                                     : kTolerance;
     const std::vector<double> y = Decode(outputs[0], type);
     for (int64_t i = 0; i < expected.size(); ++i) {
       const double value = expected.Number(i);

@@ -25,7 +25,7 @@ KnownTensor KnownTensor::Uniform(DataType type, int64_t count, double low,
   std::uniform_real_distribution<double> uniform(low, high);
   std::vector<double> period(std::min(count, kMaxPeriod));
   for (double& value : period) {
-    value = IsFloat(type) ? uniform(random) : std::round(uniform(random));
+    value = IsReal(type) ? uniform(random) : std::round(uniform(random));
   }
   return {type, count, period};
 }

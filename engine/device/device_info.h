@@ -37,7 +37,8 @@ struct DeviceInfo {
   std::string vendor;
   std::string driver;  // Its version.
   bool is_gpu = false;
-  bool keeps_nan = true;  // Probed: GLES may lose NaN and infinity.
+  bool keeps_nan = true;     // Probed: GLES may lose NaN and infinity.
+  bool has_float64 = false;  // With 64-bit integers. GLES has neither.
   int64_t memory_bytes = int64_t{1} << 30;
   bool memory_is_assumed = false;  // The driver does not tell the size.
   // NVIDIA's compute capability (90 for 9.0) if inline PTX works, or else 0.

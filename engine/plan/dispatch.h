@@ -39,12 +39,13 @@ struct Binding {
 };
 
 // Shared by a work group: an array of float, vec2 or vec4, by `words`, or else
-// of uint.
+// of uint. With `is_double` it has four words, and is of double2.
 struct LocalArray {
   std::string_view name;
   int64_t count = 0;
   int words = 1;
   bool is_uint = false;
+  bool is_double = false;
 
   bool operator==(const LocalArray&) const = default;
 };

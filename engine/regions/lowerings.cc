@@ -7,6 +7,7 @@
 #include "engine/algorithms/accumulate/accumulate.h"
 #include "engine/algorithms/attention/attention.h"
 #include "engine/algorithms/concat/concat.h"
+#include "engine/algorithms/filter/filter.h"
 #include "engine/algorithms/gather/gather.h"
 #include "engine/algorithms/gather/scatter.h"
 #include "engine/algorithms/grid_sample/grid_sample.h"
@@ -74,6 +75,8 @@ constexpr std::array kLowerings = {
     Entry<op::Scatter>(Uses<ScatterProblem>),
     Entry<op::Select>(),
     Entry<op::SuppressBoxes>(Uses<SuppressBoxesProblem>),
+    Entry<op::CorrelatePlanes>(),
+    Entry<op::Filter>(),
     // It lies between two stages, and so in no plan.
     Lowering{op::ReadSize::kType, nullptr, Uses<>},
 };

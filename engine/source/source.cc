@@ -25,6 +25,7 @@ constexpr std::array<std::string_view, 3> kFloatTypes = {"float", "vec2",
                                                          "vec4"};
 
 std::string_view TypeOf(const LocalArray& array) {
+  if (array.is_double) return "double2";
   return (array.is_uint ? kWordTypes : kFloatTypes)[array.words / 2];
 }
 

@@ -10,6 +10,8 @@
 #include "graph/ops/cast.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/constant.h"
+#include "graph/ops/convolve.h"
+#include "graph/ops/correlate_planes.h"
 #include "graph/ops/cumulative.h"
 #include "graph/ops/depth_to_space.h"
 #include "graph/ops/elementwise.h"
@@ -83,6 +85,8 @@ constexpr std::array kOperators = {
     kEntry<op::ReadSize>,       kEntry<op::Recurrence>,
     kEntry<op::RoiAlign>,       kEntry<op::Scatter>,
     kEntry<op::Select>,         kEntry<op::SuppressBoxes>,
+    kEntry<op::Convolve>,       kEntry<op::CorrelatePlanes>,
+    kEntry<op::Filter>,
 };
 
 }  // namespace

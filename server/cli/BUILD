@@ -4,6 +4,9 @@ cc_library(
     name = "cli",
     srcs = [
         "commands.cc",
+        "convolve.cc",
+        "image_files.cc",
+        "image_files.h",
         "manage.cc",
         "npy.cc",
         "npy.h",
@@ -19,6 +22,7 @@ cc_library(
     ],
     hdrs = [
         "commands.h",
+        "convolve.h",
         "manage.h",
         "run.h",
         "status.h",
@@ -30,6 +34,8 @@ cc_library(
         "//client/cpp:client",
         "//graph/onnx",
         "//graph/proto",
+        "//pictures:png_writer",
+        "//pictures:tiff",
         "//server/base",
         "//server/models:interface",
         "//server/repository:config",

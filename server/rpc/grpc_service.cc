@@ -30,7 +30,7 @@ using ServiceBase = WithCallbacks<
     Api::WithCallbackMethod_Conv, Api::WithCallbackMethod_Run,
     Api::WithCallbackMethod_RunStream, Api::WithCallbackMethod_RunChunked,
     Api::WithCallbackMethod_RunMany, Api::WithCallbackMethod_ShareMemory,
-    Api::WithCallbackMethod_Explain,
+    Api::WithCallbackMethod_Convolve, Api::WithCallbackMethod_Explain,
     Api::WithCallbackMethod_ConvertFullyConnectedWeights,
     Api::WithCallbackMethod_CreateModel, Api::WithCallbackMethod_GetModel,
     Api::WithCallbackMethod_ListModels,
@@ -69,6 +69,11 @@ class Service final : public ServiceBase {
                 v1::ConvResponse* response) override {
     return Serve(context, "Conv", handlers_.runs(), &RunHandlers::Conv, request,
                  response);
+  }
+  Reactor* Convolve(Context* context, const v1::ConvolveRequest* request,
+                    v1::ConvolveResponse* response) override {
+    return Serve(context, "Convolve", handlers_.images(),
+                 &ConvolveHandler::Convolve, request, response);
   }
   Reactor* Run(Context* context, const v1::RunRequest* request,
                v1::RunResponse* response) override {

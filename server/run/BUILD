@@ -30,8 +30,20 @@ cc_library(
 )
 
 cc_library(
+    name = "slabs",
+    srcs = ["slabs.cc"],
+    hdrs = ["slabs.h"],
+    deps = [
+        "//common:descriptors",
+        "//proto:api",
+    ],
+)
+
+cc_library(
     name = "run",
     srcs = [
+        "convolution.cc",
+        "convolve_handler.cc",
         "model_handlers.cc",
         "outcome.cc",
         "run_handlers.cc",
@@ -39,6 +51,8 @@ cc_library(
     ],
     hdrs = [
         "call.h",
+        "convolution.h",
+        "convolve_handler.h",
         "counted_call.h",
         "handlers.h",
         "model_handlers.h",
@@ -49,6 +63,7 @@ cc_library(
     deps = [
         ":batcher",
         ":signature",
+        ":slabs",
         "//server/base",
         "//server/engines",
         "//server/memory:limits",

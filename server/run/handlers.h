@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/run/convolve_handler.h"
 #include "server/run/model_handlers.h"
 #include "server/run/run_handlers.h"
 
@@ -22,10 +23,12 @@ class Handlers {
         engines_(engines),
         admission_(limits),
         models_(limits, store, engines, admission_),
-        runs_(limits, store, engines, admission_, std::move(post)) {}
+        runs_(limits, store, engines, admission_, std::move(post)),
+        images_(limits, store, engines, admission_, runs_) {}
 
   ModelHandlers& models() { return models_; }
   RunHandlers& runs() { return runs_; }
+  ConvolveHandler& images() { return images_; }
   absl::Status ListDevices(const v1::ListDevicesRequest& /*request*/,
                            Call<v1::ListDevicesResponse> call) {
     engines_.List(std::move(call.done));
@@ -64,6 +67,7 @@ class Handlers {
   Admission admission_;
   ModelHandlers models_;
   RunHandlers runs_;
+  ConvolveHandler images_;
 };
 
 }  // namespace convd

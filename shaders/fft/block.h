@@ -54,7 +54,11 @@ FUNCTION int CellOf(Block block, Comb comb, int r) {
   return block.first + (comb.row + r * comb.gap) * LINE + comb.column;
 }
 
-#if HAS_WEIGHTS
+#if HAS_WEIGHTS && defined(FLOAT64_CELLS)
+FUNCTION vec2 WeightAt(CONTEXT, int plane, int cell) {
+  return AS_VEC2(weights[plane * CELLS + cell]);
+}
+#elif HAS_WEIGHTS
 // The epilogue needs `weights` bound in quads, which hold two cells.
 FUNCTION vec2 WeightAt(CONTEXT, int plane, int cell) {
   vec4 pair = AS_VEC4(weights[plane * (CELLS / 2) + (cell >> 1)]);

@@ -22,7 +22,12 @@ FUNCTION vec2 TimesMinusI(vec2 a) { return VEC2(a.y, -a.x); }
 // this reduces to an eighth of a turn in integers and sums Taylor's series.
 FUNCTION vec2 Root(int k, int n) {
   int quarters = (4 * k + n / 2) / n;
-  float x = TO_FLOAT(4 * k - quarters * n) * (1.57079632679f / TO_FLOAT(n));
+  float x =
+      TO_FLOAT(4 * k - quarters * n) * (TO_FLOAT(1.5707963267948966) / TO_FLOAT(n));
+#ifdef FLOAT64_CELLS
+  float sine = sin(x);
+  float cosine = cos(x);
+#else
   float q = x * x;
   float sine = x + x * q * (-1.0f / 6.0f +
                             q * (1.0f / 120.0f +
@@ -32,6 +37,7 @@ FUNCTION vec2 Root(int k, int n) {
                                q * (-1.0f / 720.0f +
                                     q * (1.0f / 40320.0f -
                                          q * (1.0f / 3628800.0f)))));
+#endif
   vec2 root = VEC2(cosine, -sine);
   if ((quarters & 1) != 0) root = TimesMinusI(root);
   return (quarters & 2) != 0 ? -root : root;
@@ -55,7 +61,7 @@ FUNCTION void Butterfly2(ARRAY_REF(vec2, v, MAX_RADIX)) {
 FUNCTION void Butterfly3(ARRAY_REF(vec2, v, MAX_RADIX)) {
   vec2 a = v[1] + v[2];
   vec2 b = v[1] - v[2];
-  SET_PAIR(1, 2, v[0] - 0.5f * a, 0.866025403784f * b)
+  SET_PAIR(1, 2, v[0] - 0.5f * a, TO_FLOAT(0.8660254037844386) * b)
   v[0] += a;
 }
 
@@ -68,10 +74,10 @@ FUNCTION void Butterfly4(ARRAY_REF(vec2, v, MAX_RADIX)) {
 }
 
 FUNCTION void Butterfly5(ARRAY_REF(vec2, v, MAX_RADIX)) {
-  const float c1 = 0.309016994375f;  // cos(2 pi / 5)
-  const float c2 = -0.809016994375f;
-  const float s1 = 0.951056516295f;
-  const float s2 = 0.587785252292f;
+  const float c1 = TO_FLOAT(0.3090169943749475);  // cos(2 pi / 5)
+  const float c2 = TO_FLOAT(-0.8090169943749473);
+  const float s1 = TO_FLOAT(0.9510565162951535);
+  const float s2 = TO_FLOAT(0.5877852522924732);
   vec2 a1 = v[1] + v[4];
   vec2 a2 = v[2] + v[3];
   vec2 b1 = v[1] - v[4];
@@ -82,12 +88,12 @@ FUNCTION void Butterfly5(ARRAY_REF(vec2, v, MAX_RADIX)) {
 }
 
 FUNCTION void Butterfly7(ARRAY_REF(vec2, v, MAX_RADIX)) {
-  const float c1 = 0.623489801859f;  // cos(2 pi / 7)
-  const float c2 = -0.222520933956f;
-  const float c3 = -0.900968867902f;
-  const float s1 = 0.781831482468f;
-  const float s2 = 0.974927912182f;
-  const float s3 = 0.433883739118f;
+  const float c1 = TO_FLOAT(0.6234898018587336);  // cos(2 pi / 7)
+  const float c2 = TO_FLOAT(-0.2225209339563143);
+  const float c3 = TO_FLOAT(-0.9009688679024190);
+  const float s1 = TO_FLOAT(0.7818314824680298);
+  const float s2 = TO_FLOAT(0.9749279121818236);
+  const float s3 = TO_FLOAT(0.4338837391175582);
   vec2 a1 = v[1] + v[6];
   vec2 a2 = v[2] + v[5];
   vec2 a3 = v[3] + v[4];
@@ -101,7 +107,7 @@ FUNCTION void Butterfly7(ARRAY_REF(vec2, v, MAX_RADIX)) {
 }
 
 FUNCTION void Butterfly8(ARRAY_REF(vec2, v, MAX_RADIX)) {
-  const float c = 0.707106781187f;
+  const float c = TO_FLOAT(0.7071067811865476);
   vec2 a0 = v[0] + v[4];
   vec2 a1 = v[1] + v[5];
   vec2 a2 = v[2] + v[6];

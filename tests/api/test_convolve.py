@@ -2,8 +2,6 @@
 
 import mmap
 import os
-import re
-import runpy
 import tracemalloc
 
 import numpy as np
@@ -12,8 +10,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, signal
 
-from convd import _aliasing, _tensors
-from harness import FULL, ROOT, Code, refused
+import convd
+from convd import _aliasing
+from convd.v1 import service_pb2 as api
+from harness import FULL, Code, floats, refused, tensor
 from reference import normal
 
 MODES = ["full", "same", "valid"]
@@ -30,9 +30,8 @@ def assert_matches(y, expected):
 @st.composite
 def cases(draw):
     """An image, a kernel, and a tile or None."""
-    # Each shape of kernel costs compiles. Between them, sizes are odd and even.
-    taps = draw(st.sampled_from([(4,), (3,), (5, 4), (2, 3), (2, 3, 4)]))
-    sizes, tile = (draw(st.tuples(*[st.integers(*span)] * len(taps))) for span in [(1, 12), (3, 7)])
+    taps = draw(st.lists(st.integers(2, 5), min_size=1, max_size=3))
+    sizes, tile = (draw(st.tuples(*[st.integers(*span)] * len(taps))) for span in [(1, 14), (3, 7)])
     return normal(*sizes), normal(*taps, seed=1), draw(st.sampled_from([None, tile]))
 
 
@@ -85,37 +84,136 @@ def test_stacks_and_colour_images(client, shape, axes):
     assert_matches(client.correlate(x, kernel, "same", axes=axes), expected)
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", ">i2", "i4", "u4", "i8", "f2", ">f4"])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", ">i2", "f2", ">f4"])
 def test_types_give_unclipped_float32(each_backend, dtype):
     x = np.random.default_rng(0).integers(-30000, 30000, (7, 9)).astype(dtype)
     kernel = 100 * normal(3, 4).astype(np.float64)
-    if dtype == "u4":
-        x //= 256  # Negative values have wrapped to integers that float32 cannot hold.
     assert_matches(each_backend.convolve(x, kernel), signal.convolve(x.astype(float), kernel))
 
 
-@pytest.mark.parametrize("dtype", ["u4", ">i4", "i8", "u8"])
-def test_integers_are_never_rounded_in_silence(client, dtype):
-    x, out = np.array([16777217, 16777216], dtype), np.float32([7])
-    with refused(Code.INVALID_ARGUMENT, "image", "16777217", "dtype=np.float32"):
-        client.convolve(x, [1, -1], "valid", out=out)
-    assert out == 7
-    with refused(Code.INVALID_ARGUMENT, "kernel", "16777217", "dtype=np.float32"):
-        client.convolve([1, -1], x, "valid")
-    assert client.convolve(x, [1, -1], "valid", dtype=np.float32) == 0
-    assert client.convolve(np.array([16777218, 16777216], dtype), [1, -1], "valid") == -2
+@pytest.mark.parametrize("dtype", ["u4", ">i4", "i8", "u8", "f8"])
+def test_wide_types_go_through_float64(each_backend, dtype):
+    x = np.array([16777217, 16777216], dtype)
+    assert each_backend.convolve(x, [1, -1], "valid", dtype=np.float32) == 0
+    calls = [lambda: each_backend.convolve(x, [1, -1], "valid")]
+    if dtype != "f8":
+        calls.append(lambda: each_backend.convolve(np.int8([1, -1]), x, "valid"))
+    for call in calls:
+        if each_backend.devices()[0].backend == "gles":
+            with refused(Code.INVALID_ARGUMENT, "no float64", "dtype=np.float32"):
+                call()
+        else:
+            assert (call().dtype, call()) == (np.float64, -1)
 
 
-@given(st.data(), st.sampled_from(["i4", ">u4", "i8", "u8"]), st.integers(0, 40))
-def test_only_the_integers_that_float32_rounds_are_found(data, dtype, zero_bits):
-    limits = np.iinfo(np.dtype(dtype))
-    value = data.draw(
-        st.integers(limits.min, limits.max) | st.sampled_from([limits.min, limits.max])
+def test_long_doubles_are_rounded_on_request(client):
+    x = np.longdouble([1, 2])
+    assert client.convolve(x, x, dtype=np.float32).tolist() == [1, 4, 4]
+
+
+@given(st.lists(st.floats() | st.floats(-1e3, 1e3), min_size=8, max_size=8))
+def test_the_device_rounds_float64_as_numpy_does(client, values):
+    with np.errstate(over="ignore"):
+        expected = np.float32(values)
+    expected[np.abs(values) < np.finfo(np.float32).tiny] = 0
+    np.testing.assert_array_equal(client.convolve(values, [1], dtype=np.float32), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps"), [((30_000,), (9_000,)), ((150, 140), (25, 25)), ((20, 21, 22), (3, 4, 5))]
+)
+def test_the_fft_in_float64(client, shape, taps):
+    """The first kernel is too long for one tile. Sums of small integers are exact."""
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.integers(-9, 10, size).astype(float) for size in (shape, taps))
+    expected = signal.fftconvolve(x, kernel).round()
+    y = client.convolve(x, kernel, method="fft")
+    assert 0 < np.linalg.norm(y - expected) < 1e-14 * np.linalg.norm(expected)
+
+
+@settings(max_examples=40)
+@given(cases(), st.booleans(), st.booleans(), st.sampled_from(MODES[:2]))
+def test_complex_numbers(each_backend, case, complex_image, complex_kernel, mode):
+    x, kernel, tile = case
+    x = x + 1j * np.flip(x) if complex_image or not complex_kernel else x
+    kernel = kernel - 2j * np.flip(kernel) if complex_kernel else kernel
+    for name in ("convolve", "correlate"):
+        y = getattr(each_backend, name)(x, kernel, mode, tile=tile)
+        expected = getattr(signal, name)(x.astype(complex), kernel, mode, "direct")
+        assert y.dtype == np.complex64
+        assert_matches(y.view(np.float32), np.ascontiguousarray(expected).view(float))
+
+
+@settings(max_examples=40)
+@given(cases(), st.sampled_from(BOUNDARIES), st.data())
+def test_cval_and_origin(each_backend, case, boundary, data):
+    x, kernel, tile = case
+    x = (50 * x).astype(np.int16)
+    origin = [data.draw(st.integers(-(k // 2), (k - 1) // 2)) for k in kernel.shape]
+    options = {"cval": 0.5, "origin": origin}
+    y = each_backend.correlate(x, kernel, "same", boundary, tile=tile, **options)
+    assert_matches(y, ndimage.correlate(x.astype(float), kernel, mode=boundary, **options))
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps", "axes"),
+    [
+        ((9, 8, 3), (3, 4, 3), (0, 1)),
+        ((4, 9, 8), (4, 3, 4), (1, 2)),
+        ((9, 8), (5, 3, 4), None),
+        ((2, 1, 9, 8), (1, 5, 3, 4), (2, 3)),
+        ((3, 150, 140), (3, 33, 31), (1, 2)),
+    ],
+    ids=["each colour", "each slice", "bank", "stack and bank", "as layers"],
+)
+def test_a_kernel_for_each_slice_and_banks(client, shape, taps, axes):
+    x, kernel = normal(*shape), normal(*taps, seed=1)
+    wide = x.reshape((1,) * (kernel.ndim - x.ndim) + shape).astype(float)
+    expected = signal.fftconvolve(wide, kernel, axes=axes or (-2, -1))
+    for tile in (None, 4) if x.size < 1000 else (None,):
+        assert_matches(client.convolve(x, kernel, axes=axes, tile=tile), expected)
+
+
+@pytest.mark.parametrize("boundary", ["constant", "mirror"])
+@pytest.mark.parametrize(("shape", "taps"), [((20, 21, 22), (5, 7, 6)), ((1000, 1100), (21, 21))])
+def test_a_separable_kernel(client, shape, taps, boundary):
+    """The second problem is large enough to run as layers."""
+    x, lines = normal(*shape), [normal(k, seed=axis).astype(float) for axis, k in enumerate(taps)]
+    expected, kernel = x.astype(float), np.ones(())
+    for axis, line in enumerate(lines):
+        expected = ndimage.correlate1d(expected, line, axis, mode=boundary)
+        kernel = np.multiply.outer(kernel, line)
+    assert_matches(client.correlate(x, kernel, "same", boundary), expected)
+
+
+@pytest.mark.parametrize(("dent", "passes"), [(0, 2), (1e-5, 1)])
+def test_only_a_separable_kernel_runs_as_passes(client, dent, passes):
+    kernel = np.outer(np.arange(1, 10), np.arange(3, 12)) / 7
+    kernel[2, 3] *= 1 + dent
+    graph = convd.Graph()
+    model = client.create_model(graph, graph.convolve(graph.input(), kernel))
+    regions = model.explain((20, 20)).regions
+    assert [r.candidates[0].algorithm for r in regions].count("correlate") == passes
+
+
+def test_a_graph_convolves(each_backend):
+    x, kernel = normal(2, 9, 8), normal(3, 4, seed=1)
+    graph = convd.Graph()
+    blurred = graph.convolve(2 * graph.input(), kernel, "same", "wrap")
+    y = graph.convolve(blurred * blurred, kernel, "valid", axes=(-3, -1), correlate=True) + 1
+    blurred = ndimage.convolve(2.0 * x, kernel[None], mode="wrap", origin=(0, 0, -1))
+    tall = np.concatenate([blurred**2] * 2)
+    expected = signal.correlate(tall.astype(float), kernel[:, None], "valid") + 1
+    assert_matches(each_backend.create_model(graph, y)(np.concatenate([x, x])), expected)
+
+
+def test_the_rpc_convolves_an_image_that_has_data(server):
+    request = api.ConvolveRequest(
+        image=tensor(np.uint8([1, 2, 3])),
+        filters=[{"kernel": tensor(np.float32([1, 10])), "boundary": "BOUNDARY_WRAP"}],
     )
-    value = max(value >> zero_bits << zero_bits, limits.min)
-    x = np.zeros((300, 600), dtype)[::-1, ::2]
-    x[data.draw(st.integers(0, 299)), 7] = value
-    assert _tensors.find_rounded_integer(x) == (None if int(np.float32(value)) == value else value)
+    reply = server.rpc("Convolve")(request)
+    assert floats(reply.output).tolist() == [31, 12, 23, 31]
 
 
 @pytest.mark.parametrize("name", ["convolve", "correlate"])
@@ -164,42 +262,17 @@ def test_two_maps_overlap_where_one_would(tmp_path_factory, maps_are_listed, rea
         assert _aliasing.writes_reach(out, image) == expected
 
 
-def documented_richardson_lucy(client, frame, psf):
-    section = (ROOT / "docs/convolve.md").read_text().partition("Richardson-Lucy")[2]
-    names = {"np": np, "client": client, "frame": frame, "psf": psf}
-    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names)
-    return names["estimate"]
-
-
-def example_richardson_lucy(client, frame, psf):
-    example = runpy.run_path(ROOT / "examples/deconvolve.py")
-    return example["richardson_lucy"](client, frame, psf, 40)
-
-
-@pytest.mark.parametrize("deconvolve", [documented_richardson_lucy, example_richardson_lucy])
-def test_richardson_lucy_takes_any_scale_and_type(client, deconvolve):
-    psf = np.outer([1, 2, 1], [1, 2, 1]) / 16
-    for level in (np.float32(0.5), np.float64(1e-9), np.uint16(1000)):
-        frame = np.full((12, 12), level)
-        np.testing.assert_allclose(deconvolve(client, frame, psf), frame, rtol=1e-4)
-    star = np.zeros((12, 12))
-    star[5, 6] = 0.25
-    frame = signal.convolve(star, psf, "same", "direct")
-    frame[0, 0] = -0.001  # As after subtracting a dark frame.
-    np.testing.assert_allclose(deconvolve(client, frame, psf), star, atol=1e-3)
-
-
 def test_a_kernel_is_sent_and_prepared_once(server):
-    x, kernel = normal(40, 40), normal(5, 5, seed=7)
+    x, kernel = normal(150, 170), normal(33, 31, seed=7)
 
     def work():
-        uploads = server.metric("convd_requests_total", method="CreateModel")
+        uploads = server.metric("convd_requests_total", method="Convolve")
         return uploads, server.device().counters.preparations
 
     cold = work()
-    server.client.convolve(x, kernel, tile=16)
+    server.client.convolve(x, kernel, "same", tile=90)
     warm = work()
-    server.client.convolve(-x, kernel.copy(), tile=16)
+    server.client.convolve(-x, kernel.copy(), "same", tile=90)
     assert work() == warm
     assert min(np.subtract(warm, cold)) > 0
 
@@ -247,13 +320,20 @@ X, KERNEL = normal(6, 7), normal(2, 3)
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"image": X.astype(float)}, ["float64", "dtype=np.float32"]),
         ({"dtype": np.float16}, ["only be float32"]),
-        ({"image": X.astype(complex)}, ["complex128"]),
-        ({"image": normal(6, 7, 3)}, ["(6, 7, 3)", "axes=(0, 1)"]),
+        ({"image": X.astype(object)}, ["image", "object"]),
+        ({"image": X.astype(np.longdouble)}, ["image", "float128"]),
+        ({"image": normal(3, 3, 3, 3), "kernel": normal(2, 2, 2, 2)}, ["1 to 3 axes"]),
+        ({"cval": 1j}, ["cval is complex"]),
+        ({"cval": "white"}, ["cval", "one number"]),
+        ({"origin": 1}, ["origin", '"same"']),
+        ({"origin": 2, "mode": "same"}, ["origin is 2", "outside"]),
+        ({"nan": "fill"}, ["propagate, interpolate"]),
+        ({"nan": "interpolate", "kernel": [[1, -1]]}, ["sums to about 0"]),
+        ({"image": normal(6, 7, 3)}, ["3 axes", "axes=(0, 1)"]),
         ({"image": X[:0]}, ["empty"]),
         ({"axes": (0, -2)}, ["distinct"]),
-        ({"axes": 1}, ["size 1 outside"]),
+        ({"axes": 1}, ["6 slices", "kernel 2"]),
         ({"mode": "reflect"}, ["mode", "full, same, valid"]),
         ({"method": "winograd"}, ["method", "auto, direct, fft"]),
         ({"boundary": "symm"}, ["boundary", "reflect"]),

@@ -94,7 +94,22 @@ def test_a_mask_gives_exact_zeros(each_backend):
 def test_a_call_stays_right_as_its_plan_improves(package, state_dir):
     x = ones_with(1e8, 96)
     with Server(package, state_dir, idle_tuning=True) as server:
+        model = server.client.conv(box(3)[None, None])
         for _ in range(45):
-            assert_within_window_bound(server.client.correlate(x, box(3), "valid"), x, box(3))
+            assert_within_window_bound(model(x[None, None])[0, 0], x, box(3))
         wait_until(lambda: server.device().counters.tunings > 0)
-        assert_within_window_bound(server.client.correlate(x, box(3), "valid"), x, box(3))
+        assert_within_window_bound(model(x[None, None])[0, 0], x, box(3))
+
+
+@pytest.mark.parametrize("kind", ["outliers", "fill", "step", "decay", "mask"])
+def test_float64_keeps_both_bounds(client, kind):
+    """The problem is large enough for the FFT."""
+    rng = np.random.default_rng(1)
+    x = frame(kind, (200, 210), rng) * rng.uniform(1, 2, (200, 210))
+    w = rng.uniform(-0.2, 1, (25, 25))
+    windows = sliding_window_view(x.astype(np.longdouble), w.shape)[::5]
+    expected = np.einsum("yxvu,vu->yx", windows, w.astype(np.longdouble))
+    error = client.correlate(x, w, "valid")[::5] - expected
+    brightest = sliding_window_view(np.abs(x), w.shape)[::5].max(axis=(2, 3))
+    assert (np.abs(error) <= 1e-12 * np.abs(w).sum() * brightest).all()
+    assert np.linalg.norm(error) <= 1e-13 * np.linalg.norm(expected)

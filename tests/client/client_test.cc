@@ -12,6 +12,7 @@
 #include <sstream>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -246,6 +247,37 @@ TEST(Client, AnOutputOutlivesLaterRunsARestartAndItsClient) {
   }
   EXPECT_TRUE(IsInSharedMemory(held));
   EXPECT_TRUE(held.data() == Row(1, 5001, 2).data());
+}
+
+TEST(Client, ConvolvesAVolumeInSlabsAfterItsModelIsEvicted) {
+  const Server server;
+  const Client client = server.Connect(true);
+  std::vector<double> x(size_t{5} * 6 * 7);
+  std::vector<double> next(x.size());  // Each cell's neighbour on every axis.
+  for (size_t i = 0; i < x.size(); ++i)
+    x[i] = 1 + 1e-12 * static_cast<double>(i);
+  for (size_t i = 0; i < x.size(); ++i) {
+    next[i] = x[(i / 42 + 1) % 5 * 42 + (i / 7 + 1) % 6 * 7 + (i + 1) % 7];
+  }
+  std::vector<float> corner(27);
+  corner[0] = 1;
+  v1::ConvolveRequest request;
+  *request.mutable_image() = ViewTensor(x, {5, 6, 7});
+  v1::Filter& filter = *request.add_filters();
+  *filter.mutable_kernel() = ViewTensor(corner, {3, 3, 3});
+  filter.set_mode(v1::CONVOLVE_MODE_SAME);
+  filter.set_boundary(v1::BOUNDARY_WRAP);
+  request.mutable_slabs()->mutable_max_outputs()->Resize(3, 2);
+  int64_t done = 0;
+  Tensor y = client
+                 .Convolve(request,
+                           [&](int64_t cells, int64_t /*total*/) {
+                             if (std::exchange(done, cells) == 0)
+                               Gain(client, 2);
+                           })
+                 .value();
+  EXPECT_THAT(Values<double>(y).value(), testing::ElementsAreArray(next));
+  EXPECT_EQ(done, std::ssize(x));
 }
 
 TEST(Client, ATokenMustBeOneWord) {

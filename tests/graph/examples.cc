@@ -4,7 +4,9 @@
 #include "graph/ops/arg_sort.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/concat.h"
+#include "graph/ops/correlate_planes.h"
 #include "graph/ops/cumulative.h"
+#include "graph/ops/filter.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/grid_sample.h"
 #include "graph/ops/group_norm.h"
@@ -108,6 +110,10 @@ std::vector<OperatorExample> AllExamples() {
        {DataType::kFloat32, DataType::kFloat32, DataType::kInt64}},
       {op::Recurrence{}, {{3, 2, 8}, {3, 8}, {2, 2, 2}}, "-..", {0}},
       {op::Select{1}, {{2, 3}, {4, 5}}, "01"},
+      {op::CorrelatePlanes{}, {{2, 3, 1, 4, 5}, {3, 1, 2, 2}}, "0.-.."},
+      {op::Filter{{.mode = op::ConvolveMode::kSame}, {}, {}},
+       {{2, 3}, {1}},
+       "--"},
   };
 }
 

@@ -38,16 +38,27 @@ struct ModelState {
       // Replicas take calls in turn: single uploads could always reach one
       // replica and the runs another.
       for (int upload = 0; upload < misses; ++upload) {
-        ASSIGN_OR_RETURN(const v1::Model model,
-                         connection->Upload(*source, chunks, deadline));
+        ASSIGN_OR_RETURN(const std::string id, UploadAgain(deadline));
         const MutexLock lock(mutex);
-        ref.set_id(model.id());
+        ref.set_id(id);
       }
     }
   }
 
+  absl::StatusOr<std::string> UploadAgain(absl::Time deadline) const {
+    if (convolution) {
+      v1::ConvolveResponse plan;
+      RETURN_IF_ERROR(
+          connection->Call("Convolve", *convolution, plan, deadline));
+      return plan.model_id();
+    }
+    ASSIGN_OR_RETURN(const v1::Model model,
+                     connection->Upload(*source, chunks, deadline));
+    return model.id();
+  }
+
   bool WasLost(const absl::Status& status) const {
-    return absl::IsNotFound(status) && source.has_value();
+    return absl::IsNotFound(status) && (source || convolution);
   }
 
   const std::shared_ptr<Connection> connection;
@@ -56,6 +67,7 @@ struct ModelState {
   // The upload, if this client made it.
   const std::optional<v1::CreateModelRequest> source;
   const absl::Cord chunks;
+  const std::optional<v1::ConvolveRequest> convolution;  // In their place.
   mutable Mutex mutex;
 };
 
@@ -281,6 +293,14 @@ absl::StatusOr<Model> Client::Create(v1::CreateModelRequest source,
   return Model(std::shared_ptr<ModelState>(
       new ModelState{connection_, info, RefById(info.id()), std::move(source),
                      std::move(chunks)}));
+}
+
+absl::StatusOr<Model> Client::PlanSlabs(const v1::ConvolveRequest& request,
+                                        v1::ConvolveResponse& plan) const {
+  ASSIGN_OR_RETURN(plan, CallServer<v1::ConvolveResponse>(*connection_,
+                                                          "Convolve", request));
+  return Model(std::shared_ptr<ModelState>(new ModelState{
+      connection_, {}, RefById(plan.model_id()), std::nullopt, {}, request}));
 }
 
 absl::StatusOr<Model> Client::GetModel(const std::string& name) const {

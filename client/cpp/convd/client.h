@@ -9,6 +9,8 @@
 #ifndef CONVD_CLIENT_CLIENT_H_
 #define CONVD_CLIENT_CLIENT_H_
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -108,6 +110,13 @@ class Client {
   absl::StatusOr<Model> LoadOnnx(absl::Cord files, v1::Onnx options = {},
                                  const std::string& name = "") const;
 
+  // Convolves `request.image()`, which has its data, as service.proto says. An
+  // image of any size is streamed in slabs. `progress` is told how many of the
+  // result's cells are done, on this thread.
+  using Progress = std::function<void(int64_t done, int64_t total)>;
+  absl::StatusOr<Tensor> Convolve(v1::ConvolveRequest request,
+                                  const Progress& progress = nullptr) const;
+
   // The result runs whichever model has the name at the time of each call.
   absl::StatusOr<Model> GetModel(const std::string& name) const;
   // The result runs the model of `info.id()`. This asks the server nothing.
@@ -121,6 +130,9 @@ class Client {
  private:
   absl::StatusOr<Model> Create(v1::CreateModelRequest source, absl::Cord chunks,
                                const std::string& name) const;
+  // Fills in `plan`, for a request whose image has no data.
+  absl::StatusOr<Model> PlanSlabs(const v1::ConvolveRequest& request,
+                                  v1::ConvolveResponse& plan) const;
 
   std::shared_ptr<Connection> connection_;
 };

@@ -21,6 +21,170 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// The size of a convolution's result, as in scipy.signal.
+type ConvolveMode int32
+
+const (
+	ConvolveMode_CONVOLVE_MODE_UNSPECIFIED ConvolveMode = 0 // FULL.
+	ConvolveMode_CONVOLVE_MODE_FULL        ConvolveMode = 1
+	ConvolveMode_CONVOLVE_MODE_SAME        ConvolveMode = 2
+	ConvolveMode_CONVOLVE_MODE_VALID       ConvolveMode = 3
+)
+
+// Enum value maps for ConvolveMode.
+var (
+	ConvolveMode_name = map[int32]string{
+		0: "CONVOLVE_MODE_UNSPECIFIED",
+		1: "CONVOLVE_MODE_FULL",
+		2: "CONVOLVE_MODE_SAME",
+		3: "CONVOLVE_MODE_VALID",
+	}
+	ConvolveMode_value = map[string]int32{
+		"CONVOLVE_MODE_UNSPECIFIED": 0,
+		"CONVOLVE_MODE_FULL":        1,
+		"CONVOLVE_MODE_SAME":        2,
+		"CONVOLVE_MODE_VALID":       3,
+	}
+)
+
+func (x ConvolveMode) Enum() *ConvolveMode {
+	p := new(ConvolveMode)
+	*p = x
+	return p
+}
+
+func (x ConvolveMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ConvolveMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_convd_v1_service_proto_enumTypes[0].Descriptor()
+}
+
+func (ConvolveMode) Type() protoreflect.EnumType {
+	return &file_convd_v1_service_proto_enumTypes[0]
+}
+
+func (x ConvolveMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ConvolveMode.Descriptor instead.
+func (ConvolveMode) EnumDescriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{0}
+}
+
+// What lies around the cells a b c, as in scipy.ndimage.
+type Boundary int32
+
+const (
+	Boundary_BOUNDARY_UNSPECIFIED Boundary = 0 // CONSTANT.
+	Boundary_BOUNDARY_CONSTANT    Boundary = 1 // cval
+	Boundary_BOUNDARY_REFLECT     Boundary = 2 // b a | a b c | c b
+	Boundary_BOUNDARY_MIRROR      Boundary = 3 // c b | a b c | b a
+	Boundary_BOUNDARY_NEAREST     Boundary = 4 // a a | a b c | c c
+	Boundary_BOUNDARY_WRAP        Boundary = 5 // b c | a b c | a b
+)
+
+// Enum value maps for Boundary.
+var (
+	Boundary_name = map[int32]string{
+		0: "BOUNDARY_UNSPECIFIED",
+		1: "BOUNDARY_CONSTANT",
+		2: "BOUNDARY_REFLECT",
+		3: "BOUNDARY_MIRROR",
+		4: "BOUNDARY_NEAREST",
+		5: "BOUNDARY_WRAP",
+	}
+	Boundary_value = map[string]int32{
+		"BOUNDARY_UNSPECIFIED": 0,
+		"BOUNDARY_CONSTANT":    1,
+		"BOUNDARY_REFLECT":     2,
+		"BOUNDARY_MIRROR":      3,
+		"BOUNDARY_NEAREST":     4,
+		"BOUNDARY_WRAP":        5,
+	}
+)
+
+func (x Boundary) Enum() *Boundary {
+	p := new(Boundary)
+	*p = x
+	return p
+}
+
+func (x Boundary) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Boundary) Descriptor() protoreflect.EnumDescriptor {
+	return file_convd_v1_service_proto_enumTypes[1].Descriptor()
+}
+
+func (Boundary) Type() protoreflect.EnumType {
+	return &file_convd_v1_service_proto_enumTypes[1]
+}
+
+func (x Boundary) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Boundary.Descriptor instead.
+func (Boundary) EnumDescriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{1}
+}
+
+type ConvolveMethod int32
+
+const (
+	ConvolveMethod_CONVOLVE_METHOD_UNSPECIFIED ConvolveMethod = 0 // AUTO.
+	ConvolveMethod_CONVOLVE_METHOD_AUTO        ConvolveMethod = 1
+	ConvolveMethod_CONVOLVE_METHOD_DIRECT      ConvolveMethod = 2
+	ConvolveMethod_CONVOLVE_METHOD_FFT         ConvolveMethod = 3 // It keeps only the first accuracy bound.
+)
+
+// Enum value maps for ConvolveMethod.
+var (
+	ConvolveMethod_name = map[int32]string{
+		0: "CONVOLVE_METHOD_UNSPECIFIED",
+		1: "CONVOLVE_METHOD_AUTO",
+		2: "CONVOLVE_METHOD_DIRECT",
+		3: "CONVOLVE_METHOD_FFT",
+	}
+	ConvolveMethod_value = map[string]int32{
+		"CONVOLVE_METHOD_UNSPECIFIED": 0,
+		"CONVOLVE_METHOD_AUTO":        1,
+		"CONVOLVE_METHOD_DIRECT":      2,
+		"CONVOLVE_METHOD_FFT":         3,
+	}
+)
+
+func (x ConvolveMethod) Enum() *ConvolveMethod {
+	p := new(ConvolveMethod)
+	*p = x
+	return p
+}
+
+func (x ConvolveMethod) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ConvolveMethod) Descriptor() protoreflect.EnumDescriptor {
+	return file_convd_v1_service_proto_enumTypes[2].Descriptor()
+}
+
+func (ConvolveMethod) Type() protoreflect.EnumType {
+	return &file_convd_v1_service_proto_enumTypes[2]
+}
+
+func (x ConvolveMethod) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ConvolveMethod.Descriptor instead.
+func (ConvolveMethod) EnumDescriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{2}
+}
+
 type ModelRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Key:
@@ -533,6 +697,547 @@ func (x *ConvResponse) GetReport() *RunReport {
 	return nil
 }
 
+// A kernel, and how it meets an image. A complex tensor has one more axis, the
+// last, with the real and the imaginary part. `axes` does not count that one.
+type Filter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has an axis for each of `axes`, in the image's order. Or else it lines up
+	// with the image's last axes, and the two broadcast outside `axes`: that gives
+	// a kernel for each slice, or a bank of kernels.
+	Kernel        *Tensor      `protobuf:"bytes,1,opt,name=kernel,proto3" json:"kernel,omitempty"`
+	ComplexKernel bool         `protobuf:"varint,2,opt,name=complex_kernel,json=complexKernel,proto3" json:"complex_kernel,omitempty"`
+	Correlate     bool         `protobuf:"varint,3,opt,name=correlate,proto3" json:"correlate,omitempty"` // The kernel is conjugated, and not flipped.
+	Axes          []int64      `protobuf:"varint,4,rep,packed,name=axes,proto3" json:"axes,omitempty"`    // Of the image. Empty means all.
+	Mode          ConvolveMode `protobuf:"varint,5,opt,name=mode,proto3,enum=convd.v1.ConvolveMode" json:"mode,omitempty"`
+	Boundary      Boundary     `protobuf:"varint,6,opt,name=boundary,proto3,enum=convd.v1.Boundary" json:"boundary,omitempty"`
+	// Shifts the kernel in mode SAME. One for all of `axes`, or one for each.
+	Origin        []int64 `protobuf:"varint,7,rep,packed,name=origin,proto3" json:"origin,omitempty"`
+	Cval          float64 `protobuf:"fixed64,8,opt,name=cval,proto3" json:"cval,omitempty"`
+	CvalImaginary float64 `protobuf:"fixed64,9,opt,name=cval_imaginary,json=cvalImaginary,proto3" json:"cval_imaginary,omitempty"`
+	// It reads the image, and not the result of the filter before it. The results
+	// of all such chains of filters are added.
+	StartsChain   bool `protobuf:"varint,10,opt,name=starts_chain,json=startsChain,proto3" json:"starts_chain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Filter) Reset() {
+	*x = Filter{}
+	mi := &file_convd_v1_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Filter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Filter) ProtoMessage() {}
+
+func (x *Filter) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Filter.ProtoReflect.Descriptor instead.
+func (*Filter) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Filter) GetKernel() *Tensor {
+	if x != nil {
+		return x.Kernel
+	}
+	return nil
+}
+
+func (x *Filter) GetComplexKernel() bool {
+	if x != nil {
+		return x.ComplexKernel
+	}
+	return false
+}
+
+func (x *Filter) GetCorrelate() bool {
+	if x != nil {
+		return x.Correlate
+	}
+	return false
+}
+
+func (x *Filter) GetAxes() []int64 {
+	if x != nil {
+		return x.Axes
+	}
+	return nil
+}
+
+func (x *Filter) GetMode() ConvolveMode {
+	if x != nil {
+		return x.Mode
+	}
+	return ConvolveMode_CONVOLVE_MODE_UNSPECIFIED
+}
+
+func (x *Filter) GetBoundary() Boundary {
+	if x != nil {
+		return x.Boundary
+	}
+	return Boundary_BOUNDARY_UNSPECIFIED
+}
+
+func (x *Filter) GetOrigin() []int64 {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Filter) GetCval() float64 {
+	if x != nil {
+		return x.Cval
+	}
+	return 0
+}
+
+func (x *Filter) GetCvalImaginary() float64 {
+	if x != nil {
+		return x.CvalImaginary
+	}
+	return 0
+}
+
+func (x *Filter) GetStartsChain() bool {
+	if x != nil {
+		return x.StartsChain
+	}
+	return false
+}
+
+// For an image without data. 0 sets no limit.
+type SlabLimits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The input and the output of a slab. Halos may make it larger.
+	PreferredBytes int64 `protobuf:"varint,1,opt,name=preferred_bytes,json=preferredBytes,proto3" json:"preferred_bytes,omitempty"`
+	// The same, strictly. After RESOURCE_EXHAUSTED from a run, ask for half.
+	MaxBytes      int64   `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	MaxOutputs    []int64 `protobuf:"varint,3,rep,packed,name=max_outputs,json=maxOutputs,proto3" json:"max_outputs,omitempty"` // Along each axis of the image.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SlabLimits) Reset() {
+	*x = SlabLimits{}
+	mi := &file_convd_v1_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SlabLimits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SlabLimits) ProtoMessage() {}
+
+func (x *SlabLimits) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SlabLimits.ProtoReflect.Descriptor instead.
+func (*SlabLimits) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SlabLimits) GetPreferredBytes() int64 {
+	if x != nil {
+		return x.PreferredBytes
+	}
+	return 0
+}
+
+func (x *SlabLimits) GetMaxBytes() int64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *SlabLimits) GetMaxOutputs() []int64 {
+	if x != nil {
+		return x.MaxOutputs
+	}
+	return nil
+}
+
+type ConvolveRequest struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Image        *Tensor                `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	ComplexImage bool                   `protobuf:"varint,2,opt,name=complex_image,json=complexImage,proto3" json:"complex_image,omitempty"`
+	// Each reads the result of the last. If there are several, all need mode SAME
+	// and one kernel for the whole image.
+	Filters []*Filter      `protobuf:"bytes,3,rep,name=filters,proto3" json:"filters,omitempty"`
+	Method  ConvolveMethod `protobuf:"varint,4,opt,name=method,proto3,enum=convd.v1.ConvolveMethod" json:"method,omitempty"`
+	// Leaves NaN out of each window, and scales up the other weights.
+	InterpolateNan bool `protobuf:"varint,5,opt,name=interpolate_nan,json=interpolateNan,proto3" json:"interpolate_nan,omitempty"`
+	// Of each filter's result. Default: FLOAT32 if that holds every value of the
+	// image's type and the kernel's integers, and otherwise FLOAT64.
+	Dtype DataType `protobuf:"varint,6,opt,name=dtype,proto3,enum=convd.v1.DataType" json:"dtype,omitempty"`
+	// Computes in FLOAT32 even if that rounds the image. `dtype` must be FLOAT32
+	// or FLOAT16, and defaults to the first.
+	AllowRounding bool `protobuf:"varint,7,opt,name=allow_rounding,json=allowRounding,proto3" json:"allow_rounding,omitempty"`
+	// Deconvolves by so many rounds of Richardson-Lucy instead. The one filter
+	// has the point-spread function, and mode SAME.
+	Iterations    int64       `protobuf:"varint,8,opt,name=iterations,proto3" json:"iterations,omitempty"`
+	Slabs         *SlabLimits `protobuf:"bytes,9,opt,name=slabs,proto3" json:"slabs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConvolveRequest) Reset() {
+	*x = ConvolveRequest{}
+	mi := &file_convd_v1_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConvolveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConvolveRequest) ProtoMessage() {}
+
+func (x *ConvolveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConvolveRequest.ProtoReflect.Descriptor instead.
+func (*ConvolveRequest) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ConvolveRequest) GetImage() *Tensor {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *ConvolveRequest) GetComplexImage() bool {
+	if x != nil {
+		return x.ComplexImage
+	}
+	return false
+}
+
+func (x *ConvolveRequest) GetFilters() []*Filter {
+	if x != nil {
+		return x.Filters
+	}
+	return nil
+}
+
+func (x *ConvolveRequest) GetMethod() ConvolveMethod {
+	if x != nil {
+		return x.Method
+	}
+	return ConvolveMethod_CONVOLVE_METHOD_UNSPECIFIED
+}
+
+func (x *ConvolveRequest) GetInterpolateNan() bool {
+	if x != nil {
+		return x.InterpolateNan
+	}
+	return false
+}
+
+func (x *ConvolveRequest) GetDtype() DataType {
+	if x != nil {
+		return x.Dtype
+	}
+	return DataType_DATA_TYPE_UNSPECIFIED
+}
+
+func (x *ConvolveRequest) GetAllowRounding() bool {
+	if x != nil {
+		return x.AllowRounding
+	}
+	return false
+}
+
+func (x *ConvolveRequest) GetIterations() int64 {
+	if x != nil {
+		return x.Iterations
+	}
+	return 0
+}
+
+func (x *ConvolveRequest) GetSlabs() *SlabLimits {
+	if x != nil {
+		return x.Slabs
+	}
+	return nil
+}
+
+type Span struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         int64                  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	Count         int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Span) Reset() {
+	*x = Span{}
+	mi := &file_convd_v1_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Span) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Span) ProtoMessage() {}
+
+func (x *Span) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Span.ProtoReflect.Descriptor instead.
+func (*Span) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Span) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Span) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// One slab's part of one axis.
+type Cut struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reads         []*Span                `protobuf:"bytes,1,rep,name=reads,proto3" json:"reads,omitempty"`   // Of the image. The slab has them end to end.
+	Skip          int64                  `protobuf:"varint,2,opt,name=skip,proto3" json:"skip,omitempty"`    // Outputs of the slab that come before those to keep.
+	Writes        *Span                  `protobuf:"bytes,3,opt,name=writes,proto3" json:"writes,omitempty"` // Where those belong in the result.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cut) Reset() {
+	*x = Cut{}
+	mi := &file_convd_v1_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cut) ProtoMessage() {}
+
+func (x *Cut) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cut.ProtoReflect.Descriptor instead.
+func (*Cut) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Cut) GetReads() []*Span {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+func (x *Cut) GetSkip() int64 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+func (x *Cut) GetWrites() *Span {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
+type AxisCuts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cuts          []*Cut                 `protobuf:"bytes,1,rep,name=cuts,proto3" json:"cuts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AxisCuts) Reset() {
+	*x = AxisCuts{}
+	mi := &file_convd_v1_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AxisCuts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AxisCuts) ProtoMessage() {}
+
+func (x *AxisCuts) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AxisCuts.ProtoReflect.Descriptor instead.
+func (*AxisCuts) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *AxisCuts) GetCuts() []*Cut {
+	if x != nil {
+		return x.Cuts
+	}
+	return nil
+}
+
+type ConvolveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Output        *Tensor                `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"` // It has data if the image had.
+	ComplexOutput bool                   `protobuf:"varint,2,opt,name=complex_output,json=complexOutput,proto3" json:"complex_output,omitempty"`
+	// An unnamed model that gives the result for a slab, or for the whole image.
+	// On NOT_FOUND, send the same request again.
+	ModelId string `protobuf:"bytes,3,opt,name=model_id,json=modelId,proto3" json:"model_id,omitempty"`
+	// For each axis of the image, which are the result's last. There is a slab
+	// for each way to pick one cut of every axis, and all have one shape.
+	Axes          []*AxisCuts `protobuf:"bytes,4,rep,name=axes,proto3" json:"axes,omitempty"`
+	SlabBytes     int64       `protobuf:"varint,5,opt,name=slab_bytes,json=slabBytes,proto3" json:"slab_bytes,omitempty"` // The input and the output of one.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConvolveResponse) Reset() {
+	*x = ConvolveResponse{}
+	mi := &file_convd_v1_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConvolveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConvolveResponse) ProtoMessage() {}
+
+func (x *ConvolveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConvolveResponse.ProtoReflect.Descriptor instead.
+func (*ConvolveResponse) Descriptor() ([]byte, []int) {
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ConvolveResponse) GetOutput() *Tensor {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *ConvolveResponse) GetComplexOutput() bool {
+	if x != nil {
+		return x.ComplexOutput
+	}
+	return false
+}
+
+func (x *ConvolveResponse) GetModelId() string {
+	if x != nil {
+		return x.ModelId
+	}
+	return ""
+}
+
+func (x *ConvolveResponse) GetAxes() []*AxisCuts {
+	if x != nil {
+		return x.Axes
+	}
+	return nil
+}
+
+func (x *ConvolveResponse) GetSlabBytes() int64 {
+	if x != nil {
+		return x.SlabBytes
+	}
+	return 0
+}
+
 // Has an input of an ONNX model take uint8 images, which the device turns into
 // (pixel * scale - mean) / std.
 type ImageInput struct {
@@ -549,7 +1254,7 @@ type ImageInput struct {
 
 func (x *ImageInput) Reset() {
 	*x = ImageInput{}
-	mi := &file_convd_v1_service_proto_msgTypes[8]
+	mi := &file_convd_v1_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +1266,7 @@ func (x *ImageInput) String() string {
 func (*ImageInput) ProtoMessage() {}
 
 func (x *ImageInput) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[8]
+	mi := &file_convd_v1_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +1279,7 @@ func (x *ImageInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageInput.ProtoReflect.Descriptor instead.
 func (*ImageInput) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{8}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ImageInput) GetName() string {
@@ -623,7 +1328,7 @@ type ExternalFile struct {
 
 func (x *ExternalFile) Reset() {
 	*x = ExternalFile{}
-	mi := &file_convd_v1_service_proto_msgTypes[9]
+	mi := &file_convd_v1_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +1340,7 @@ func (x *ExternalFile) String() string {
 func (*ExternalFile) ProtoMessage() {}
 
 func (x *ExternalFile) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[9]
+	mi := &file_convd_v1_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +1353,7 @@ func (x *ExternalFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExternalFile.ProtoReflect.Descriptor instead.
 func (*ExternalFile) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{9}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExternalFile) GetLocation() string {
@@ -679,7 +1384,7 @@ type Onnx struct {
 
 func (x *Onnx) Reset() {
 	*x = Onnx{}
-	mi := &file_convd_v1_service_proto_msgTypes[10]
+	mi := &file_convd_v1_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +1396,7 @@ func (x *Onnx) String() string {
 func (*Onnx) ProtoMessage() {}
 
 func (x *Onnx) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[10]
+	mi := &file_convd_v1_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +1409,7 @@ func (x *Onnx) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Onnx.ProtoReflect.Descriptor instead.
 func (*Onnx) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{10}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Onnx) GetSizeBytes() int64 {
@@ -762,7 +1467,7 @@ type CreateModelRequest struct {
 
 func (x *CreateModelRequest) Reset() {
 	*x = CreateModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[11]
+	mi := &file_convd_v1_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -774,7 +1479,7 @@ func (x *CreateModelRequest) String() string {
 func (*CreateModelRequest) ProtoMessage() {}
 
 func (x *CreateModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[11]
+	mi := &file_convd_v1_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -787,7 +1492,7 @@ func (x *CreateModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateModelRequest.ProtoReflect.Descriptor instead.
 func (*CreateModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{11}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CreateModelRequest) GetName() string {
@@ -854,7 +1559,7 @@ type CreateModelResponse struct {
 
 func (x *CreateModelResponse) Reset() {
 	*x = CreateModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[12]
+	mi := &file_convd_v1_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1571,7 @@ func (x *CreateModelResponse) String() string {
 func (*CreateModelResponse) ProtoMessage() {}
 
 func (x *CreateModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[12]
+	mi := &file_convd_v1_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1584,7 @@ func (x *CreateModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateModelResponse.ProtoReflect.Descriptor instead.
 func (*CreateModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{12}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateModelResponse) GetModel() *Model {
@@ -900,7 +1605,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[13]
+	mi := &file_convd_v1_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +1617,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[13]
+	mi := &file_convd_v1_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1630,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{13}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RunRequest) GetModel() *ModelRef {
@@ -960,7 +1665,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[14]
+	mi := &file_convd_v1_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1677,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[14]
+	mi := &file_convd_v1_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1690,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{14}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RunResponse) GetModelId() string {
@@ -1020,7 +1725,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_convd_v1_service_proto_msgTypes[15]
+	mi := &file_convd_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1737,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[15]
+	mi := &file_convd_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1750,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{15}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Chunk) GetIndex() uint32 {
@@ -1076,7 +1781,7 @@ type RunChunkedRequest struct {
 
 func (x *RunChunkedRequest) Reset() {
 	*x = RunChunkedRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[16]
+	mi := &file_convd_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1793,7 @@ func (x *RunChunkedRequest) String() string {
 func (*RunChunkedRequest) ProtoMessage() {}
 
 func (x *RunChunkedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[16]
+	mi := &file_convd_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1806,7 @@ func (x *RunChunkedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunChunkedRequest.ProtoReflect.Descriptor instead.
 func (*RunChunkedRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{16}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RunChunkedRequest) GetPart() isRunChunkedRequest_Part {
@@ -1159,7 +1864,7 @@ type RunChunkedResponse struct {
 
 func (x *RunChunkedResponse) Reset() {
 	*x = RunChunkedResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[17]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1876,7 @@ func (x *RunChunkedResponse) String() string {
 func (*RunChunkedResponse) ProtoMessage() {}
 
 func (x *RunChunkedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[17]
+	mi := &file_convd_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1889,7 @@ func (x *RunChunkedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunChunkedResponse.ProtoReflect.Descriptor instead.
 func (*RunChunkedResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{17}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RunChunkedResponse) GetPart() isRunChunkedResponse_Part {
@@ -1237,7 +1942,7 @@ type RunManyRequest struct {
 
 func (x *RunManyRequest) Reset() {
 	*x = RunManyRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[18]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1954,7 @@ func (x *RunManyRequest) String() string {
 func (*RunManyRequest) ProtoMessage() {}
 
 func (x *RunManyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[18]
+	mi := &file_convd_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1967,7 @@ func (x *RunManyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunManyRequest.ProtoReflect.Descriptor instead.
 func (*RunManyRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{18}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RunManyRequest) GetRuns() []*RunRequest {
@@ -1284,7 +1989,7 @@ type RunError struct {
 
 func (x *RunError) Reset() {
 	*x = RunError{}
-	mi := &file_convd_v1_service_proto_msgTypes[19]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +2001,7 @@ func (x *RunError) String() string {
 func (*RunError) ProtoMessage() {}
 
 func (x *RunError) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[19]
+	mi := &file_convd_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +2014,7 @@ func (x *RunError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunError.ProtoReflect.Descriptor instead.
 func (*RunError) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{19}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RunError) GetCode() int32 {
@@ -1347,7 +2052,7 @@ type RunOutcome struct {
 
 func (x *RunOutcome) Reset() {
 	*x = RunOutcome{}
-	mi := &file_convd_v1_service_proto_msgTypes[20]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +2064,7 @@ func (x *RunOutcome) String() string {
 func (*RunOutcome) ProtoMessage() {}
 
 func (x *RunOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[20]
+	mi := &file_convd_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +2077,7 @@ func (x *RunOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunOutcome.ProtoReflect.Descriptor instead.
 func (*RunOutcome) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{20}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RunOutcome) GetKind() isRunOutcome_Kind {
@@ -1441,7 +2146,7 @@ type RunManyResponse struct {
 
 func (x *RunManyResponse) Reset() {
 	*x = RunManyResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +2158,7 @@ func (x *RunManyResponse) String() string {
 func (*RunManyResponse) ProtoMessage() {}
 
 func (x *RunManyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[21]
+	mi := &file_convd_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +2171,7 @@ func (x *RunManyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunManyResponse.ProtoReflect.Descriptor instead.
 func (*RunManyResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RunManyResponse) GetOutcomes() []*RunOutcome {
@@ -1495,7 +2200,7 @@ type ShareMemoryRequest struct {
 
 func (x *ShareMemoryRequest) Reset() {
 	*x = ShareMemoryRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +2212,7 @@ func (x *ShareMemoryRequest) String() string {
 func (*ShareMemoryRequest) ProtoMessage() {}
 
 func (x *ShareMemoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[22]
+	mi := &file_convd_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1520,7 +2225,7 @@ func (x *ShareMemoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareMemoryRequest.ProtoReflect.Descriptor instead.
 func (*ShareMemoryRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ShareMemoryRequest) GetAddress() string {
@@ -1553,7 +2258,7 @@ type ShareMemoryResponse struct {
 
 func (x *ShareMemoryResponse) Reset() {
 	*x = ShareMemoryResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +2270,7 @@ func (x *ShareMemoryResponse) String() string {
 func (*ShareMemoryResponse) ProtoMessage() {}
 
 func (x *ShareMemoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[23]
+	mi := &file_convd_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +2283,7 @@ func (x *ShareMemoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareMemoryResponse.ProtoReflect.Descriptor instead.
 func (*ShareMemoryResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ShareMemoryResponse) GetDeclinedReason() string {
@@ -1605,7 +2310,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +2322,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[24]
+	mi := &file_convd_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +2335,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ExplainRequest) GetSubject() isExplainRequest_Subject {
@@ -1702,7 +2407,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +2419,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[25]
+	mi := &file_convd_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +2432,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Candidate) GetAlgorithm() string {
@@ -1782,7 +2487,7 @@ type NodeExplanation struct {
 
 func (x *NodeExplanation) Reset() {
 	*x = NodeExplanation{}
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2499,7 @@ func (x *NodeExplanation) String() string {
 func (*NodeExplanation) ProtoMessage() {}
 
 func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[26]
+	mi := &file_convd_v1_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2512,7 @@ func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeExplanation.ProtoReflect.Descriptor instead.
 func (*NodeExplanation) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *NodeExplanation) GetCandidates() []*Candidate {
@@ -1832,7 +2537,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1844,7 +2549,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[27]
+	mi := &file_convd_v1_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1857,7 +2562,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Region) GetNodes() []string {
@@ -1914,7 +2619,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +2631,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[28]
+	mi := &file_convd_v1_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2644,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ExplainResponse) GetModelId() string {
@@ -2024,7 +2729,7 @@ type ConvertFullyConnectedWeightsRequest struct {
 
 func (x *ConvertFullyConnectedWeightsRequest) Reset() {
 	*x = ConvertFullyConnectedWeightsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2741,7 @@ func (x *ConvertFullyConnectedWeightsRequest) String() string {
 func (*ConvertFullyConnectedWeightsRequest) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[29]
+	mi := &file_convd_v1_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2754,7 @@ func (x *ConvertFullyConnectedWeightsRequest) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use ConvertFullyConnectedWeightsRequest.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ConvertFullyConnectedWeightsRequest) GetWeights() *Tensor {
@@ -2089,7 +2794,7 @@ type ConvertFullyConnectedWeightsResponse struct {
 
 func (x *ConvertFullyConnectedWeightsResponse) Reset() {
 	*x = ConvertFullyConnectedWeightsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2101,7 +2806,7 @@ func (x *ConvertFullyConnectedWeightsResponse) String() string {
 func (*ConvertFullyConnectedWeightsResponse) ProtoMessage() {}
 
 func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[30]
+	mi := &file_convd_v1_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2114,7 +2819,7 @@ func (x *ConvertFullyConnectedWeightsResponse) ProtoReflect() protoreflect.Messa
 
 // Deprecated: Use ConvertFullyConnectedWeightsResponse.ProtoReflect.Descriptor instead.
 func (*ConvertFullyConnectedWeightsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ConvertFullyConnectedWeightsResponse) GetWeights() *Tensor {
@@ -2133,7 +2838,7 @@ type GetModelRequest struct {
 
 func (x *GetModelRequest) Reset() {
 	*x = GetModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[31]
+	mi := &file_convd_v1_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2850,7 @@ func (x *GetModelRequest) String() string {
 func (*GetModelRequest) ProtoMessage() {}
 
 func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[31]
+	mi := &file_convd_v1_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2863,7 @@ func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{31}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetModelRequest) GetModel() *ModelRef {
@@ -2177,7 +2882,7 @@ type GetModelResponse struct {
 
 func (x *GetModelResponse) Reset() {
 	*x = GetModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[32]
+	mi := &file_convd_v1_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2189,7 +2894,7 @@ func (x *GetModelResponse) String() string {
 func (*GetModelResponse) ProtoMessage() {}
 
 func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[32]
+	mi := &file_convd_v1_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2202,7 +2907,7 @@ func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelResponse.ProtoReflect.Descriptor instead.
 func (*GetModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{32}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetModelResponse) GetModel() *Model {
@@ -2222,7 +2927,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[33]
+	mi := &file_convd_v1_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2939,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[33]
+	mi := &file_convd_v1_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2247,7 +2952,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{33}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListModelsRequest) GetPageSize() int32 {
@@ -2274,7 +2979,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[34]
+	mi := &file_convd_v1_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2286,7 +2991,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[34]
+	mi := &file_convd_v1_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,7 +3004,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{34}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -2325,7 +3030,7 @@ type DeleteModelRequest struct {
 
 func (x *DeleteModelRequest) Reset() {
 	*x = DeleteModelRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[35]
+	mi := &file_convd_v1_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2337,7 +3042,7 @@ func (x *DeleteModelRequest) String() string {
 func (*DeleteModelRequest) ProtoMessage() {}
 
 func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[35]
+	mi := &file_convd_v1_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2350,7 +3055,7 @@ func (x *DeleteModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelRequest.ProtoReflect.Descriptor instead.
 func (*DeleteModelRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{35}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DeleteModelRequest) GetModel() *ModelRef {
@@ -2368,7 +3073,7 @@ type DeleteModelResponse struct {
 
 func (x *DeleteModelResponse) Reset() {
 	*x = DeleteModelResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[36]
+	mi := &file_convd_v1_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2380,7 +3085,7 @@ func (x *DeleteModelResponse) String() string {
 func (*DeleteModelResponse) ProtoMessage() {}
 
 func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[36]
+	mi := &file_convd_v1_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +3098,7 @@ func (x *DeleteModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteModelResponse.ProtoReflect.Descriptor instead.
 func (*DeleteModelResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{36}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{43}
 }
 
 type ListDevicesRequest struct {
@@ -2404,7 +3109,7 @@ type ListDevicesRequest struct {
 
 func (x *ListDevicesRequest) Reset() {
 	*x = ListDevicesRequest{}
-	mi := &file_convd_v1_service_proto_msgTypes[37]
+	mi := &file_convd_v1_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2416,7 +3121,7 @@ func (x *ListDevicesRequest) String() string {
 func (*ListDevicesRequest) ProtoMessage() {}
 
 func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[37]
+	mi := &file_convd_v1_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +3134,7 @@ func (x *ListDevicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesRequest.ProtoReflect.Descriptor instead.
 func (*ListDevicesRequest) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{37}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{44}
 }
 
 // Totals since the engine started, but for the `_bytes`, which are current.
@@ -2450,7 +3155,7 @@ type EngineCounters struct {
 
 func (x *EngineCounters) Reset() {
 	*x = EngineCounters{}
-	mi := &file_convd_v1_service_proto_msgTypes[38]
+	mi := &file_convd_v1_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +3167,7 @@ func (x *EngineCounters) String() string {
 func (*EngineCounters) ProtoMessage() {}
 
 func (x *EngineCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[38]
+	mi := &file_convd_v1_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +3180,7 @@ func (x *EngineCounters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EngineCounters.ProtoReflect.Descriptor instead.
 func (*EngineCounters) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{38}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *EngineCounters) GetRuns() int64 {
@@ -2562,7 +3267,7 @@ type Device struct {
 
 func (x *Device) Reset() {
 	*x = Device{}
-	mi := &file_convd_v1_service_proto_msgTypes[39]
+	mi := &file_convd_v1_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2574,7 +3279,7 @@ func (x *Device) String() string {
 func (*Device) ProtoMessage() {}
 
 func (x *Device) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[39]
+	mi := &file_convd_v1_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2587,7 +3292,7 @@ func (x *Device) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Device.ProtoReflect.Descriptor instead.
 func (*Device) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{39}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Device) GetId() string {
@@ -2683,7 +3388,7 @@ type ListDevicesResponse struct {
 
 func (x *ListDevicesResponse) Reset() {
 	*x = ListDevicesResponse{}
-	mi := &file_convd_v1_service_proto_msgTypes[40]
+	mi := &file_convd_v1_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2695,7 +3400,7 @@ func (x *ListDevicesResponse) String() string {
 func (*ListDevicesResponse) ProtoMessage() {}
 
 func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_service_proto_msgTypes[40]
+	mi := &file_convd_v1_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2708,7 +3413,7 @@ func (x *ListDevicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDevicesResponse.ProtoReflect.Descriptor instead.
 func (*ListDevicesResponse) Descriptor() ([]byte, []int) {
-	return file_convd_v1_service_proto_rawDescGZIP(), []int{40}
+	return file_convd_v1_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ListDevicesResponse) GetDevices() []*Device {
@@ -2758,7 +3463,53 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\fConvResponse\x12\x19\n" +
 	"\bmodel_id\x18\x01 \x01(\tR\amodelId\x12(\n" +
 	"\x06output\x18\x02 \x01(\v2\x10.convd.v1.TensorR\x06output\x12+\n" +
-	"\x06report\x18\x03 \x01(\v2\x13.convd.v1.RunReportR\x06report\"\x95\x01\n" +
+	"\x06report\x18\x03 \x01(\v2\x13.convd.v1.RunReportR\x06report\"\xdd\x02\n" +
+	"\x06Filter\x12(\n" +
+	"\x06kernel\x18\x01 \x01(\v2\x10.convd.v1.TensorR\x06kernel\x12%\n" +
+	"\x0ecomplex_kernel\x18\x02 \x01(\bR\rcomplexKernel\x12\x1c\n" +
+	"\tcorrelate\x18\x03 \x01(\bR\tcorrelate\x12\x12\n" +
+	"\x04axes\x18\x04 \x03(\x03R\x04axes\x12*\n" +
+	"\x04mode\x18\x05 \x01(\x0e2\x16.convd.v1.ConvolveModeR\x04mode\x12.\n" +
+	"\bboundary\x18\x06 \x01(\x0e2\x12.convd.v1.BoundaryR\bboundary\x12\x16\n" +
+	"\x06origin\x18\a \x03(\x03R\x06origin\x12\x12\n" +
+	"\x04cval\x18\b \x01(\x01R\x04cval\x12%\n" +
+	"\x0ecval_imaginary\x18\t \x01(\x01R\rcvalImaginary\x12!\n" +
+	"\fstarts_chain\x18\n" +
+	" \x01(\bR\vstartsChain\"s\n" +
+	"\n" +
+	"SlabLimits\x12'\n" +
+	"\x0fpreferred_bytes\x18\x01 \x01(\x03R\x0epreferredBytes\x12\x1b\n" +
+	"\tmax_bytes\x18\x02 \x01(\x03R\bmaxBytes\x12\x1f\n" +
+	"\vmax_outputs\x18\x03 \x03(\x03R\n" +
+	"maxOutputs\"\x82\x03\n" +
+	"\x0fConvolveRequest\x12&\n" +
+	"\x05image\x18\x01 \x01(\v2\x10.convd.v1.TensorR\x05image\x12#\n" +
+	"\rcomplex_image\x18\x02 \x01(\bR\fcomplexImage\x12*\n" +
+	"\afilters\x18\x03 \x03(\v2\x10.convd.v1.FilterR\afilters\x120\n" +
+	"\x06method\x18\x04 \x01(\x0e2\x18.convd.v1.ConvolveMethodR\x06method\x12'\n" +
+	"\x0finterpolate_nan\x18\x05 \x01(\bR\x0einterpolateNan\x12(\n" +
+	"\x05dtype\x18\x06 \x01(\x0e2\x12.convd.v1.DataTypeR\x05dtype\x12%\n" +
+	"\x0eallow_rounding\x18\a \x01(\bR\rallowRounding\x12\x1e\n" +
+	"\n" +
+	"iterations\x18\b \x01(\x03R\n" +
+	"iterations\x12*\n" +
+	"\x05slabs\x18\t \x01(\v2\x14.convd.v1.SlabLimitsR\x05slabs\"2\n" +
+	"\x04Span\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"g\n" +
+	"\x03Cut\x12$\n" +
+	"\x05reads\x18\x01 \x03(\v2\x0e.convd.v1.SpanR\x05reads\x12\x12\n" +
+	"\x04skip\x18\x02 \x01(\x03R\x04skip\x12&\n" +
+	"\x06writes\x18\x03 \x01(\v2\x0e.convd.v1.SpanR\x06writes\"-\n" +
+	"\bAxisCuts\x12!\n" +
+	"\x04cuts\x18\x01 \x03(\v2\r.convd.v1.CutR\x04cuts\"\xc5\x01\n" +
+	"\x10ConvolveResponse\x12(\n" +
+	"\x06output\x18\x01 \x01(\v2\x10.convd.v1.TensorR\x06output\x12%\n" +
+	"\x0ecomplex_output\x18\x02 \x01(\bR\rcomplexOutput\x12\x19\n" +
+	"\bmodel_id\x18\x03 \x01(\tR\amodelId\x12&\n" +
+	"\x04axes\x18\x04 \x03(\v2\x12.convd.v1.AxisCutsR\x04axes\x12\x1d\n" +
+	"\n" +
+	"slab_bytes\x18\x05 \x01(\x03R\tslabBytes\"\x95\x01\n" +
 	"\n" +
 	"ImageInput\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
@@ -2913,9 +3664,27 @@ const file_convd_v1_service_proto_rawDesc = "" +
 	"\x0fengine_restarts\x18\v \x01(\x03R\x0eengineRestarts\x124\n" +
 	"\bcounters\x18\f \x01(\v2\x18.convd.v1.EngineCountersR\bcounters\"A\n" +
 	"\x13ListDevicesResponse\x12*\n" +
-	"\adevices\x18\x01 \x03(\v2\x10.convd.v1.DeviceR\adevices2\xc0\a\n" +
+	"\adevices\x18\x01 \x03(\v2\x10.convd.v1.DeviceR\adevices*v\n" +
+	"\fConvolveMode\x12\x1d\n" +
+	"\x19CONVOLVE_MODE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12CONVOLVE_MODE_FULL\x10\x01\x12\x16\n" +
+	"\x12CONVOLVE_MODE_SAME\x10\x02\x12\x17\n" +
+	"\x13CONVOLVE_MODE_VALID\x10\x03*\x8f\x01\n" +
+	"\bBoundary\x12\x18\n" +
+	"\x14BOUNDARY_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11BOUNDARY_CONSTANT\x10\x01\x12\x14\n" +
+	"\x10BOUNDARY_REFLECT\x10\x02\x12\x13\n" +
+	"\x0fBOUNDARY_MIRROR\x10\x03\x12\x14\n" +
+	"\x10BOUNDARY_NEAREST\x10\x04\x12\x11\n" +
+	"\rBOUNDARY_WRAP\x10\x05*\x80\x01\n" +
+	"\x0eConvolveMethod\x12\x1f\n" +
+	"\x1bCONVOLVE_METHOD_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14CONVOLVE_METHOD_AUTO\x10\x01\x12\x1a\n" +
+	"\x16CONVOLVE_METHOD_DIRECT\x10\x02\x12\x17\n" +
+	"\x13CONVOLVE_METHOD_FFT\x10\x032\x83\b\n" +
 	"\vConvService\x125\n" +
-	"\x04Conv\x12\x15.convd.v1.ConvRequest\x1a\x16.convd.v1.ConvResponse\x12L\n" +
+	"\x04Conv\x12\x15.convd.v1.ConvRequest\x1a\x16.convd.v1.ConvResponse\x12A\n" +
+	"\bConvolve\x12\x19.convd.v1.ConvolveRequest\x1a\x1a.convd.v1.ConvolveResponse\x12L\n" +
 	"\vCreateModel\x12\x1c.convd.v1.CreateModelRequest\x1a\x1d.convd.v1.CreateModelResponse(\x01\x122\n" +
 	"\x03Run\x12\x14.convd.v1.RunRequest\x1a\x15.convd.v1.RunResponse\x12<\n" +
 	"\tRunStream\x12\x14.convd.v1.RunRequest\x1a\x15.convd.v1.RunResponse(\x010\x01\x12K\n" +
@@ -2943,132 +3712,159 @@ func file_convd_v1_service_proto_rawDescGZIP() []byte {
 	return file_convd_v1_service_proto_rawDescData
 }
 
-var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_convd_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_convd_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_convd_v1_service_proto_goTypes = []any{
-	(*ModelRef)(nil),                             // 0: convd.v1.ModelRef
-	(*Model)(nil),                                // 1: convd.v1.Model
-	(*RunOptions)(nil),                           // 2: convd.v1.RunOptions
-	(*KernelTime)(nil),                           // 3: convd.v1.KernelTime
-	(*Profile)(nil),                              // 4: convd.v1.Profile
-	(*RunReport)(nil),                            // 5: convd.v1.RunReport
-	(*ConvRequest)(nil),                          // 6: convd.v1.ConvRequest
-	(*ConvResponse)(nil),                         // 7: convd.v1.ConvResponse
-	(*ImageInput)(nil),                           // 8: convd.v1.ImageInput
-	(*ExternalFile)(nil),                         // 9: convd.v1.ExternalFile
-	(*Onnx)(nil),                                 // 10: convd.v1.Onnx
-	(*CreateModelRequest)(nil),                   // 11: convd.v1.CreateModelRequest
-	(*CreateModelResponse)(nil),                  // 12: convd.v1.CreateModelResponse
-	(*RunRequest)(nil),                           // 13: convd.v1.RunRequest
-	(*RunResponse)(nil),                          // 14: convd.v1.RunResponse
-	(*Chunk)(nil),                                // 15: convd.v1.Chunk
-	(*RunChunkedRequest)(nil),                    // 16: convd.v1.RunChunkedRequest
-	(*RunChunkedResponse)(nil),                   // 17: convd.v1.RunChunkedResponse
-	(*RunManyRequest)(nil),                       // 18: convd.v1.RunManyRequest
-	(*RunError)(nil),                             // 19: convd.v1.RunError
-	(*RunOutcome)(nil),                           // 20: convd.v1.RunOutcome
-	(*RunManyResponse)(nil),                      // 21: convd.v1.RunManyResponse
-	(*ShareMemoryRequest)(nil),                   // 22: convd.v1.ShareMemoryRequest
-	(*ShareMemoryResponse)(nil),                  // 23: convd.v1.ShareMemoryResponse
-	(*ExplainRequest)(nil),                       // 24: convd.v1.ExplainRequest
-	(*Candidate)(nil),                            // 25: convd.v1.Candidate
-	(*NodeExplanation)(nil),                      // 26: convd.v1.NodeExplanation
-	(*Region)(nil),                               // 27: convd.v1.Region
-	(*ExplainResponse)(nil),                      // 28: convd.v1.ExplainResponse
-	(*ConvertFullyConnectedWeightsRequest)(nil),  // 29: convd.v1.ConvertFullyConnectedWeightsRequest
-	(*ConvertFullyConnectedWeightsResponse)(nil), // 30: convd.v1.ConvertFullyConnectedWeightsResponse
-	(*GetModelRequest)(nil),                      // 31: convd.v1.GetModelRequest
-	(*GetModelResponse)(nil),                     // 32: convd.v1.GetModelResponse
-	(*ListModelsRequest)(nil),                    // 33: convd.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),                   // 34: convd.v1.ListModelsResponse
-	(*DeleteModelRequest)(nil),                   // 35: convd.v1.DeleteModelRequest
-	(*DeleteModelResponse)(nil),                  // 36: convd.v1.DeleteModelResponse
-	(*ListDevicesRequest)(nil),                   // 37: convd.v1.ListDevicesRequest
-	(*EngineCounters)(nil),                       // 38: convd.v1.EngineCounters
-	(*Device)(nil),                               // 39: convd.v1.Device
-	(*ListDevicesResponse)(nil),                  // 40: convd.v1.ListDevicesResponse
-	(*Graph)(nil),                                // 41: convd.v1.Graph
-	(*Layer)(nil),                                // 42: convd.v1.Layer
-	(*Tensor)(nil),                               // 43: convd.v1.Tensor
-	(Layout)(0),                                  // 44: convd.v1.Layout
+	(ConvolveMode)(0),                            // 0: convd.v1.ConvolveMode
+	(Boundary)(0),                                // 1: convd.v1.Boundary
+	(ConvolveMethod)(0),                          // 2: convd.v1.ConvolveMethod
+	(*ModelRef)(nil),                             // 3: convd.v1.ModelRef
+	(*Model)(nil),                                // 4: convd.v1.Model
+	(*RunOptions)(nil),                           // 5: convd.v1.RunOptions
+	(*KernelTime)(nil),                           // 6: convd.v1.KernelTime
+	(*Profile)(nil),                              // 7: convd.v1.Profile
+	(*RunReport)(nil),                            // 8: convd.v1.RunReport
+	(*ConvRequest)(nil),                          // 9: convd.v1.ConvRequest
+	(*ConvResponse)(nil),                         // 10: convd.v1.ConvResponse
+	(*Filter)(nil),                               // 11: convd.v1.Filter
+	(*SlabLimits)(nil),                           // 12: convd.v1.SlabLimits
+	(*ConvolveRequest)(nil),                      // 13: convd.v1.ConvolveRequest
+	(*Span)(nil),                                 // 14: convd.v1.Span
+	(*Cut)(nil),                                  // 15: convd.v1.Cut
+	(*AxisCuts)(nil),                             // 16: convd.v1.AxisCuts
+	(*ConvolveResponse)(nil),                     // 17: convd.v1.ConvolveResponse
+	(*ImageInput)(nil),                           // 18: convd.v1.ImageInput
+	(*ExternalFile)(nil),                         // 19: convd.v1.ExternalFile
+	(*Onnx)(nil),                                 // 20: convd.v1.Onnx
+	(*CreateModelRequest)(nil),                   // 21: convd.v1.CreateModelRequest
+	(*CreateModelResponse)(nil),                  // 22: convd.v1.CreateModelResponse
+	(*RunRequest)(nil),                           // 23: convd.v1.RunRequest
+	(*RunResponse)(nil),                          // 24: convd.v1.RunResponse
+	(*Chunk)(nil),                                // 25: convd.v1.Chunk
+	(*RunChunkedRequest)(nil),                    // 26: convd.v1.RunChunkedRequest
+	(*RunChunkedResponse)(nil),                   // 27: convd.v1.RunChunkedResponse
+	(*RunManyRequest)(nil),                       // 28: convd.v1.RunManyRequest
+	(*RunError)(nil),                             // 29: convd.v1.RunError
+	(*RunOutcome)(nil),                           // 30: convd.v1.RunOutcome
+	(*RunManyResponse)(nil),                      // 31: convd.v1.RunManyResponse
+	(*ShareMemoryRequest)(nil),                   // 32: convd.v1.ShareMemoryRequest
+	(*ShareMemoryResponse)(nil),                  // 33: convd.v1.ShareMemoryResponse
+	(*ExplainRequest)(nil),                       // 34: convd.v1.ExplainRequest
+	(*Candidate)(nil),                            // 35: convd.v1.Candidate
+	(*NodeExplanation)(nil),                      // 36: convd.v1.NodeExplanation
+	(*Region)(nil),                               // 37: convd.v1.Region
+	(*ExplainResponse)(nil),                      // 38: convd.v1.ExplainResponse
+	(*ConvertFullyConnectedWeightsRequest)(nil),  // 39: convd.v1.ConvertFullyConnectedWeightsRequest
+	(*ConvertFullyConnectedWeightsResponse)(nil), // 40: convd.v1.ConvertFullyConnectedWeightsResponse
+	(*GetModelRequest)(nil),                      // 41: convd.v1.GetModelRequest
+	(*GetModelResponse)(nil),                     // 42: convd.v1.GetModelResponse
+	(*ListModelsRequest)(nil),                    // 43: convd.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),                   // 44: convd.v1.ListModelsResponse
+	(*DeleteModelRequest)(nil),                   // 45: convd.v1.DeleteModelRequest
+	(*DeleteModelResponse)(nil),                  // 46: convd.v1.DeleteModelResponse
+	(*ListDevicesRequest)(nil),                   // 47: convd.v1.ListDevicesRequest
+	(*EngineCounters)(nil),                       // 48: convd.v1.EngineCounters
+	(*Device)(nil),                               // 49: convd.v1.Device
+	(*ListDevicesResponse)(nil),                  // 50: convd.v1.ListDevicesResponse
+	(*Graph)(nil),                                // 51: convd.v1.Graph
+	(*Layer)(nil),                                // 52: convd.v1.Layer
+	(*Tensor)(nil),                               // 53: convd.v1.Tensor
+	(DataType)(0),                                // 54: convd.v1.DataType
+	(Layout)(0),                                  // 55: convd.v1.Layout
 }
 var file_convd_v1_service_proto_depIdxs = []int32{
-	41, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
-	3,  // 1: convd.v1.Profile.kernels:type_name -> convd.v1.KernelTime
-	4,  // 2: convd.v1.RunReport.profile:type_name -> convd.v1.Profile
-	42, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
-	43, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
-	2,  // 5: convd.v1.ConvRequest.options:type_name -> convd.v1.RunOptions
-	43, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
-	5,  // 7: convd.v1.ConvResponse.report:type_name -> convd.v1.RunReport
-	44, // 8: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
-	9,  // 9: convd.v1.Onnx.external_files:type_name -> convd.v1.ExternalFile
-	8,  // 10: convd.v1.Onnx.images:type_name -> convd.v1.ImageInput
-	41, // 11: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
-	10, // 12: convd.v1.CreateModelRequest.onnx:type_name -> convd.v1.Onnx
-	1,  // 13: convd.v1.CreateModelResponse.model:type_name -> convd.v1.Model
-	0,  // 14: convd.v1.RunRequest.model:type_name -> convd.v1.ModelRef
-	43, // 15: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
-	2,  // 16: convd.v1.RunRequest.options:type_name -> convd.v1.RunOptions
-	43, // 17: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
-	5,  // 18: convd.v1.RunResponse.report:type_name -> convd.v1.RunReport
-	13, // 19: convd.v1.RunChunkedRequest.head:type_name -> convd.v1.RunRequest
-	15, // 20: convd.v1.RunChunkedRequest.chunk:type_name -> convd.v1.Chunk
-	14, // 21: convd.v1.RunChunkedResponse.head:type_name -> convd.v1.RunResponse
-	15, // 22: convd.v1.RunChunkedResponse.chunk:type_name -> convd.v1.Chunk
-	13, // 23: convd.v1.RunManyRequest.runs:type_name -> convd.v1.RunRequest
-	14, // 24: convd.v1.RunOutcome.response:type_name -> convd.v1.RunResponse
-	19, // 25: convd.v1.RunOutcome.error:type_name -> convd.v1.RunError
-	20, // 26: convd.v1.RunManyResponse.outcomes:type_name -> convd.v1.RunOutcome
-	0,  // 27: convd.v1.ExplainRequest.model:type_name -> convd.v1.ModelRef
-	41, // 28: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
-	43, // 29: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
-	25, // 30: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
-	25, // 31: convd.v1.Region.candidates:type_name -> convd.v1.Candidate
-	43, // 32: convd.v1.Region.output:type_name -> convd.v1.Tensor
-	43, // 33: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
-	26, // 34: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
-	27, // 35: convd.v1.ExplainResponse.regions:type_name -> convd.v1.Region
-	43, // 36: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
-	44, // 37: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
-	44, // 38: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
-	43, // 39: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
-	0,  // 40: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
-	1,  // 41: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
-	1,  // 42: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
-	0,  // 43: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
-	38, // 44: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
-	39, // 45: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
-	6,  // 46: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
-	11, // 47: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
-	13, // 48: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
-	13, // 49: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
-	16, // 50: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
-	18, // 51: convd.v1.ConvService.RunMany:input_type -> convd.v1.RunManyRequest
-	22, // 52: convd.v1.ConvService.ShareMemory:input_type -> convd.v1.ShareMemoryRequest
-	24, // 53: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
-	29, // 54: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
-	31, // 55: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
-	33, // 56: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
-	35, // 57: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
-	37, // 58: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
-	7,  // 59: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
-	12, // 60: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
-	14, // 61: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
-	14, // 62: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
-	17, // 63: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
-	21, // 64: convd.v1.ConvService.RunMany:output_type -> convd.v1.RunManyResponse
-	23, // 65: convd.v1.ConvService.ShareMemory:output_type -> convd.v1.ShareMemoryResponse
-	28, // 66: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
-	30, // 67: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
-	32, // 68: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
-	34, // 69: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
-	36, // 70: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
-	40, // 71: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
-	59, // [59:72] is the sub-list for method output_type
-	46, // [46:59] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	51, // 0: convd.v1.Model.graph:type_name -> convd.v1.Graph
+	6,  // 1: convd.v1.Profile.kernels:type_name -> convd.v1.KernelTime
+	7,  // 2: convd.v1.RunReport.profile:type_name -> convd.v1.Profile
+	52, // 3: convd.v1.ConvRequest.layer:type_name -> convd.v1.Layer
+	53, // 4: convd.v1.ConvRequest.input:type_name -> convd.v1.Tensor
+	5,  // 5: convd.v1.ConvRequest.options:type_name -> convd.v1.RunOptions
+	53, // 6: convd.v1.ConvResponse.output:type_name -> convd.v1.Tensor
+	8,  // 7: convd.v1.ConvResponse.report:type_name -> convd.v1.RunReport
+	53, // 8: convd.v1.Filter.kernel:type_name -> convd.v1.Tensor
+	0,  // 9: convd.v1.Filter.mode:type_name -> convd.v1.ConvolveMode
+	1,  // 10: convd.v1.Filter.boundary:type_name -> convd.v1.Boundary
+	53, // 11: convd.v1.ConvolveRequest.image:type_name -> convd.v1.Tensor
+	11, // 12: convd.v1.ConvolveRequest.filters:type_name -> convd.v1.Filter
+	2,  // 13: convd.v1.ConvolveRequest.method:type_name -> convd.v1.ConvolveMethod
+	54, // 14: convd.v1.ConvolveRequest.dtype:type_name -> convd.v1.DataType
+	12, // 15: convd.v1.ConvolveRequest.slabs:type_name -> convd.v1.SlabLimits
+	14, // 16: convd.v1.Cut.reads:type_name -> convd.v1.Span
+	14, // 17: convd.v1.Cut.writes:type_name -> convd.v1.Span
+	15, // 18: convd.v1.AxisCuts.cuts:type_name -> convd.v1.Cut
+	53, // 19: convd.v1.ConvolveResponse.output:type_name -> convd.v1.Tensor
+	16, // 20: convd.v1.ConvolveResponse.axes:type_name -> convd.v1.AxisCuts
+	55, // 21: convd.v1.ImageInput.layout:type_name -> convd.v1.Layout
+	19, // 22: convd.v1.Onnx.external_files:type_name -> convd.v1.ExternalFile
+	18, // 23: convd.v1.Onnx.images:type_name -> convd.v1.ImageInput
+	51, // 24: convd.v1.CreateModelRequest.graph:type_name -> convd.v1.Graph
+	20, // 25: convd.v1.CreateModelRequest.onnx:type_name -> convd.v1.Onnx
+	4,  // 26: convd.v1.CreateModelResponse.model:type_name -> convd.v1.Model
+	3,  // 27: convd.v1.RunRequest.model:type_name -> convd.v1.ModelRef
+	53, // 28: convd.v1.RunRequest.inputs:type_name -> convd.v1.Tensor
+	5,  // 29: convd.v1.RunRequest.options:type_name -> convd.v1.RunOptions
+	53, // 30: convd.v1.RunResponse.outputs:type_name -> convd.v1.Tensor
+	8,  // 31: convd.v1.RunResponse.report:type_name -> convd.v1.RunReport
+	23, // 32: convd.v1.RunChunkedRequest.head:type_name -> convd.v1.RunRequest
+	25, // 33: convd.v1.RunChunkedRequest.chunk:type_name -> convd.v1.Chunk
+	24, // 34: convd.v1.RunChunkedResponse.head:type_name -> convd.v1.RunResponse
+	25, // 35: convd.v1.RunChunkedResponse.chunk:type_name -> convd.v1.Chunk
+	23, // 36: convd.v1.RunManyRequest.runs:type_name -> convd.v1.RunRequest
+	24, // 37: convd.v1.RunOutcome.response:type_name -> convd.v1.RunResponse
+	29, // 38: convd.v1.RunOutcome.error:type_name -> convd.v1.RunError
+	30, // 39: convd.v1.RunManyResponse.outcomes:type_name -> convd.v1.RunOutcome
+	3,  // 40: convd.v1.ExplainRequest.model:type_name -> convd.v1.ModelRef
+	51, // 41: convd.v1.ExplainRequest.graph:type_name -> convd.v1.Graph
+	53, // 42: convd.v1.ExplainRequest.inputs:type_name -> convd.v1.Tensor
+	35, // 43: convd.v1.NodeExplanation.candidates:type_name -> convd.v1.Candidate
+	35, // 44: convd.v1.Region.candidates:type_name -> convd.v1.Candidate
+	53, // 45: convd.v1.Region.output:type_name -> convd.v1.Tensor
+	53, // 46: convd.v1.ExplainResponse.outputs:type_name -> convd.v1.Tensor
+	36, // 47: convd.v1.ExplainResponse.nodes:type_name -> convd.v1.NodeExplanation
+	37, // 48: convd.v1.ExplainResponse.regions:type_name -> convd.v1.Region
+	53, // 49: convd.v1.ConvertFullyConnectedWeightsRequest.weights:type_name -> convd.v1.Tensor
+	55, // 50: convd.v1.ConvertFullyConnectedWeightsRequest.trained_layout:type_name -> convd.v1.Layout
+	55, // 51: convd.v1.ConvertFullyConnectedWeightsRequest.layout:type_name -> convd.v1.Layout
+	53, // 52: convd.v1.ConvertFullyConnectedWeightsResponse.weights:type_name -> convd.v1.Tensor
+	3,  // 53: convd.v1.GetModelRequest.model:type_name -> convd.v1.ModelRef
+	4,  // 54: convd.v1.GetModelResponse.model:type_name -> convd.v1.Model
+	4,  // 55: convd.v1.ListModelsResponse.models:type_name -> convd.v1.Model
+	3,  // 56: convd.v1.DeleteModelRequest.model:type_name -> convd.v1.ModelRef
+	48, // 57: convd.v1.Device.counters:type_name -> convd.v1.EngineCounters
+	49, // 58: convd.v1.ListDevicesResponse.devices:type_name -> convd.v1.Device
+	9,  // 59: convd.v1.ConvService.Conv:input_type -> convd.v1.ConvRequest
+	13, // 60: convd.v1.ConvService.Convolve:input_type -> convd.v1.ConvolveRequest
+	21, // 61: convd.v1.ConvService.CreateModel:input_type -> convd.v1.CreateModelRequest
+	23, // 62: convd.v1.ConvService.Run:input_type -> convd.v1.RunRequest
+	23, // 63: convd.v1.ConvService.RunStream:input_type -> convd.v1.RunRequest
+	26, // 64: convd.v1.ConvService.RunChunked:input_type -> convd.v1.RunChunkedRequest
+	28, // 65: convd.v1.ConvService.RunMany:input_type -> convd.v1.RunManyRequest
+	32, // 66: convd.v1.ConvService.ShareMemory:input_type -> convd.v1.ShareMemoryRequest
+	34, // 67: convd.v1.ConvService.Explain:input_type -> convd.v1.ExplainRequest
+	39, // 68: convd.v1.ConvService.ConvertFullyConnectedWeights:input_type -> convd.v1.ConvertFullyConnectedWeightsRequest
+	41, // 69: convd.v1.ConvService.GetModel:input_type -> convd.v1.GetModelRequest
+	43, // 70: convd.v1.ConvService.ListModels:input_type -> convd.v1.ListModelsRequest
+	45, // 71: convd.v1.ConvService.DeleteModel:input_type -> convd.v1.DeleteModelRequest
+	47, // 72: convd.v1.ConvService.ListDevices:input_type -> convd.v1.ListDevicesRequest
+	10, // 73: convd.v1.ConvService.Conv:output_type -> convd.v1.ConvResponse
+	17, // 74: convd.v1.ConvService.Convolve:output_type -> convd.v1.ConvolveResponse
+	22, // 75: convd.v1.ConvService.CreateModel:output_type -> convd.v1.CreateModelResponse
+	24, // 76: convd.v1.ConvService.Run:output_type -> convd.v1.RunResponse
+	24, // 77: convd.v1.ConvService.RunStream:output_type -> convd.v1.RunResponse
+	27, // 78: convd.v1.ConvService.RunChunked:output_type -> convd.v1.RunChunkedResponse
+	31, // 79: convd.v1.ConvService.RunMany:output_type -> convd.v1.RunManyResponse
+	33, // 80: convd.v1.ConvService.ShareMemory:output_type -> convd.v1.ShareMemoryResponse
+	38, // 81: convd.v1.ConvService.Explain:output_type -> convd.v1.ExplainResponse
+	40, // 82: convd.v1.ConvService.ConvertFullyConnectedWeights:output_type -> convd.v1.ConvertFullyConnectedWeightsResponse
+	42, // 83: convd.v1.ConvService.GetModel:output_type -> convd.v1.GetModelResponse
+	44, // 84: convd.v1.ConvService.ListModels:output_type -> convd.v1.ListModelsResponse
+	46, // 85: convd.v1.ConvService.DeleteModel:output_type -> convd.v1.DeleteModelResponse
+	50, // 86: convd.v1.ConvService.ListDevices:output_type -> convd.v1.ListDevicesResponse
+	73, // [73:87] is the sub-list for method output_type
+	59, // [59:73] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_service_proto_init() }
@@ -3081,25 +3877,25 @@ func file_convd_v1_service_proto_init() {
 		(*ModelRef_Id)(nil),
 		(*ModelRef_Name)(nil),
 	}
-	file_convd_v1_service_proto_msgTypes[8].OneofWrappers = []any{}
-	file_convd_v1_service_proto_msgTypes[11].OneofWrappers = []any{
+	file_convd_v1_service_proto_msgTypes[15].OneofWrappers = []any{}
+	file_convd_v1_service_proto_msgTypes[18].OneofWrappers = []any{
 		(*CreateModelRequest_Graph)(nil),
 		(*CreateModelRequest_Onnx)(nil),
 	}
-	file_convd_v1_service_proto_msgTypes[16].OneofWrappers = []any{
+	file_convd_v1_service_proto_msgTypes[23].OneofWrappers = []any{
 		(*RunChunkedRequest_Head)(nil),
 		(*RunChunkedRequest_Chunk)(nil),
 	}
-	file_convd_v1_service_proto_msgTypes[17].OneofWrappers = []any{
+	file_convd_v1_service_proto_msgTypes[24].OneofWrappers = []any{
 		(*RunChunkedResponse_Head)(nil),
 		(*RunChunkedResponse_Chunk)(nil),
 	}
-	file_convd_v1_service_proto_msgTypes[20].OneofWrappers = []any{
+	file_convd_v1_service_proto_msgTypes[27].OneofWrappers = []any{
 		(*RunOutcome_Response)(nil),
 		(*RunOutcome_Error)(nil),
 		(*RunOutcome_Resend)(nil),
 	}
-	file_convd_v1_service_proto_msgTypes[24].OneofWrappers = []any{
+	file_convd_v1_service_proto_msgTypes[31].OneofWrappers = []any{
 		(*ExplainRequest_Model)(nil),
 		(*ExplainRequest_Graph)(nil),
 	}
@@ -3108,13 +3904,14 @@ func file_convd_v1_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_convd_v1_service_proto_rawDesc), len(file_convd_v1_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   41,
+			NumEnums:      3,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_convd_v1_service_proto_goTypes,
 		DependencyIndexes: file_convd_v1_service_proto_depIdxs,
+		EnumInfos:         file_convd_v1_service_proto_enumTypes,
 		MessageInfos:      file_convd_v1_service_proto_msgTypes,
 	}.Build()
 	File_convd_v1_service_proto = out.File

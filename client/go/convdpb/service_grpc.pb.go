@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	ConvService_Conv_FullMethodName                         = "/convd.v1.ConvService/Conv"
+	ConvService_Convolve_FullMethodName                     = "/convd.v1.ConvService/Convolve"
 	ConvService_CreateModel_FullMethodName                  = "/convd.v1.ConvService/CreateModel"
 	ConvService_Run_FullMethodName                          = "/convd.v1.ConvService/Run"
 	ConvService_RunStream_FullMethodName                    = "/convd.v1.ConvService/RunStream"
@@ -42,6 +43,9 @@ const (
 type ConvServiceClient interface {
 	// Runs one layer. It stays cached as an unnamed model.
 	Conv(ctx context.Context, in *ConvRequest, opts ...grpc.CallOption) (*ConvResponse, error)
+	// Convolves an array as SciPy does. For an image without data, it gives a
+	// model to run instead, and the slabs to run it on.
+	Convolve(ctx context.Context, in *ConvolveRequest, opts ...grpc.CallOption) (*ConvolveResponse, error)
 	// Uploads a model, and makes the devices ready to run it.
 	CreateModel(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[CreateModelRequest, CreateModelResponse], error)
 	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunResponse, error)
@@ -82,6 +86,16 @@ func (c *convServiceClient) Conv(ctx context.Context, in *ConvRequest, opts ...g
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ConvResponse)
 	err := c.cc.Invoke(ctx, ConvService_Conv_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *convServiceClient) Convolve(ctx context.Context, in *ConvolveRequest, opts ...grpc.CallOption) (*ConvolveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ConvolveResponse)
+	err := c.cc.Invoke(ctx, ConvService_Convolve_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -225,6 +239,9 @@ func (c *convServiceClient) ListDevices(ctx context.Context, in *ListDevicesRequ
 type ConvServiceServer interface {
 	// Runs one layer. It stays cached as an unnamed model.
 	Conv(context.Context, *ConvRequest) (*ConvResponse, error)
+	// Convolves an array as SciPy does. For an image without data, it gives a
+	// model to run instead, and the slabs to run it on.
+	Convolve(context.Context, *ConvolveRequest) (*ConvolveResponse, error)
 	// Uploads a model, and makes the devices ready to run it.
 	CreateModel(grpc.ClientStreamingServer[CreateModelRequest, CreateModelResponse]) error
 	Run(context.Context, *RunRequest) (*RunResponse, error)
@@ -263,6 +280,9 @@ type UnimplementedConvServiceServer struct{}
 
 func (UnimplementedConvServiceServer) Conv(context.Context, *ConvRequest) (*ConvResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Conv not implemented")
+}
+func (UnimplementedConvServiceServer) Convolve(context.Context, *ConvolveRequest) (*ConvolveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Convolve not implemented")
 }
 func (UnimplementedConvServiceServer) CreateModel(grpc.ClientStreamingServer[CreateModelRequest, CreateModelResponse]) error {
 	return status.Error(codes.Unimplemented, "method CreateModel not implemented")
@@ -335,6 +355,24 @@ func _ConvService_Conv_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ConvServiceServer).Conv(ctx, req.(*ConvRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConvService_Convolve_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConvolveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConvServiceServer).Convolve(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConvService_Convolve_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConvServiceServer).Convolve(ctx, req.(*ConvolveRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -532,6 +570,10 @@ var ConvService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Conv",
 			Handler:    _ConvService_Conv_Handler,
+		},
+		{
+			MethodName: "Convolve",
+			Handler:    _ConvService_Convolve_Handler,
 		},
 		{
 			MethodName: "Run",

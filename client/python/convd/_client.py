@@ -10,12 +10,16 @@ from convd import _onnx as onnx
 from convd import _reports as reports
 from convd import _tensors as tensors
 from convd._connection import DEFAULT_RETRIES, Connection, Settings
-from convd._convolve import Filters
+from convd._convolve import Convolver, filter_of
 from convd._credentials import Tls, Token
+from convd._errors import invalid
 from convd._graph import Graph, Value
+from convd._images import AnyArray
 from convd._layers import Activation, Padding, PerAxis, Quantization
 from convd._model import Model
+from convd._ndimage import Ndimage
 from convd._runner import create
+from convd._signal import Signal
 from convd._tensors import Array
 from convd.v1 import model_pb2 as pb
 from convd.v1 import service_pb2 as api
@@ -31,6 +35,10 @@ class Client:
         tls: Turns encryption on.
         token: A bearer token, or a function that gives the current one.
         shared_memory: Passes tensors through shared memory if the server is on this host.
+
+    Attributes:
+        signal: The convolutions of `scipy.signal`, such as `client.signal.fftconvolve`.
+        ndimage: The linear filters of `scipy.ndimage`, such as `client.ndimage.gaussian_filter`.
 
     A pickled client has these arguments, the token among them, and connects anew.
     """
@@ -52,7 +60,9 @@ class Client:
 
     def __setstate__(self, settings: Settings) -> None:
         self._connection = Connection(settings)
-        self._filters = Filters(self._connection)
+        self._convolver = Convolver(self._connection)
+        self.signal = Signal(self._convolver)
+        self.ndimage = Ndimage(self._convolver)
 
     def close(self) -> None:
         """Calls that are in flight raise `convd.Error`, as do later ones."""
@@ -163,55 +173,91 @@ class Client:
 
     def convolve(
         self,
-        image: ArrayLike,
+        image: AnyArray,
         kernel: ArrayLike,
         mode: str = "full",
         boundary: str = "constant",
         *,
         method: str = "auto",
+        cval: complex = 0,
+        origin: PerAxis = 0,
+        nan: str = "propagate",
         axes: PerAxis | None = None,
         dtype: DTypeLike | None = None,
-        out: Array | None = None,
+        out: AnyArray | None = None,
         tile: PerAxis | None = None,
         progress: bool | None = None,
     ) -> Array:
-        """As `scipy.signal.convolve`, in float32, for an image of any size.
+        """As `scipy.signal.convolve`, for an image of any size. The result is of floats.
 
         Args:
-            image: Integers and float16 travel as they are. It may be memory-mapped.
-            kernel: Of 1 to 3 axes. The server keeps it for the next call.
+            image: Real or complex. It may be masked, memory-mapped, an array of Zarr, HDF5 or
+                Dask, or a FITS section.
+            kernel: It runs along 1 to 3 axes. Along any others it broadcasts with the image,
+                which gives a kernel for each slice, or a bank. The server keeps it.
             mode: "full", "same" or "valid".
-            boundary: What lies outside the image, as in `scipy.ndimage`: "constant" (zeros),
+            boundary: What lies outside the image, as in `scipy.ndimage`: "constant" (`cval`),
                 "reflect", "mirror", "nearest" or "wrap".
             method: "auto", "direct" or "fft". With "fft", a very bright pixel can spoil outputs
                 whose window does not hold it.
+            origin: Shifts the kernel in mode "same", as in `scipy.ndimage`.
+            nan: "interpolate" leaves NaN out of each window, as `astropy.convolution` does.
+                A masked image always has that, for its masked values too.
             axes: Those that the kernel runs along, in a stack or a colour image, in any order.
-            dtype: `np.float32` allows rounding: of a float64 image, and of integers that
-                float32 cannot hold.
-            out: A float array to write to and return.
+            dtype: `np.float32` or `np.float64`, to compute in. By default it is the first,
+                unless that would round the image's type.
+            out: An array of floats to write to and return.
             tile: The most outputs along each axis in one request. The default suits a GPU.
             progress: By default a bar shows on a terminal, once a second has passed.
         """
-        options: dict[str, Any] = {
-            "method": method,
-            "axes": axes,
-            "dtype": dtype,
-            "out": out,
-            "tile": tile,
-            "progress": progress,
-        }
-        return self._filters.apply(image, kernel, mode, boundary, flip=True, **options)
+        weights = filter_of(kernel, mode, boundary, axes=axes, origin=origin, cval=cval)
+        return self._convolver.apply(
+            image,
+            weights,
+            method=method,
+            nan=nan,
+            dtype=dtype,
+            out=out,
+            tile=tile,
+            progress=progress,
+        )
 
     def correlate(
         self,
-        image: ArrayLike,
+        image: AnyArray,
         kernel: ArrayLike,
         mode: str = "full",
         boundary: str = "constant",
+        *,
+        cval: complex = 0,
+        origin: PerAxis = 0,
+        axes: PerAxis | None = None,
         **options: Any,
     ) -> Array:
         """As `scipy.signal.correlate`. The arguments are those of `convolve`."""
-        return self._filters.apply(image, kernel, mode, boundary, flip=False, **options)
+        weights = filter_of(
+            kernel, mode, boundary, correlate=True, axes=axes, origin=origin, cval=cval
+        )
+        return self._convolver.apply(image, weights, **options)
+
+    def richardson_lucy(
+        self,
+        frame: AnyArray,
+        psf: ArrayLike,
+        iterations: int = 50,
+        boundary: str = "constant",
+        *,
+        axes: PerAxis | None = None,
+        **options: Any,
+    ) -> Array:
+        """As scikit-image's `richardson_lucy` with `clip=False`. All rounds run on the device.
+
+        The other arguments are those of `convolve`: method, dtype, out, tile and progress.
+        """
+        if tensors.integer(iterations, "iterations") < 1:
+            raise invalid(f"iterations is {iterations}, but must be at least 1")
+        weights = filter_of(psf, "same", boundary, axes=axes)
+        return self._convolver.apply(frame, weights, iterations=iterations, **options)
 
     def create_model(
         self,

@@ -183,6 +183,39 @@ class Graph:
         layer = layers.fully_connected(trained_layout or self._layout_name, feature_shape)
         return self._layer(layer, x, weights, bias, **options)
 
+    def convolve(
+        self,
+        x: Value,
+        kernel: ArrayLike,
+        mode: str = "full",
+        boundary: str = "constant",
+        *,
+        method: str = "auto",
+        cval: float = 0,
+        origin: PerAxis = 0,
+        axes: PerAxis | None = None,
+        correlate: bool = False,
+    ) -> Value:
+        """As `Client.convolve`, or `Client.correlate`, in float32.
+
+        By default the kernel runs along the last axes of `x`. Unless the graph's inputs have
+        shapes, `axes` must be negative.
+        """
+        weights = tensors.as_floats(kernel, "kernel")
+        return self.operator(
+            "convolve",
+            x,
+            weights,
+            mode=layers.text(mode, "mode"),
+            boundary=layers.text(boundary, "boundary"),
+            method=layers.text(method, "method"),
+            cval=layers.real(cval, "cval"),
+            origin=layers.per_axis(origin, 1, "origin"),
+            axes=range(-weights.ndim, 0) if axes is None else layers.per_axis(axes, 1, "axes"),
+            correlate=bool(correlate),
+            allow_rounding=True,
+        )
+
     def activation(self, x: Value, activation: Activation) -> Value:
         """`activation` is a name, or a name with its parameters: ("clamp", 0, 6)."""
         return self._op(x, activation=layers.activation_of(activation))

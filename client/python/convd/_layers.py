@@ -42,15 +42,17 @@ class Quantization:
 
 @dataclass(frozen=True)
 class Upload:
-    """A graph and a copy of its constants' data, in order; or an ONNX model and its files."""
+    """A graph and a copy of its constants' data, in order; an ONNX model and its files; or the
+    request of a convolution, which is sent as it is.
+    """
 
-    source: pb.Graph | api.Onnx
+    source: pb.Graph | api.Onnx | api.ConvolveRequest
     parts: list[bytes]
 
     def messages(self, name: str) -> Iterator[api.CreateModelRequest]:
         if isinstance(self.source, pb.Graph):
             yield api.CreateModelRequest(name=name, graph=self.source)
-        else:
+        elif isinstance(self.source, api.Onnx):
             yield api.CreateModelRequest(name=name, onnx=self.source)
         for data in self.parts:
             for start in range(0, len(data), _CHUNK_BYTES):

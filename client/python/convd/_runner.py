@@ -20,6 +20,9 @@ _MOST_MISSES = 8
 
 
 def create(connection: Connection, upload: Upload, name: str = "") -> api.Model:
+    if isinstance(upload.source, api.ConvolveRequest):
+        plan = connection.call("Convolve", upload.source, api.ConvolveResponse)
+        return api.Model(id=plan.model_id)
     return connection.upload(
         "CreateModel", lambda: upload.messages(name), api.CreateModelResponse
     ).model

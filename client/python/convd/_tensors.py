@@ -15,7 +15,6 @@ from convd.v1 import model_pb2 as pb
 Array = NDArray[Any]
 
 _INPUT_TYPES = (np.float32, np.float16, np.int8, np.uint8)
-_FLOAT32_INTEGERS = 2**24  # float32 holds any integer up to this, times a power of two.
 _MESSAGE_BYTES = 2**31 - 2**20  # Protobuf's limit, less room for the other fields.
 
 
@@ -61,22 +60,6 @@ def as_floats(value: ArrayLike, field: str) -> Array:
     if (np.isinf(narrow) & np.isfinite(array)).any():
         raise invalid(f"{field} has a value beyond the range of float32")
     return narrow
-
-
-def find_rounded_integer(array: Array) -> int | None:
-    """One of the array's integers that float32 cannot hold, if any. It takes little memory."""
-    if array.dtype.kind not in "iu" or array.itemsize <= 2:
-        return None
-    wide = np.int64 if array.dtype.kind == "i" else np.uint64
-    blocks: Any = np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=1 << 16)
-    for block in blocks:
-        if int(block.min()) < -_FLOAT32_INTEGERS or int(block.max()) > _FLOAT32_INTEGERS:
-            magnitude = np.abs(block.astype(wide)).astype(np.uint64)
-            lowest_bit = np.maximum(magnitude & -magnitude, 1)
-            rounded = block[magnitude // lowest_bit > _FLOAT32_INTEGERS]
-            if rounded.size:
-                return int(rounded[0])
-    return None
 
 
 def as_int32(value: ArrayLike, field: str) -> Array:

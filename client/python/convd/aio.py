@@ -10,6 +10,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable
+from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar
 
 from numpy.typing import ArrayLike
@@ -168,6 +169,11 @@ class Model:
             await _threaded(runner.upload_again)(request, uploads)
 
 
+def _threaded_methods(owner: object) -> SimpleNamespace:
+    names = (name for name in dir(owner) if not name.startswith("_"))
+    return SimpleNamespace(**{name: _threaded(getattr(owner, name)) for name in names})
+
+
 class Client:
     """A `convd.Client` whose calls are awaited."""
 
@@ -202,6 +208,9 @@ class Client:
         self.convert_fully_connected_weights = _threaded(client.convert_fully_connected_weights)
         self.convolve = _threaded(client.convolve)
         self.correlate = _threaded(client.correlate)
+        self.richardson_lucy = _threaded(client.richardson_lucy)
+        self.signal = _threaded_methods(client.signal)
+        self.ndimage = _threaded_methods(client.ndimage)
         self.models = _threaded(client.models)
         self.delete_model = _threaded(client.delete_model)
         self.devices = _threaded(client.devices)

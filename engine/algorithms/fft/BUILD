@@ -3,7 +3,6 @@ cc_library(
     srcs = [
         "fft.cc",
         "pass.cc",
-        "pass.h",
         "product.cc",
         "product.h",
         "steps.cc",
@@ -11,9 +10,12 @@ cc_library(
         "sweep.cc",
         "sweep.h",
         "tiling.cc",
+    ],
+    hdrs = [
+        "fft.h",
+        "pass.h",
         "tiling.h",
     ],
-    hdrs = ["fft.h"],
     visibility = ["//engine/algorithms:__subpackages__"],
     deps = [
         "//common:status_macros",

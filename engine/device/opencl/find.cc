@@ -60,6 +60,8 @@ FoundDevice Describe(cl_device_id id) {
       // A simulator claims every type.
       .is_gpu = (type & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU)) ==
                 CL_DEVICE_TYPE_GPU,
+      .has_float64 =
+          Query<cl_device_fp_config>(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
       .memory_bytes = bytes(CL_DEVICE_GLOBAL_MEM_SIZE),
       .limits = {.group_size = static_cast<int>(std::min<size_t>(
                      Query<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1024)),

@@ -1,10 +1,48 @@
 from convd.v1 import model_pb2 as _model_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class ConvolveMode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CONVOLVE_MODE_UNSPECIFIED: _ClassVar[ConvolveMode]
+    CONVOLVE_MODE_FULL: _ClassVar[ConvolveMode]
+    CONVOLVE_MODE_SAME: _ClassVar[ConvolveMode]
+    CONVOLVE_MODE_VALID: _ClassVar[ConvolveMode]
+
+class Boundary(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    BOUNDARY_UNSPECIFIED: _ClassVar[Boundary]
+    BOUNDARY_CONSTANT: _ClassVar[Boundary]
+    BOUNDARY_REFLECT: _ClassVar[Boundary]
+    BOUNDARY_MIRROR: _ClassVar[Boundary]
+    BOUNDARY_NEAREST: _ClassVar[Boundary]
+    BOUNDARY_WRAP: _ClassVar[Boundary]
+
+class ConvolveMethod(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CONVOLVE_METHOD_UNSPECIFIED: _ClassVar[ConvolveMethod]
+    CONVOLVE_METHOD_AUTO: _ClassVar[ConvolveMethod]
+    CONVOLVE_METHOD_DIRECT: _ClassVar[ConvolveMethod]
+    CONVOLVE_METHOD_FFT: _ClassVar[ConvolveMethod]
+CONVOLVE_MODE_UNSPECIFIED: ConvolveMode
+CONVOLVE_MODE_FULL: ConvolveMode
+CONVOLVE_MODE_SAME: ConvolveMode
+CONVOLVE_MODE_VALID: ConvolveMode
+BOUNDARY_UNSPECIFIED: Boundary
+BOUNDARY_CONSTANT: Boundary
+BOUNDARY_REFLECT: Boundary
+BOUNDARY_MIRROR: Boundary
+BOUNDARY_NEAREST: Boundary
+BOUNDARY_WRAP: Boundary
+CONVOLVE_METHOD_UNSPECIFIED: ConvolveMethod
+CONVOLVE_METHOD_AUTO: ConvolveMethod
+CONVOLVE_METHOD_DIRECT: ConvolveMethod
+CONVOLVE_METHOD_FFT: ConvolveMethod
 
 class ModelRef(_message.Message):
     __slots__ = ("id", "name")
@@ -83,6 +121,100 @@ class ConvResponse(_message.Message):
     output: _model_pb2.Tensor
     report: RunReport
     def __init__(self, model_id: _Optional[str] = ..., output: _Optional[_Union[_model_pb2.Tensor, _Mapping]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ...) -> None: ...
+
+class Filter(_message.Message):
+    __slots__ = ("kernel", "complex_kernel", "correlate", "axes", "mode", "boundary", "origin", "cval", "cval_imaginary", "starts_chain")
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    COMPLEX_KERNEL_FIELD_NUMBER: _ClassVar[int]
+    CORRELATE_FIELD_NUMBER: _ClassVar[int]
+    AXES_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    BOUNDARY_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    CVAL_FIELD_NUMBER: _ClassVar[int]
+    CVAL_IMAGINARY_FIELD_NUMBER: _ClassVar[int]
+    STARTS_CHAIN_FIELD_NUMBER: _ClassVar[int]
+    kernel: _model_pb2.Tensor
+    complex_kernel: bool
+    correlate: bool
+    axes: _containers.RepeatedScalarFieldContainer[int]
+    mode: ConvolveMode
+    boundary: Boundary
+    origin: _containers.RepeatedScalarFieldContainer[int]
+    cval: float
+    cval_imaginary: float
+    starts_chain: bool
+    def __init__(self, kernel: _Optional[_Union[_model_pb2.Tensor, _Mapping]] = ..., complex_kernel: bool = ..., correlate: bool = ..., axes: _Optional[_Iterable[int]] = ..., mode: _Optional[_Union[ConvolveMode, str]] = ..., boundary: _Optional[_Union[Boundary, str]] = ..., origin: _Optional[_Iterable[int]] = ..., cval: _Optional[float] = ..., cval_imaginary: _Optional[float] = ..., starts_chain: bool = ...) -> None: ...
+
+class SlabLimits(_message.Message):
+    __slots__ = ("preferred_bytes", "max_bytes", "max_outputs")
+    PREFERRED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    preferred_bytes: int
+    max_bytes: int
+    max_outputs: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, preferred_bytes: _Optional[int] = ..., max_bytes: _Optional[int] = ..., max_outputs: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class ConvolveRequest(_message.Message):
+    __slots__ = ("image", "complex_image", "filters", "method", "interpolate_nan", "dtype", "allow_rounding", "iterations", "slabs")
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    COMPLEX_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    FILTERS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    INTERPOLATE_NAN_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_ROUNDING_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    SLABS_FIELD_NUMBER: _ClassVar[int]
+    image: _model_pb2.Tensor
+    complex_image: bool
+    filters: _containers.RepeatedCompositeFieldContainer[Filter]
+    method: ConvolveMethod
+    interpolate_nan: bool
+    dtype: _model_pb2.DataType
+    allow_rounding: bool
+    iterations: int
+    slabs: SlabLimits
+    def __init__(self, image: _Optional[_Union[_model_pb2.Tensor, _Mapping]] = ..., complex_image: bool = ..., filters: _Optional[_Iterable[_Union[Filter, _Mapping]]] = ..., method: _Optional[_Union[ConvolveMethod, str]] = ..., interpolate_nan: bool = ..., dtype: _Optional[_Union[_model_pb2.DataType, str]] = ..., allow_rounding: bool = ..., iterations: _Optional[int] = ..., slabs: _Optional[_Union[SlabLimits, _Mapping]] = ...) -> None: ...
+
+class Span(_message.Message):
+    __slots__ = ("start", "count")
+    START_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    start: int
+    count: int
+    def __init__(self, start: _Optional[int] = ..., count: _Optional[int] = ...) -> None: ...
+
+class Cut(_message.Message):
+    __slots__ = ("reads", "skip", "writes")
+    READS_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    reads: _containers.RepeatedCompositeFieldContainer[Span]
+    skip: int
+    writes: Span
+    def __init__(self, reads: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., skip: _Optional[int] = ..., writes: _Optional[_Union[Span, _Mapping]] = ...) -> None: ...
+
+class AxisCuts(_message.Message):
+    __slots__ = ("cuts",)
+    CUTS_FIELD_NUMBER: _ClassVar[int]
+    cuts: _containers.RepeatedCompositeFieldContainer[Cut]
+    def __init__(self, cuts: _Optional[_Iterable[_Union[Cut, _Mapping]]] = ...) -> None: ...
+
+class ConvolveResponse(_message.Message):
+    __slots__ = ("output", "complex_output", "model_id", "axes", "slab_bytes")
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    COMPLEX_OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    AXES_FIELD_NUMBER: _ClassVar[int]
+    SLAB_BYTES_FIELD_NUMBER: _ClassVar[int]
+    output: _model_pb2.Tensor
+    complex_output: bool
+    model_id: str
+    axes: _containers.RepeatedCompositeFieldContainer[AxisCuts]
+    slab_bytes: int
+    def __init__(self, output: _Optional[_Union[_model_pb2.Tensor, _Mapping]] = ..., complex_output: bool = ..., model_id: _Optional[str] = ..., axes: _Optional[_Iterable[_Union[AxisCuts, _Mapping]]] = ..., slab_bytes: _Optional[int] = ...) -> None: ...
 
 class ImageInput(_message.Message):
     __slots__ = ("name", "scale", "mean", "std", "layout")

@@ -1,0 +1,105 @@
+"""Streams an image through a model, in the slabs that the server has listed."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convd import _copies as copies
+from convd import _images as images
+from convd import _tensors as tensors
+from convd._cancellation import Outcome
+from convd._errors import Error
+from convd._images import Block, Shape, Source
+from convd._pipeline import Pipeline, Workers
+from convd._runner import Runner
+from convd._tensors import Array
+from convd.v1 import service_pb2 as api
+
+_MOST_IN_FLIGHT = 6
+_MOST_FOR_A_STORE = 3  # One is read, one convolved and one written.
+_BYTES_IN_FLIGHT = 256 << 20
+_BUSY_SECONDS = 60
+
+
+def _slice(span: api.Span) -> slice:
+    return slice(span.start, span.start + span.count)
+
+
+def _gather(image: Source, cuts: Sequence[api.Cut], known: Block = ()) -> Array:
+    """A view, unless the slab wraps around the image's edge."""
+    if len(known) == len(cuts):
+        return image.read(known)
+    parts = [_gather(image, cuts, (*known, _slice(span))) for span in cuts[len(known)].reads]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, len(known))
+
+
+@dataclass(frozen=True)
+class Slabs:
+    """The server's answer for one convolution of images of one type and shape."""
+
+    runner: Runner
+    plan: api.ConvolveResponse
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.plan.output.shape[: -1 if self.plan.complex_output else None])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        part = tensors.dtype_of(self.plan.output)
+        return np.result_type(part, np.complex64) if self.plan.complex_output else part
+
+    @property
+    def is_one(self) -> bool:
+        return all(len(axis.cuts) == 1 for axis in self.plan.axes)
+
+    def run(self, slab: Array, writable: bool = False) -> Array:
+        """Waits its turn at a busy server: one refusal should not undo a whole mosaic."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                response = self.runner.run({"": images.as_parts(slab)})
+                (y,) = (response.arrays() if writable else response.outputs).values()
+                return images.as_complex(y) if self.plan.complex_output else y
+            except Error as error:
+                if error.retry_after is None or time.monotonic() > deadline:
+                    raise
+                self.runner.connection.sleep(error.retry_after)
+
+    def stream(self, image: Source, out: Any, advance: Callable[[int], object]) -> None:
+        """One thread reads the image, and one writes a stored `out`: stores need no more."""
+        # A bank of kernels may give the result more axes than the image.
+        banks = (slice(None),) * (len(self.shape) - len(image.shape))
+        most = _MOST_FOR_A_STORE if image.stored or images.is_stored(out) else _MOST_IN_FLIGHT
+        in_flight = min(max(_BYTES_IN_FLIGHT // self.plan.slab_bytes, 2), most)
+        copies.keep_freed_memory()
+        workers = Workers[Callable[[], None]](lambda jobs: jobs[0](), in_flight)
+
+        def convolve(cuts: Sequence[api.Cut], slab: Array) -> tuple[Block, Array | int]:
+            block = (*banks, *(_slice(cut.writes) for cut in cuts))
+            kept = (*banks, *(slice(cut.skip, cut.skip + cut.writes.count) for cut in cuts))
+            result = self.run(slab)[kept]
+            if not isinstance(out, np.ndarray):
+                return block, result
+            out[block] = result
+            return block, result.size
+
+        def start(cuts: Sequence[api.Cut]) -> Outcome[tuple[Block, Array | int]]:
+            outcome, slab = Outcome[tuple[Block, Array | int]](), _gather(image, cuts)
+            workers.put(lambda: outcome.produce(lambda: convolve(cuts, slab)))
+            return outcome
+
+        places = itertools.product(*(axis.cuts for axis in self.plan.axes))
+        try:
+            with Pipeline(start, places, in_flight) as results:
+                for block, result in results:
+                    if not isinstance(result, int):
+                        out[block] = result.astype(out.dtype, copy=False)
+                    advance(result if isinstance(result, int) else result.size)
+        finally:
+            workers.stop()
+            workers.join()  # Nothing may write to `out` once the caller has it back.
