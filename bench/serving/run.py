@@ -138,8 +138,8 @@ def prepare_network(
     """Also returns the engine's own rate at the largest batch."""
     import torch
 
+    from bench.network_peer import TOLERANCE
     from bench.network_zoo import export
-    from bench.networks import TOLERANCE
 
     network = build(args.network)
     file = export(network, torch.zeros(1, 3, args.size, args.size))
