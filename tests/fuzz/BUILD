@@ -36,6 +36,7 @@ cc_library(
 )
 
 FUZZERS = {
+    "convolve_request": [":support"],
     "descriptors": [":support"],
     "inference_protocol": [
         ":echo",

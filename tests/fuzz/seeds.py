@@ -12,6 +12,7 @@ from PIL import Image
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 import convd
+from convd._convolve import filter_of
 from convd.v1 import model_pb2 as pb
 from convd.v1 import service_pb2 as api
 
@@ -45,6 +46,20 @@ def descriptors():
         (first, *_) = graph.upload(body(graph, graph.input("x")), False).messages("")
         x = pb.Tensor(dtype=pb.DATA_TYPE_FLOAT32, shape=SHAPE)
         yield api.ExplainRequest(graph=first.graph, inputs=[x]).SerializeToString()
+
+
+def convolve_request():
+    plain, box = filter_of(ones(3), axes=1), ones(3, 4)
+    for dtype, filters, options in [
+        ("FLOAT32", [filter_of(ones(9, 11), "full", "wrap")], {"slabs": {"max_bytes": 9000}}),
+        ("UINT16", [filter_of(box, origin=-1, cval=2)], {"interpolate_nan": True}),
+        ("FLOAT64", [filter_of(box, boundary="mirror")], {"iterations": 2}),
+        ("INT64", [plain, plain], {"dtype": "DATA_TYPE_INT64", "slabs": {"max_outputs": [7, 9]}}),
+        ("FLOAT32", [filter_of(ones(2, 3, 4) * 1j, "valid", axes=(0, 1))], {}),
+        ("FLOAT64", [filter_of(np.eye(9))], {"method": "CONVOLVE_METHOD_FFT"}),
+    ]:
+        image = {"dtype": f"DATA_TYPE_{dtype}", "shape": [40, 50]}
+        yield api.ConvolveRequest(image=image, filters=filters, **options).SerializeToString()
 
 
 def inference_protocol():
@@ -111,7 +126,14 @@ def rest_inference():
         yield body({"datatype": "BYTES", "shape": [1], "data": [text]})
 
 
-for source in (descriptors, inference_protocol, onnx_import, repository_config, rest_inference):
+for source in (
+    convolve_request,
+    descriptors,
+    inference_protocol,
+    onnx_import,
+    repository_config,
+    rest_inference,
+):
     folder = Path(sys.argv[1], source.__name__)
     folder.mkdir()
     for index, data in enumerate(source()):

@@ -14,6 +14,7 @@ from tools.dev import environment as env
 from tools.dev import packaging
 
 FUZZERS = (
+    "convolve_request",
     "descriptors",
     "inference_protocol",
     "onnx_import",
