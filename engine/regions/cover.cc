@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
 #include "engine/regions/lowerings.h"
@@ -13,6 +14,10 @@
 
 namespace convd {
 namespace {
+
+// A node may iterate, so the limit on nodes does not bound the work of
+// planning.
+constexpr size_t kMostRegions = 1 << 16;
 
 // Whether the graph's NCHW convolutions run in NHWC. It is the faster layout,
 // and the one in which fully connected layers take tokens. Converting to it
@@ -146,6 +151,10 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
                       covering);
     absl::StatusOr<std::vector<LazyTensor>> results = LowerNode(build);
     RETURN_IF_ERROR(InNode(graph, node, results.status()));
+    if (covering.regions.size() > kMostRegions) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the graph takes more than ", kMostRegions, " steps on the device"));
+    }
     for (size_t index = 0; index < results->size(); ++index) {
       const Value* value = node.outputs[index];
       LazyTensor& tensor = tensors[value->id] = std::move((*results)[index]);

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.restoration import richardson_lucy
 
+import convd
 from harness import Code, refused
 
 ASTROPY_BOUNDARIES = {"constant": "fill", "nearest": "extend", "wrap": "wrap"}
@@ -91,3 +92,12 @@ def test_richardson_lucy_of_a_colour_image_in_slabs(each_backend):
 def test_the_iterations_have_a_range(client, iterations):
     with refused(Code.INVALID_ARGUMENT, f"iterations is {iterations}"):
         client.richardson_lucy(uniform(4, 4), uniform(3, 3), iterations)
+
+
+def test_a_graph_of_too_many_rounds_is_refused_before_it_is_planned(client):
+    graph = convd.Graph()
+    y = graph.input()
+    for _ in range(20):
+        y = graph.operator("convolve", y, np.ones(3, np.float32), mode="same", iterations=1000)
+    with refused(Code.RESOURCE_EXHAUSTED, "more than 65536 steps"):
+        client.create_model(graph, y)(np.ones(9, np.float32))
