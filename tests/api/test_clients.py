@@ -128,7 +128,18 @@ def test_asyncio_has_every_call():
     def calls(thing):
         return {name for name in dir(thing) if not name.startswith("_")}
 
-    assert calls(convd.aio.Client("unix:/absent")) == calls(convd.Client)
+    awaited, blocking = convd.aio.Client("unix:/absent"), convd.Client("unix:/absent")
+    assert calls(awaited) == calls(blocking)
+    assert calls(awaited.signal) == calls(blocking.signal)
+    assert calls(awaited.ndimage) == calls(blocking.ndimage)
+
+
+def test_asyncio_has_scipys_functions(server):
+    async def correlated():
+        async with convd.aio.Client(server.address) as client:
+            return await client.ndimage.correlate1d(np.float32([1, 2, 4]), [0, 1, 1])
+
+    np.testing.assert_allclose(asyncio.run(correlated()), [3, 6, 8])
 
 
 def test_asyncio(start):
