@@ -50,7 +50,14 @@ absl::StatusOr<GraphTypes> GraphTypes::OfRequest(
   for (size_t index = 0; index < inputs.size(); ++index) {
     RETURN_IF_ERROR(CheckInput(inputs[index], *graph.inputs()[index]));
   }
-  return OfAny(graph, inputs);
+  ASSIGN_OR_RETURN(GraphTypes types, OfAny(graph, inputs));
+  // Outputs travel, and so have a lower limit than the values before them.
+  for (const Value* output : graph.outputs()) {
+    TensorDesc least{.shape = ToShape(types[output].shape, 1)};
+    std::ranges::replace(least.shape, 0, 1);
+    RETURN_IF_ERROR(ValidateTensor(least, "output"));
+  }
+  return types;
 }
 
 absl::StatusOr<GraphTypes> GraphTypes::OfAny(
