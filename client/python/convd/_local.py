@@ -7,6 +7,7 @@ or whose socket closes, ends with None, and its caller sends it by gRPC.
 import array
 import contextlib
 import contextvars
+import ctypes
 import functools
 import itertools
 import math
@@ -39,7 +40,8 @@ _INLINE_BYTES = 16 << 10  # Inputs up to this size travel in the packet.
 # As gRPC's keepalive: a server that is silent for 10 s gets a ping, and 10 s to answer it.
 _TICK_SECONDS, _TICKS_TO_PING, _TICKS_TO_GIVE_UP = 5, 2, 4
 
-_NO_SIGNAL = int(getattr(socket, "MSG_NOSIGNAL", 0))  # Not every system has it.
+# Not every system has them.
+_NO_SIGNAL, _DONT_WAIT = (int(getattr(socket, f"MSG_{x}", 0)) for x in ("NOSIGNAL", "DONTWAIT"))
 
 _Handler = Callable[[local.LocalReply | None, int], object]  # Takes a reply and its memfd.
 
@@ -81,6 +83,19 @@ def _packet(**request: object) -> bytes:
     return local.ClientPacket(requests=[request]).SerializeToString()
 
 
+@functools.cache
+def _send_with_gil() -> Callable[[int, bytes, int, int], int]:
+    size, number = ctypes.c_size_t, ctypes.c_int
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, number, ctypes.c_char_p, size, number)
+    return prototype(("send", ctypes.PyDLL(None)))
+
+
+def _send_at_once(peer: socket.socket, packet: bytes) -> bool:
+    """Returns whether it could. It keeps the GIL, which takes longer to get back than this does."""
+    flags = _DONT_WAIT | _NO_SIGNAL
+    return _send_with_gil()(peer.fileno(), packet, len(packet), flags) >= 0
+
+
 class Link:
     """A local connection. Safe to share between threads.
 
@@ -119,28 +134,30 @@ class Link:
         patience: float,
     ) -> LocalRun | None:
         """Copies the inputs. If that needs a new region, it waits up to `patience` seconds."""
+        name = next(self._ids)
         sizes = [x.nbytes for x in inputs.values()]
-        request = local.LocalRequest(id=next(self._ids))
         if sum(sizes) <= _INLINE_BYTES:
+            request = local.LocalRequest(id=name)
             staged = copies.snapshot(inputs)
             run = b"".join(messages.request_parts(model, staged))
-        elif place := self._regions.place(sizes) or self._grow(sizes, patience):
-            lease, offsets = place
-            request.region = lease.region.name
-            request.offsets.extend(offsets)
-            request.lengths.extend(sizes)
-            staged = {}
-            for (name, x), offset in zip(inputs.items(), offsets, strict=True):
-                staged[name] = regions.view(lease, lease.region.address + offset, x.dtype, x.shape)
-                copies.copy(staged[name], x)
-            run = messages.request_without_data(model, inputs)
         else:
-            return None
+            *starts, room = itertools.accumulate(map(regions.aligned, sizes), initial=0)
+            place = self._regions.place(room) or self._grow(room, patience)
+            if not place:
+                return None
+            request = local.LocalRequest(id=name, region=place.region, lengths=sizes)
+            staged = {}
+            for (key, x), start in zip(inputs.items(), starts, strict=True):
+                request.offsets.append(offset := place.offset + start)
+                dtype = tensors.little_endian(x.dtype)
+                staged[key] = np.ndarray(x.shape, dtype, place.memory, offset)
+                copies.copy(staged[key], x)
+            run = messages.request_without_data(model, inputs)
         body = request.SerializeToString() + wire.field(local.LocalRequest.RUN_FIELD_NUMBER, run)
         packet = wire.field(local.ClientPacket.REQUESTS_FIELD_NUMBER, body)
         if len(packet) > _REQUEST_BYTES:
             return None
-        return LocalRun(request.id, packet, staged, deliver)
+        return LocalRun(name, packet, staged, deliver)
 
     def start(self, run: LocalRun) -> None:
         self._waiting[run.id] = functools.partial(self._finish, run)
@@ -149,36 +166,39 @@ class Link:
     def cancel(self, run: LocalRun) -> None:
         """Never waits. It does nothing to a run that has ended."""
         if run.id in self._waiting:
-            self._send(_packet(id=run.id, cancel=True), flags=socket.MSG_DONTWAIT)
+            self._send(_packet(id=run.id, cancel=True), flags=_DONT_WAIT)
 
     def _send(self, packet: bytes, ids: Sequence[int] = (), flags: int = 0) -> None:
         """`ids` are those of the requests that wait for a reply."""
-        releases: list[tuple[int, bool]] = []
-        with contextlib.suppress(IndexError):
-            while self._releases and len(releases) < _RELEASES_IN_A_PACKET:
-                releases.append(self._releases.pop())
-        # They come first, so that the server can use the same memory for these runs.
-        first = b"".join(_packet(id=name, release={"retire": retire}) for name, retire in releases)
+        releases = self._take_releases() if self._releases else []
+        if releases:  # They come first, so that the server can use the same memory for these runs.
+            freed = (_packet(id=name, release={"retire": retire}) for name, retire in releases)
+            packet = b"".join(freed) + packet
         try:
-            if first or packet:
-                self._socket.send(first + packet, flags | _NO_SIGNAL)
+            if packet and not _send_at_once(self._socket, packet):
+                self._socket.send(packet, flags | _NO_SIGNAL)
         except BlockingIOError:
             self._releases.extend(releases)
         except OSError:
             self.closed = True
             self._give_up(ids)
 
+    def _take_releases(self) -> list[tuple[int, bool]]:
+        releases: list[tuple[int, bool]] = []
+        with contextlib.suppress(IndexError):
+            while len(releases) < _RELEASES_IN_A_PACKET:
+                releases.append(self._releases.pop())
+        return releases
+
     def _give_up(self, ids: Iterable[int]) -> None:
         for name in ids:
             if handler := self._waiting.pop(name, None):
                 handler(None, -1)
 
-    def _grow(
-        self, sizes: Sequence[int], patience: float
-    ) -> tuple[regions.Lease, list[int]] | None:
+    def _grow(self, room: int, patience: float) -> regions.Place | None:
         if patience <= 0 or self._overdue_region in self._waiting:
             return None
-        size, name = max(regions.room_for(sizes), regions.SHARED_BYTES), next(self._ids)
+        size, name = max(room, regions.SHARED_BYTES), next(self._ids)
         arrived: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
         def take(reply: local.LocalReply | None, fd: int) -> None:
@@ -197,7 +217,7 @@ class Link:
             granted = arrived.get(timeout=min(patience, 3 + size / 2**29))
         except queue.Empty:
             self._overdue_region, granted = name, False
-        return self._regions.place(sizes) if granted else None
+        return self._regions.place(room) if granted else None
 
     def _free_idle_regions(self, smaller_than: float) -> None:
         self._releases.extend((idle.name, False) for idle in self._regions.take_idle(smaller_than))
@@ -240,7 +260,7 @@ class Link:
                     ping = _packet(id=next(self._ids), ping=True)
                     # Otherwise it sends only the releases that no run has taken along.
                     packet = ping if silent_ticks == _TICKS_TO_PING else b""
-                    self._send(packet, flags=socket.MSG_DONTWAIT)
+                    self._send(packet, flags=_DONT_WAIT)
         except OSError:
             pass
         finally:
@@ -256,7 +276,7 @@ class Link:
         for _, _, data in control:
             fds.frombytes(data)
         try:
-            for reply in local.ServerPacket.FromString(packet).replies:
+            for reply in local.ServerPacket.FromString(packet).replies[:]:
                 if handler := self._waiting.pop(reply.id, None):
                     handler(reply, fds[0] if fds else -1)
         finally:

@@ -145,18 +145,17 @@ class Model:
         return reports.profile(self._runner.run_by_grpc(self._arrays(inputs), None, options).report)
 
     def _arrays(self, inputs: Inputs) -> dict[str, Array]:
-        arrays = {
-            name: tensors.as_array(x, name or "input") for name, x in _by_name(inputs).items()
-        }
-        tensors.check_message_size(list(arrays.values()))
-        for name, array in arrays.items():
+        arrays = _by_name(inputs)
+        for name, x in arrays.items():
+            arrays[name] = array = tensors.as_array(x, name or "input")
             tensors.input_type(array.dtype, name or "input", self._layers_only)
+        tensors.check_message_size(arrays.values())
         return arrays
 
 
 def _by_name(inputs: Inputs) -> dict[str, Any]:
     """A lone input has the empty name, and goes by order."""
-    if isinstance(inputs, Mapping):
+    if type(inputs) is not np.ndarray and isinstance(inputs, Mapping):  # The first is quicker.
         return {str(name): x for name, x in inputs.items()}
     return {"": inputs}
 

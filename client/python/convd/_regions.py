@@ -10,9 +10,8 @@ import mmap
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,12 +88,10 @@ class InputRegion(Mapped):
         super().__init__(fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
 
 
-@dataclass(eq=False)
-class Lease:
-    """Keeps a region in use, while any of the inputs in it may still be read."""
-
-    region: InputRegion
-    used: int = 0
+class Place(NamedTuple):
+    region: int  # Its name.
+    memory: Array  # All its bytes. The region is in use while this, or a view of it, is alive.
+    offset: int
 
 
 class InputRegions:
@@ -107,32 +104,30 @@ class InputRegions:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[InputRegion] = []
-        self._open: Callable[[], Lease | None] = lambda: None
+        # The region that is being filled: its memory, its name, and the bytes that are taken.
+        self._open: Callable[[], Array | None] = lambda: None
+        self._name = self._used = 0
 
     def add(self, region: InputRegion) -> None:
         self._idle.append(region)
 
-    def place(self, sizes: Sequence[int]) -> tuple[Lease, list[int]] | None:
-        """Room for these byte counts, with their offsets. None if that needs a new region."""
-        total = room_for(sizes)
+    def place(self, size: int) -> Place | None:
+        """`size` is aligned. Returns None if it needs a new region."""
         with self._lock:
-            lease = self._open()
-            if not lease or lease.used + total > lease.region.size:
+            memory = self._open()
+            if memory is None or self._used + size > len(memory):
                 # A much larger region is left for the inputs that it was made for.
-                most = 2 * max(total, SHARED_BYTES)
-                fitting = [region for region in self._idle if total <= region.size <= most]
+                most = 2 * max(size, SHARED_BYTES)
+                fitting = [region for region in self._idle if size <= region.size <= most]
                 if not fitting:
                     return None
-                self._idle.remove(fitting[-1])  # The last one used may still be in the cache.
-                lease = Lease(fitting[-1])
-                # Not `__del__`, during which another thread could still get the lease from `_open`.
-                weakref.finalize(lease, self._idle.append, lease.region).atexit = False
-                self._open = weakref.ref(lease)
-            offsets = []
-            for size in sizes:
-                offsets.append(lease.used)
-                lease.used += -(-size // _ALIGNMENT) * _ALIGNMENT
-        return lease, offsets
+                region = fitting[-1]  # The last one used may still be in the cache.
+                self._idle.remove(region)
+                memory = view(region, region.address, np.dtype(np.uint8), (region.size,))
+                weakref.finalize(memory, self._idle.append, region).atexit = False
+                self._open, self._name, self._used = weakref.ref(memory), region.name, 0
+            self._used += size
+            return Place(self._name, memory, self._used - size)
 
     def take_idle(self, smaller_than: float) -> list[InputRegion]:
         with self._lock:
@@ -142,5 +137,5 @@ class InputRegions:
         return taken
 
 
-def room_for(sizes: Sequence[int]) -> int:
-    return sum(-(-size // _ALIGNMENT) for size in sizes) * _ALIGNMENT
+def aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT

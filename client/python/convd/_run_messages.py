@@ -30,21 +30,27 @@ def _input_start(name: str, dtype: np.dtype[Any], shape: tuple[int, ...], length
     return wire.head(api.RunRequest.INPUTS_FIELD_NUMBER, len(start) + length) + start
 
 
+def _model_field(model: api.ModelRef) -> bytes:
+    return wire.field(api.RunRequest.MODEL_FIELD_NUMBER, model.SerializeToString())
+
+
 def request_parts(
     model: api.ModelRef, inputs: Mapping[str, Array], options: api.RunOptions | None = None
 ) -> list[bytes | memoryview]:
     """Joined, they are a RunRequest. They refer to the inputs that are dense."""
-    parts: list[bytes | memoryview] = [
-        api.RunRequest(model=model, options=options).SerializeToString()
-    ]
+    parts: list[bytes | memoryview] = [_model_field(model)]
+    if options is not None:
+        parts.append(api.RunRequest(options=options).SerializeToString())
     for name, x in inputs.items():
         parts += [_input_start(name, x.dtype, x.shape, x.nbytes), tensors.bytes_of(x)]
     return parts
 
 
 def request_without_data(model: api.ModelRef, inputs: Mapping[str, Array]) -> bytes:
-    starts = [_input_start(name, x.dtype, x.shape, 0) for name, x in inputs.items()]
-    return api.RunRequest(model=model).SerializeToString() + b"".join(starts)
+    request = _model_field(model)
+    for name, x in inputs.items():
+        request += _input_start(name, x.dtype, x.shape, 0)
+    return request
 
 
 class RunRequest:
@@ -67,19 +73,20 @@ class RunRequest:
         return self._bytes + api.RunRequest(model=self.model).SerializeToString()
 
 
-def _array(tensor: pb.Tensor, data: bytes | memoryview) -> Array:
-    dtype = tensors.dtype_of(tensor).newbyteorder("<")
-    return np.frombuffer(data, dtype).reshape(tuple(tensor.shape))
+def _array(tensor: pb.Tensor, data: bytes | bytearray | memoryview) -> Array:
+    return np.ndarray(tensor.shape[:], tensors.little_endian(tensors.dtype_of(tensor)), data)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RunResponse:
     outputs: dict[str, Array]  # They may be read-only views of the message.
     report: api.RunReport
 
     @classmethod
     def of(cls, message: api.RunResponse) -> "RunResponse":
-        return cls({y.name: _array(y, y.data) for y in message.outputs}, message.report)
+        # NumPy would let go of the GIL for this copy, and take far longer to get it back.
+        outputs = {y.name: _array(y, bytearray(y.data)) for y in message.outputs[:]}
+        return cls(outputs, message.report)
 
     @classmethod
     def FromString(cls, message: bytes | memoryview) -> "RunResponse":

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import grpc
@@ -96,9 +96,14 @@ def describe_input(name: str, array: Array) -> pb.Tensor:
     return tensor
 
 
+@functools.cache
+def little_endian(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype.newbyteorder("<")
+
+
 def dense(array: Array) -> Array:
     """Row-major and little-endian: the array itself, if it is so already."""
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    return np.ascontiguousarray(array, little_endian(array.dtype))
 
 
 def bytes_of(array: Array) -> memoryview:
@@ -115,8 +120,8 @@ def to_bytes(array: Array) -> bytes:
     return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
-def check_message_size(arrays: list[Array]) -> None:
-    size = sum(array.nbytes for array in arrays)
+def check_message_size(arrays: Iterable[Array]) -> None:
+    size = sum([array.nbytes for array in arrays])
     if size > _MESSAGE_BYTES:
         raise Error(
             grpc.StatusCode.RESOURCE_EXHAUSTED,
