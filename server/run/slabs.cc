@@ -108,8 +108,9 @@ absl::Status CutIntoSlabs(std::span<const SlabAxis> whole, CellBytes bytes,
   std::vector<CutAxis> axes;
   for (int i = 0; i < std::ssize(whole); ++i) {
     CutAxis& axis = axes.emplace_back(CutAxis{whole[i], whole[i].outputs});
+    // Not evened out: a client may want the cuts between its store's chunks.
     if (i < most.size() && most[i] > 0) {
-      axis.step = axis.Even(std::min(most[i], axis.outputs));
+      axis.step = std::min(most[i], axis.outputs);
     }
   }
   const auto passes = [&](int64_t limit) {

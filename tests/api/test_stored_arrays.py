@@ -1,5 +1,7 @@
 """Images in Zarr, HDF5, Dask and FITS, which are read and written slab by slab."""
 
+import itertools
+import math
 import tracemalloc
 
 import dask.array
@@ -10,7 +12,7 @@ import zarr
 from astropy.io import fits
 from scipy import ndimage
 
-from convd import _convolve
+from convd import _stores
 from harness import FULL, Code, refused
 from reference import normal
 
@@ -81,19 +83,43 @@ def test_out_must_be_writable_and_not_the_image(client, tmp_path):
         blur(client, X, out=zarr.open_array(tmp_path / "z", mode="r"))
 
 
-def test_ten_times_the_zarr_takes_the_same_memory(client, tmp_path, monkeypatch):
-    """The peak depends on how the threads meet, so both are held to the slabs in flight."""
-    side = 4096 if FULL else 512
-    slab_bytes = 2 * side * side
-    monkeypatch.setattr(_convolve, "_SLAB_BYTES", slab_bytes)
-    for rows in (side, 10 * side):
-        options = {"shape": (rows, side), "chunks": (256, 256), "dtype": "f4"}
-        x = zarr.create_array(tmp_path / f"x{rows}", fill_value=1, **options)
-        out = zarr.create_array(tmp_path / f"y{rows}", **options)
+@pytest.mark.parametrize("kernel_size, slab_count", [(3, 25), (31, 1)])
+def test_slabs_follow_the_chunks_unless_they_would_be_mostly_halo(
+    server, tmp_path, monkeypatch, kernel_size, slab_count
+):
+    monkeypatch.setattr(_stores, "_TILE_BYTES", 4 * 20 * 24)
+    x, kernel = normal(90, 101), normal(kernel_size, kernel_size)
+    image = zarr.create_array(tmp_path / "x", data=x, chunks=(7, 16))
+    out = zarr.create_array(tmp_path / "y", shape=x.shape, dtype="f4", chunks=(10, 12))
+    corners, write = [], zarr.Array.__setitem__
+
+    def recorded(self, block, cells):
+        corners.append(tuple(span.start for span in block))
+        write(self, block, cells)
+
+    monkeypatch.setattr(zarr.Array, "__setitem__", recorded)
+    runs = server.metric("convd_batch_requests_sum")
+    server.client.convolve(image, kernel, "same", "wrap", out=out)
+    assert server.metric("convd_batch_requests_sum") - runs == slab_count
+    expected = ndimage.convolve(x.astype(float), kernel, mode="wrap")
+    np.testing.assert_allclose(out[...], expected, atol=1e-3)
+    assert corners == list(itertools.product(range(0, 90, 20), range(0, 101, 24)))
+
+
+@pytest.mark.parametrize("chunks_in_a_tile", [1, 16])
+def test_ten_times_the_zarr_takes_the_same_memory(client, tmp_path, monkeypatch, chunks_in_a_tile):
+    """Two slabs, a tile that is being read, and its unpacked chunks make four tiles."""
+    side = 2048 if FULL else 512
+    tile_bytes, chunk = 4 * side * side, side // math.isqrt(chunks_in_a_tile)
+    monkeypatch.setattr(_stores, "_TILE_BYTES", tile_bytes)
+    for shape in [(2 * side, 2 * side), (8 * side - 1, 5 * side + 1)]:
+        options = {"shape": shape, "chunks": (chunk, chunk), "dtype": "f4", "overwrite": True}
+        x, out = (zarr.create_array(tmp_path / name, **options) for name in "xy")
+        x[...] = 1
         tracemalloc.start()
         client.convolve(x, KERNEL, "same", "nearest", out=out)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(f"{rows} rows: {peak / 2**20:.1f} MiB")
-        np.testing.assert_allclose(out[-side:], KERNEL.sum(), rtol=1e-5)
-        assert rows == side or peak < 12 * slab_bytes < x.nbytes
+        print(f"{shape}: {peak / tile_bytes:.2f} tiles")
+        np.testing.assert_allclose(out[...], KERNEL.sum(), rtol=1e-5)
+        assert peak < 8 * tile_bytes  # Threads may be slow to let go of some more.

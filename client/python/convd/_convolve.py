@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from convd import _images as images
 from convd import _layers as layers
+from convd import _stores as stores
 from convd import _tensors as tensors
 from convd._connection import Connection
 from convd._errors import Error, invalid
@@ -29,6 +30,7 @@ _SLAB_BYTES = 32 << 20
 # Through shared memory one slab is faster, since its result needs no copy.
 _LARGEST_WHOLE_IMAGE = 256 << 20
 _WHOLE_SLAB_BYTES = 640 << 20
+_LARGEST_ALIGNED_SLAB = 256 << 20
 
 
 def filter_of(
@@ -147,8 +149,10 @@ class Convolver:
         request.complex_image = image.dtype.kind == "c"
         parts = images.as_parts(np.empty((), image.dtype))
         request.image.CopyFrom(tensors.describe(parts.dtype, image.shape + parts.shape, "image"))
-        request.slabs.preferred_bytes = self._preferred_bytes(image, out)
-        slabs = self._slabs_of(request.SerializeToString())
+        slabs = self._aligned_slabs(image, request, out)
+        if not slabs:
+            request.slabs.preferred_bytes = self._preferred_bytes(image, out)
+            slabs = self._slabs_of(request.SerializeToString())
         if out is not None:
             images.check_output(out, slabs.shape, slabs.dtype, image)
         while True:
@@ -162,6 +166,24 @@ class Convolver:
                     slabs = self._slabs_of(request.SerializeToString())
                 except Error as refusal:
                     raise (error if _is_too_large(refusal) else refusal) from None
+
+    def _aligned_slabs(self, image: Source, request: api.ConvolveRequest, out: Any) -> Slabs | None:
+        """Slabs that are a store's tiles, so that it writes each chunk once, and whole.
+
+        If there are such slabs, `request` is left asking for them.
+        """
+        store, rank = out if images.is_stored(out) else image.array, len(image.shape)
+        tile = stores.tile_of(store) if images.is_stored(store) else None
+        if not tile or not 0 < rank <= len(tile) or request.slabs.max_outputs:
+            return None
+        request.slabs.max_outputs.extend(tile[-rank:])
+        slabs = self._slabs_of(request.SerializeToString())
+        bare_bytes = math.prod(tile) * (image.dtype.itemsize + slabs.dtype.itemsize)
+        # Under a large kernel, such slabs would be mostly halo.
+        if slabs.plan.slab_bytes <= min(2 * bare_bytes, _LARGEST_ALIGNED_SLAB):
+            return slabs
+        request.slabs.ClearField("max_outputs")
+        return None
 
     def _preferred_bytes(self, image: Source, out: object) -> int:
         size = math.prod(image.shape) * image.dtype.itemsize

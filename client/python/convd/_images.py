@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from convd import _stores as stores
 from convd import _tensors as tensors
 from convd._aliasing import writes_reach
 from convd._errors import invalid
+from convd._stores import Block, Shape
 from convd._tensors import Array
 
-Shape = tuple[int, ...]
-Block = tuple[slice, ...]
 # What NumPy converts, an array of Zarr, HDF5 or Dask, or a FITS section.
 AnyArray = Any
 
@@ -60,6 +60,15 @@ class Source:
         self.in_memory = not self.stored and not isinstance(image, np.memmap)
 
     def read(self, block: Block) -> Array:
+        pieces = list(stores.pieces(self.array, block)) if self.stored else []
+        if len(pieces) < 2:
+            return self._read_at_once(block)
+        cells = np.empty([span.stop for span in pieces[-1][1]], self.dtype)
+        for in_array, in_block in pieces:
+            cells[in_block] = self._read_at_once(in_array)
+        return cells
+
+    def _read_at_once(self, block: Block) -> Array:
         cells = self._load(block).astype(self.dtype, copy=False)
         return np.asarray(np.ma.filled(cells, np.nan)) if self.masked else cells
 
@@ -67,6 +76,11 @@ class Source:
         cells = self.array[block]
         loaded: Array = np.asanyarray(cells.compute() if hasattr(cells, "compute") else cells)
         return loaded
+
+
+def write(store: Any, block: Block, cells: Array) -> None:
+    for in_array, in_block in stores.pieces(store, block):
+        store[in_array] = cells[in_block].astype(store.dtype, copy=False)
 
 
 def check_output(out: Any, shape: Shape, dtype: np.dtype[Any], image: Source) -> None:

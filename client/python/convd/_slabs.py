@@ -1,5 +1,6 @@
 """Streams an image through a model, in the slabs that the server has listed."""
 
+import collections
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -8,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from convd import _copies as copies
 from convd import _images as images
 from convd import _tensors as tensors
 from convd._cancellation import Outcome
 from convd._errors import Error
-from convd._images import Block, Shape, Source
-from convd._pipeline import Pipeline, Workers
+from convd._images import Source
+from convd._pipeline import Workers
 from convd._runner import Runner
+from convd._stores import Block, Shape
 from convd._tensors import Array
 from convd.v1 import service_pb2 as api
 
 _MOST_IN_FLIGHT = 6
-_MOST_FOR_A_STORE = 3  # One is read, one convolved and one written.
+_MOST_FOR_A_STORE = 2  # One is convolved while the other is read or written.
 _BYTES_IN_FLIGHT = 256 << 20
 _BUSY_SECONDS = 60
 
@@ -35,6 +36,14 @@ def _gather(image: Source, cuts: Sequence[api.Cut], known: Block = ()) -> Array:
         return image.read(known)
     parts = [_gather(image, cuts, (*known, _slice(span))) for span in cuts[len(known)].reads]
     return parts[0] if len(parts) == 1 else np.concatenate(parts, len(known))
+
+
+@dataclass(frozen=True)
+class _Slab:
+    cells: Array
+    kept: Block  # The part of its result that no cut has spoiled.
+    block: Block  # Where that part belongs.
+    result: Outcome[Array | None]  # None if it has been written there.
 
 
 @dataclass(frozen=True)
@@ -71,35 +80,40 @@ class Slabs:
                 self.runner.connection.sleep(error.retry_after)
 
     def stream(self, image: Source, out: Any, advance: Callable[[int], object]) -> None:
-        """One thread reads the image, and one writes a stored `out`: stores need no more."""
+        """Only this thread uses a store, so the memory for reading and writing never adds up."""
         # A bank of kernels may give the result more axes than the image.
         banks = (slice(None),) * (len(self.shape) - len(image.shape))
         most = _MOST_FOR_A_STORE if image.stored or images.is_stored(out) else _MOST_IN_FLIGHT
         in_flight = min(max(_BYTES_IN_FLIGHT // self.plan.slab_bytes, 2), most)
-        copies.keep_freed_memory()
         workers = Workers[Callable[[], None]](lambda jobs: jobs[0](), in_flight)
+        started: collections.deque[_Slab] = collections.deque()
 
-        def convolve(cuts: Sequence[api.Cut], slab: Array) -> tuple[Block, Array | int]:
+        def convolve(slab: _Slab) -> Array | None:
+            result = self.run(slab.cells)[slab.kept]
+            if not isinstance(out, np.ndarray):
+                return result
+            out[slab.block] = result
+            return None
+
+        def start(cuts: Sequence[api.Cut]) -> None:
             block = (*banks, *(_slice(cut.writes) for cut in cuts))
             kept = (*banks, *(slice(cut.skip, cut.skip + cut.writes.count) for cut in cuts))
-            result = self.run(slab)[kept]
-            if not isinstance(out, np.ndarray):
-                return block, result
-            out[block] = result
-            return block, result.size
+            started.append(slab := _Slab(_gather(image, cuts), kept, block, Outcome()))
+            workers.put(lambda: slab.result.produce(lambda: convolve(slab)))
 
-        def start(cuts: Sequence[api.Cut]) -> Outcome[tuple[Block, Array | int]]:
-            outcome, slab = Outcome[tuple[Block, Array | int]](), _gather(image, cuts)
-            workers.put(lambda: outcome.produce(lambda: convolve(cuts, slab)))
-            return outcome
+        def finish_oldest() -> None:
+            slab = started.popleft()
+            if (result := slab.result.wait()) is not None:
+                images.write(out, slab.block, result)
+            advance(np.broadcast_to(0, self.shape)[slab.block].size)
 
-        places = itertools.product(*(axis.cuts for axis in self.plan.axes))
         try:
-            with Pipeline(start, places, in_flight) as results:
-                for block, result in results:
-                    if not isinstance(result, int):
-                        out[block] = result.astype(out.dtype, copy=False)
-                    advance(result if isinstance(result, int) else result.size)
+            for cuts in itertools.product(*(axis.cuts for axis in self.plan.axes)):
+                start(cuts)
+                if len(started) == in_flight:
+                    finish_oldest()
+            while started:
+                finish_oldest()
         finally:
             workers.stop()
             workers.join()  # Nothing may write to `out` once the caller has it back.
