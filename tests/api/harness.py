@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -225,3 +226,10 @@ class Server(LocalServer):
             yield
         finally:
             os.kill(pid, signal.SIGCONT)
+
+
+def examples(page, language):
+    """The blocks of code in that language, on a page of docs/."""
+    found = re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert found
+    return found

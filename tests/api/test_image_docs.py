@@ -1,4 +1,7 @@
-"""The examples of the pages on images run as they are typed."""
+"""The examples of the pages on images run as they are typed.
+
+Those in Go and C++ need compilers, so they are in test_tooling.py.
+"""
 
 import os
 import re
@@ -10,17 +13,11 @@ import tifffile
 import zarr
 from PIL import Image
 
-from harness import PATIENCE, ROOT
+from harness import PATIENCE, examples
 
 RNG = np.random.default_rng(0)
 IMAGE = RNG.integers(1, 256, (40, 44), np.uint8)
 PSF = np.outer([1, 2, 1], [1, 2, 1]) / 16
-
-
-def examples(page, language):
-    found = re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert found
-    return found
 
 
 @pytest.mark.parametrize("page", ["convolve.md", "scipy.md"])

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from bench.callers import WAYS, Callers, Case
-from harness import DEVICE, PATIENCE, PIXELS, ROOT, gain
+from harness import DEVICE, PATIENCE, PIXELS, ROOT, examples, gain
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 
@@ -48,8 +48,26 @@ def test_the_client_installs(server, tmp_path, source):
     assert run(sys.executable, "-c", program, cwd=tmp_path) == f"{tmp_path}/convd/__init__.py 6.0\n"
 
 
-def test_a_cxx_program_builds_against_the_package_and_runs_a_layer(server, package, tmp_path):
+def around_the_example(name, language):
+    """A program of tests/api/programs, with the example of docs/convolve.md in its place."""
+    (example,) = examples("convolve.md", language)
+    return (ROOT / "tests/api/programs" / name).read_text().replace("EXAMPLE", example)
+
+
+def test_the_go_example_of_images_runs_as_typed(server, tmp_path):
+    program, picture = tmp_path / "main.go", tmp_path / "blurred.png"
+    program.write_text(around_the_example("convolve.go.in", "go"))
+    subprocess.run(["go", "build", "-o", tmp_path, program], cwd=ROOT / "client/go", check=True)
+    assert run(tmp_path / "main", server.address, picture) == "[[5 7 8]] [3 6 9] <nil>\n"
+    assert (np.asarray(Image.open(picture)) / 257).round().tolist() == [[50, 70, 80]]  # 16 bits.
+
+
+def test_cxx_programs_build_against_the_package_and_run(server, package, tmp_path):
+    """One runs a layer, and one is the example of images. They share a build, which is slow."""
     shutil.copytree(ROOT / "examples/cpp", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "blur.cc").write_text(around_the_example("convolve.cc.in", "cpp"))
+    with open(tmp_path / "CMakeLists.txt", "a") as project:
+        project.write("add_executable(blur blur.cc)\ntarget_link_libraries(blur convd::client)\n")
     libraries = os.environ["CONVD_CXX_PREFIX"]
     variables = {
         **os.environ,
@@ -61,6 +79,9 @@ def test_a_cxx_program_builds_against_the_package_and_runs_a_layer(server, packa
     for arguments in (["-G", "Ninja", "-B", "build"], ["--build", "build"]):
         subprocess.run(["cmake", *arguments], cwd=tmp_path, env=variables, check=True)
     assert run(tmp_path / "build/edges", server.address).split() == list("050003")
+    # Under a kernel of ones, an output counts the cells of its window that lie in the image.
+    counts = [float(word) for word in run(tmp_path / "build/blur", server.address).split()]
+    assert counts == pytest.approx([64 * 512 * 512, 8 * 17 * 17, 15 * 33 * 33], rel=1e-5)
 
 
 def test_the_benchmark_of_the_clients_refuses_a_wrong_reply(server, package, tmp_path):
