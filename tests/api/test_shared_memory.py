@@ -109,19 +109,38 @@ def test_an_output_survives_later_calls_close_and_a_restart(start):
     np.testing.assert_array_equal(written, 2 * IMAGE + 1)
 
 
+def test_what_is_written_to_outputs_stays_there_and_reaches_no_other(server):
+    """The client keeps the last regions mapped, and maps the others again as they leave."""
+    with convd.Client(server.address) as client:
+        model, held = gain(client, 2), []
+        model(IMAGE)
+        files = len(os.listdir("/proc/self/fd"))
+        for factor in range(60):
+            model(-IMAGE).fill(7)  # Its region is used again.
+            held.append(model(factor * IMAGE))
+            held[-1][..., ::2] += 1
+        assert len(os.listdir("/proc/self/fd")) < files + 40
+    for factor, y in enumerate(held):
+        y[..., 1::2] += 1
+        assert is_shared(y) and np.array_equal(y, 2 * factor * IMAGE + 1)
+
+
 def test_an_output_is_each_process_own_after_a_fork(server):
     program = script(
         """
         import os, sys, numpy as np, convd
         model = convd.Client(sys.argv[1]).conv([[[[2]]]])
         x = np.ones((1, 1, 200, 200), np.float32)
-        freed, written = model(x), model(x)
+        freed, written, parents = model(x), model(x / 2), model(x)
+        written += 1
         readable, writable = os.pipe()
         if os.fork() == 0:
             written += 1
             os.read(readable, 1)
-            os._exit(not ((freed == 2).all() and (written == 3).all() and (model(x) == 2).all()))
+            unchanged = (freed == 2).all() and (parents == 2).all() and (model(x) == 2).all()
+            os._exit(not (unchanged and (written == 3).all()))
         del freed
+        parents += 1
         assert all((model(5 * x) == 10).all() for _ in range(9))
         os.write(writable, b"!")
         assert os.wait()[1] == 0 and (written == 2).all()

@@ -8,6 +8,7 @@ As in `_cancellation`, nothing here takes a lock that Ctrl-C could leave held.
 """
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,6 +19,9 @@ _FIRST_GRACE_SECONDS = 1.0
 _POLL_SECONDS = 0.005
 # Before an interrupted call is sent again, so that a pool of processes interrupts it only once.
 RESEND_SECONDS = 0.5
+
+# A fork holds it, so what is done under it is never half done in the child. Hold it briefly.
+between_forks = threading.RLock()
 
 _forks: list[None] = []  # An entry for each fork in progress.
 _latest = [object()]  # Replaced before and after each fork.
@@ -105,6 +109,12 @@ def _after_fork_in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    # Registered first, so that it is taken last. These run no Python that Ctrl-C could interrupt.
+    os.register_at_fork(
+        before=between_forks.acquire,
+        after_in_parent=between_forks.release,
+        after_in_child=between_forks.release,
+    )
     os.register_at_fork(
         before=_before_fork,
         after_in_parent=_after_fork_in_parent,

@@ -28,6 +28,7 @@ from convd import _regions as regions
 from convd import _run_messages as messages
 from convd import _tensors as tensors
 from convd import _wire as wire
+from convd._output_regions import OutputRegions, Outputs
 from convd._run_messages import RunOutcome, RunResponse
 from convd._tensors import Array
 from convd.v1 import local_pb2 as local
@@ -110,6 +111,7 @@ class Link:
         self._ids = itertools.count(1)
         self._waiting: dict[int, _Handler] = {}
         self._regions = regions.InputRegions()
+        self._output_regions = OutputRegions()
         self._overdue_region = 0  # The id of a request whose caller has stopped waiting.
         self._releases: list[tuple[int, bool]] = []  # They go with the next packet.
         peer.setblocking(True)
@@ -237,13 +239,12 @@ class Link:
 
     def _map_outputs(self, reply: local.LocalReply, fd: int) -> RunResponse:
         name, releases = reply.id, self._releases  # An output must not keep the link alive.
-        memory = regions.Outputs(
-            fd, reply.region_bytes, lambda retire: releases.append((name, retire))
-        )
+        owner = Outputs(lambda retire: releases.append((name, retire)))
+        owner.region = self._output_regions.map(fd, reply.region_bytes)
         outputs = {}
         for tensor, offset in zip(reply.outcome.response.outputs, reply.offsets, strict=True):
             dtype = tensors.dtype_of(tensor)
-            y = regions.view(memory, memory.address + offset, dtype, tuple(tensor.shape))
+            y = regions.view(owner, owner.region.address + offset, dtype, tuple(tensor.shape))
             outputs[tensor.name] = np.array(y) if reply.copy else y
         return RunResponse(outputs, reply.outcome.response.report)
 
@@ -256,6 +257,7 @@ class Link:
                         return
                     silent_ticks = 0
                 except BlockingIOError:
+                    self._output_regions.clear()  # The server may have freed them.
                     silent_ticks = silent_ticks + 1 if self._waiting else 0
                     ping = _packet(id=next(self._ids), ping=True)
                     # Otherwise it sends only the releases that no run has taken along.
@@ -267,6 +269,7 @@ class Link:
             self.close()
             self._give_up(list(self._waiting))
             self._regions.take_idle(math.inf)
+            self._output_regions.clear()
 
     def _receive(self) -> bool:
         """Handles one packet. Returns False at the end of the stream."""
@@ -285,6 +288,11 @@ class Link:
         return bool(packet)
 
 
+def _make_outputs_private() -> None:
+    for link in _links:
+        link._output_regions.clear()
+
+
 def _leave_links_to_the_parent() -> None:
     """The server must see a link close when the process that opened it ends."""
     for link in _links:
@@ -294,3 +302,4 @@ def _leave_links_to_the_parent() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_links_to_the_parent)
+    os.register_at_fork(after_in_parent=_make_outputs_private, after_in_child=_make_outputs_private)

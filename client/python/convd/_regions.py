@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convd import _forks as forks
 from convd._tensors import Array
 
 # Inputs smaller than this share a region, end to end, so that a batch is uploaded in few pieces.
 SHARED_BYTES = 8 << 20
 _ALIGNMENT = 64
+_MAP_FIXED = 0x10  # Python's `mmap` does not name it.
 
 
 @functools.cache
@@ -34,17 +34,26 @@ def _libc() -> ctypes.CDLL:
     return libc
 
 
+def _map(address: int | None, size: int, flags: int, fd: int) -> int:
+    mapped: int = _libc().mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, fd, 0)
+    if mapped == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return mapped
+
+
 class Mapped:
     """A whole memfd, mapped while this object lasts. Raises OSError."""
 
     address = -1
 
-    def __init__(self, fd: int, size: int, flags: int) -> None:
+    def __init__(self, fd: int, size: int, flags: int = 0) -> None:
         self.size = size
         self._unmap = _libc().munmap
-        self.address = _libc().mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, fd, 0)
-        if self.address == -1:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        self.address = _map(None, size, mmap.MAP_SHARED | flags, fd)
+
+    def make_private(self, fd: int) -> None:
+        """It shows the same bytes, but what is written from now on stays in this process."""
+        _map(self.address, self.size, mmap.MAP_PRIVATE | _MAP_FIXED, fd)
 
     def __del__(self) -> None:
         if self.address != -1:
@@ -65,27 +74,10 @@ def view(owner: object, address: int, dtype: np.dtype[Any], shape: tuple[int, ..
     return np.asarray(_View(owner, {**layout, "typestr": "<" + dtype.str[1:]}))
 
 
-class Outputs(Mapped):
-    """The outputs of one run. The mapping is private, so what the user writes there stays here.
-
-    Pages that were not written still show the server's, in the child of a fork too. So `release`
-    is told whether the process has forked meanwhile: the server must then never write there again.
-    """
-
-    def __init__(self, fd: int, size: int, release: Callable[[bool], object]) -> None:
-        self._release = release
-        self._forks = forks.Watch()
-        super().__init__(fd, size, mmap.MAP_PRIVATE)
-
-    def __del__(self) -> None:
-        super().__del__()
-        self._release(self._forks.has_forked())
-
-
 class InputRegion(Mapped):
     def __init__(self, fd: int, size: int, name: int) -> None:
         self.name = name  # The id by which the server knows it.
-        super().__init__(fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        super().__init__(fd, size, mmap.MAP_POPULATE)
 
 
 class Place(NamedTuple):
