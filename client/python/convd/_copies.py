@@ -10,12 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from convd import _tensors as tensors
 from convd._tensors import Array
 
 # A thread takes about as long to wake as this takes to copy.
 _BYTES_FOR_A_THREAD = 1 << 20
 _MOST_THREADS = 8  # More do not copy faster: the memory's bandwidth is spent.
-_LARGEST_JOIN_WITH_GIL = 256 << 10
+_LARGEST_COPY_WITH_GIL = 256 << 10
 
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
@@ -78,33 +79,47 @@ def copy(target: Array, source: Array) -> None:
 
 
 def snapshot(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """Dense, little-endian copies, for a caller that goes on and may change the arrays."""
-    copies = {name: np.empty(x.shape, x.dtype.newbyteorder("<")) for name, x in arrays.items()}
+    """Dense, little-endian copies, for a caller that goes on and may change the arrays.
+
+    Each is a view of a bytes object, which `join` copies faster than other memory.
+    """
+    copies = {}
     for name, x in arrays.items():
-        copy(copies[name], x)
+        dtype = tensors.little_endian(x.dtype)
+        if x.nbytes <= _LARGEST_COPY_WITH_GIL:
+            data = tensors.to_bytes(x)
+        else:
+            data, unfilled = _unfilled_bytes(x.nbytes)
+            copy(np.ndarray(x.shape, dtype, unfilled), x)
+        copies[name] = np.ndarray(x.shape, dtype, data)
     return copies
 
 
 def join(parts: Sequence[bytes | memoryview]) -> bytes:
-    """As `b"".join`, which would hold the GIL throughout. Each part's items are bytes."""
+    """As `b"".join`, which holds the GIL unless all parts are bytes. Their items are bytes."""
     size = sum(map(len, parts))
-    if size <= _LARGEST_JOIN_WITH_GIL:
+    if size <= _LARGEST_COPY_WITH_GIL or all(type(part) is bytes for part in parts):
         return b"".join(parts)
-    keep_freed_memory()
-    # The C API lets the maker of a bytes object fill it, before anybody else has seen it.
-    joined: bytes = _new_bytes(None, size)
-    address = np.frombuffer(joined, np.uint8).ctypes.data
-    target = np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    joined, target = _unfilled_bytes(size)
     for part in parts:
         target[: len(part)] = np.frombuffer(part, np.uint8)
         target = target[len(part) :]
     return joined
 
 
+def _unfilled_bytes(size: int) -> tuple[bytes, Array]:
+    """A new bytes object, and an array through which to fill it."""
+    _keep_freed_memory()
+    # The C API lets the maker of a bytes object fill it, before anybody else has seen it.
+    made: bytes = _new_bytes(None, size)
+    address = np.frombuffer(made, np.uint8).ctypes.data
+    return made, np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+
+
 @functools.cache
-def keep_freed_memory() -> None:
+def _keep_freed_memory() -> None:
     """Once glibc has freed a block this large, it keeps the memory of smaller ones for reuse.
 
-    Otherwise page faults in the buffers of tiles and messages double the client's work.
+    Otherwise page faults in the buffers of messages double the client's work.
     """
     np.empty(31 << 20, np.uint8)

@@ -3,6 +3,7 @@
 Only what the messages cannot express is refused here. The server has the rules.
 """
 
+import functools
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -65,10 +66,16 @@ def text(value: object, field: str) -> str:
     return value
 
 
+@functools.cache
+def _choices(enum: Any) -> tuple[str, list[str]]:
+    """The prefix that the names share, and the names."""
+    unspecified, *names = enum.keys()
+    return unspecified.removesuffix("UNSPECIFIED"), names
+
+
 def choice(enum: Any, value: object, field: str) -> str:
     """The name in the API's `enum` for what a user typed, in either case."""
-    unspecified, *names = enum.keys()
-    prefix = unspecified.removesuffix("UNSPECIFIED")
+    prefix, names = _choices(enum)
     name = f"{prefix}{str(value).upper()}"
     if name not in names:
         known = ", ".join(name.removeprefix(prefix) for name in names)

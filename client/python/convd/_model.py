@@ -89,7 +89,7 @@ class Model:
         it. Leaving the loop cancels the requests in flight.
         """
         check_window(window)
-        sender = Sender(self._runner, inputs_last=items_last(inputs), may_wait=True)
+        sender = Sender(self._runner, window, inputs_last=items_last(inputs), may_wait=True)
         named: collections.deque[bool] = collections.deque()
 
         def start(x: Inputs) -> Outcome[RunResponse]:

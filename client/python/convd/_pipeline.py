@@ -1,13 +1,12 @@
 """The threads of `map` and `convolve`: one that reads a stream of items, and a few workers."""
 
-import contextlib
 import contextvars
 import functools
 import queue
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, TypeVar, cast
+from typing import Generic, TypeVar
 
 from convd._cancellation import CancelScope, Outcome
 
@@ -28,21 +27,14 @@ def start_thread(work: Callable[[], object]) -> threading.Thread:
 
 
 class Workers(Generic[_Item]):
-    """Up to `most` threads, started as they are needed, that call `work` with groups of jobs.
+    """Up to `most` threads, started as they are needed, that call `work` with each job in turn.
 
-    A worker takes the oldest job, and then those that wait behind it until `is_full`. `work` runs
-    in a scope that `stop` cancels, and must not raise. Any thread may put a job.
+    `work` runs in a scope that `stop` cancels, and must not raise. Any thread may put a job.
     """
 
-    def __init__(
-        self,
-        work: Callable[[list[_Item]], object],
-        most: int,
-        is_full: Callable[[list[_Item]], bool] = bool,
-    ) -> None:
+    def __init__(self, work: Callable[[_Item], object], most: int) -> None:
         self._work = work
         self._most = most
-        self._is_full = is_full
         self._scope = CancelScope()
         self._context = contextvars.copy_context()
         self._threads: list[threading.Thread] = []
@@ -75,19 +67,12 @@ class Workers(Generic[_Item]):
             thread.join()
 
     def _serve(self) -> None:
-        while group := self._take():
-            self._work(group)
-            del group  # Its arrays would stay alive while the worker waits.
+        while (job := self._jobs.get()) is not None and not self.stopped:
+            self._work(job)
+            del job  # Its arrays would stay alive while the worker waits.
             if self._jobs.empty():
                 self._idle.append(None)
         self._jobs.put(None)  # For the next worker.
-
-    def _take(self) -> list[_Item]:
-        group = [self._jobs.get()]
-        with contextlib.suppress(queue.Empty):
-            while not self.stopped and not self._is_full(cast(list[_Item], group)):
-                group.append(self._jobs.get_nowait())
-        return [] if self.stopped else cast(list[_Item], group)
 
 
 class Pipeline(Generic[_Item, _Result]):

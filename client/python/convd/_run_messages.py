@@ -34,6 +34,15 @@ def _model_field(model: api.ModelRef) -> bytes:
     return wire.field(api.RunRequest.MODEL_FIELD_NUMBER, model.SerializeToString())
 
 
+def _data_of(x: Array) -> bytes | memoryview:
+    """The bytes object of a snapshot, or else a view."""
+    is_dense = x.flags.c_contiguous and x.dtype == tensors.little_endian(x.dtype)
+    owner: object = x.base
+    if is_dense and type(owner) is bytes and len(owner) == x.nbytes:
+        return owner
+    return tensors.bytes_of(x)
+
+
 def request_parts(
     model: api.ModelRef, inputs: Mapping[str, Array], options: api.RunOptions | None = None
 ) -> list[bytes | memoryview]:
@@ -42,7 +51,7 @@ def request_parts(
     if options is not None:
         parts.append(api.RunRequest(options=options).SerializeToString())
     for name, x in inputs.items():
-        parts += [_input_start(name, x.dtype, x.shape, x.nbytes), tensors.bytes_of(x)]
+        parts += [_input_start(name, x.dtype, x.shape, x.nbytes), _data_of(x)]
     return parts
 
 

@@ -10,15 +10,11 @@ from convd import _cancellation as cancellation
 from convd import _copies as copies
 from convd import _run_chunks as chunks
 from convd._errors import Error
+from convd._grouper import Grouper
 from convd._local import Link, LocalRun
-from convd._pipeline import Workers
 from convd._run_messages import RunManyRequest, RunManyResponse, RunOutcome, RunResponse
 from convd._runner import Runner
 from convd._tensors import Array, total_bytes
-
-_THREADS = 8
-# A worker takes no more than this at a time, so that the others have work too.
-_GROUP_RUNS, _GROUP_BYTES = 16, 2 << 20
 
 Deliver = Callable[[RunResponse | BaseException], object]
 
@@ -32,23 +28,19 @@ class _Job:
     tried_locally: bool = False
 
 
-def _is_full(jobs: list[_Job]) -> bool:
-    return len(jobs) >= _GROUP_RUNS or sum(job.size for job in jobs) >= _GROUP_BYTES
-
-
 class Sender:
     """On one host, runs stream through the local connection, and its thread delivers the results.
 
-    All else is for a few workers. Each takes the runs that are waiting, and sends them in one
-    RunMany. So messages grow with the load, and no run waits
-    for a timer. A run that must be retried, or whose model was lost, becomes a call of its own.
+    All else goes by gRPC, with one RunMany for each group of runs. A run that must be retried, or
+    whose model was lost, becomes a call of its own.
 
     One thread submits. Leaving the `with` block cancels the runs in flight.
     """
 
-    def __init__(self, runner: Runner, *, inputs_last: bool, may_wait: bool) -> None:
+    def __init__(self, runner: Runner, window: int, *, inputs_last: bool, may_wait: bool) -> None:
         """
         Args:
+            window: The most runs that will be in flight.
             inputs_last: The arrays stay as they are, so gRPC may read them with no copy.
             may_wait: `submit` may wait for the server, as it must not on an event loop.
         """
@@ -56,7 +48,8 @@ class Sender:
         self._connection = runner.connection
         self._inputs_last = inputs_last
         self._may_wait = may_wait
-        self._workers = Workers(self._send, _THREADS, _is_full)
+        self._grouper = Grouper(self._send, window)
+        self._workers = self._grouper.workers
         self._local_runs: dict[_Job, tuple[Link, LocalRun]] = {}
 
     def __enter__(self) -> "Sender":
@@ -73,7 +66,7 @@ class Sender:
         if not self._start_locally(job, self._may_wait):
             if not self._inputs_last:
                 job.inputs = copies.snapshot(inputs)
-            self._workers.put(job)
+            self._grouper.put(job, job.size)
 
     def _start_locally(self, job: _Job, may_wait: bool) -> bool:
         link = self._connection.link(job.deadline) if may_wait else self._connection.open_link()
@@ -95,7 +88,7 @@ class Sender:
     def _finish_locally(self, job: _Job, outcome: RunOutcome) -> None:
         self._local_runs.pop(job, None)
         if not self._settle(job, outcome):
-            self._workers.put(job)
+            self._grouper.put(job, job.size)
 
     def _cancel_local_runs(self) -> None:
         for link, run in self._local_runs.copy().values():

@@ -85,7 +85,7 @@ class Slabs:
         banks = (slice(None),) * (len(self.shape) - len(image.shape))
         most = _MOST_FOR_A_STORE if image.stored or images.is_stored(out) else _MOST_IN_FLIGHT
         in_flight = min(max(_BYTES_IN_FLIGHT // self.plan.slab_bytes, 2), most)
-        workers = Workers[Callable[[], None]](lambda jobs: jobs[0](), in_flight)
+        workers = Workers[Callable[[], None]](lambda job: job(), in_flight)
         started: collections.deque[_Slab] = collections.deque()
 
         def convolve(slab: _Slab) -> Array | None:

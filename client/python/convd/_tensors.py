@@ -84,10 +84,15 @@ def input_type(dtype: DTypeLike, field: str, of_layer: bool) -> np.dtype[Any]:
 
 def describe(dtype: np.dtype[Any], shape: Any, field: str) -> pb.Tensor:
     """A tensor without data."""
-    name = f"DATA_TYPE_{dtype.name.upper()}"
-    if name not in pb.DataType.keys():  # noqa: SIM118 (it is no dict)
+    number = _number_of(dtype)
+    if number is None:
         raise invalid(f"{field} has dtype {dtype}: convert it with .astype(np.float32)")
-    return pb.Tensor(dtype=name, shape=integers(shape, f"the shape of {field}"))
+    return pb.Tensor(dtype=number, shape=integers(shape, f"the shape of {field}"))
+
+
+@functools.lru_cache(64)
+def _number_of(dtype: np.dtype[Any]) -> "pb.DataType | None":
+    return getattr(pb, f"DATA_TYPE_{dtype.name.upper()}", None)
 
 
 def describe_input(name: str, array: Array) -> pb.Tensor:

@@ -107,7 +107,7 @@ class Model:
         """As `convd.Model.map`, for `async for`."""
         _model.check_window(window)
         runner = self._model._runner
-        sender = Sender(runner, inputs_last=_model.items_last(inputs), may_wait=False)
+        sender = Sender(runner, window, inputs_last=_model.items_last(inputs), may_wait=False)
         named: collections.deque[bool] = collections.deque()
 
         def start(x: _model.Inputs) -> asyncio.Future[Any]:
