@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 
 def psf(*shape: int) -> Array:
     """Positive, and neither symmetric nor separable."""
-    kernel = RNG.random(shape, np.float32)
+    kernel = np.random.default_rng(1).random(shape, np.float32)
     return np.asarray(kernel / kernel.sum())
 
 
@@ -26,16 +26,19 @@ def with_all_cores(x: Array, kernel: Array) -> Array:
 
 def check(y: Array, reference: Array, tolerance: float = 1e-5) -> float:
     """The relative L2 error. NaN must be where the reference has it, and nowhere else."""
-    known = ~np.isnan(reference)
-    error = float(np.linalg.norm(y[known] - reference[known]) / np.linalg.norm(reference[known]))
-    if not (error <= tolerance and np.isnan(y[~known]).all()):
+    is_nan = np.isnan(reference)
+    given, known = (y[~is_nan], reference[~is_nan]) if is_nan.any() else (y, reference)
+    error = float(np.linalg.norm(given - known) / np.linalg.norm(known))
+    if not (y.shape == reference.shape and error <= tolerance and np.isnan(y[is_nan]).all()):
         raise SystemExit(f"a result is wrong: its error is {error}")
     return error
 
 
-def median_ms(call: Callable[[], object], runs: int) -> float:
-    times = []
-    for _ in range(runs):
+def median_ms(call: Callable[[], object], runs: int, seconds: float = 0) -> float:
+    """Of `runs` calls, or of as many more as take `seconds`."""
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < runs or time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

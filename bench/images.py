@@ -9,8 +9,9 @@ import functools
 import mmap
 import statistics
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,11 @@ sys.path[:0] = [str(ROOT), str(ROOT / "client/python")]
 import numpy as np  # noqa: E402
 
 import convd  # noqa: E402
-from bench.image_checks import RNG, Array, check, median_ms, psf, with_all_cores  # noqa: E402
+from bench.image_checks import Array, check, median_ms, psf, with_all_cores  # noqa: E402
 from bench.server import fresh_server  # noqa: E402
 
-WARM_UP_RUNS = 3
+WARM_UP_RUNS = 2
+LEAST_SECONDS = 0.1  # Of the warm-up and of the timing, since a few short calls vary much.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Case:
         rounds = f", {self.rounds} rounds" if self.rounds else ""
         return f"{image} {self.dtype}{rounds} | {kernel}"
 
+
+Problem = tuple[Case, Array, Array, Array]  # With its image, its kernel and its exact result.
 
 GROUPS = {
     "float32": [
@@ -90,23 +94,30 @@ def by_cupy(x: Array, kernel: Array, rounds: int) -> Callable[[], Array]:
 
 def time_and_check(call: Callable[[], Array], exact: Array, tolerance: float, runs: int) -> float:
     """A result in shared memory is mapped as it is read, so each run reads all its pages."""
-    for _ in range(WARM_UP_RUNS):
-        call()
-    ms = median_ms(lambda: call().reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].max(), runs)
+
+    def call_and_read() -> object:
+        return call().reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].max()
+
+    call()  # It may compile kernels.
+    median_ms(call_and_read, WARM_UP_RUNS, LEAST_SECONDS)
+    ms = median_ms(call_and_read, runs, LEAST_SECONDS)
     check(call(), exact, tolerance)
     return ms
 
 
-def run_group(name: str, clients: list[convd.Client], args: argparse.Namespace) -> None:
+def prepare(group: str, usual: Case, shrink: int) -> Problem:
+    shape = tuple(max(n // shrink, k) for n, k in zip(usual.shape, usual.taps, strict=True))
+    x = (np.random.default_rng(0).random(shape) * 65535).astype(usual.dtype)
+    kernel = psf(*usual.taps).astype(np.float64 if group == "float64" else np.float32)
+    exact = compute(with_all_cores, x.astype(float), kernel.astype(float), usual.rounds)
+    return replace(usual, shape=shape), x, kernel, exact
+
+
+def run_group(
+    name: str, problems: Iterable[Problem], clients: list[convd.Client], args: argparse.Namespace
+) -> None:
     ratios = []
-    for usual in GROUPS[name]:
-        shape = tuple(
-            max(n // args.shrink, k) for n, k in zip(usual.shape, usual.taps, strict=True)
-        )
-        case = Case(shape, usual.taps, usual.dtype, usual.rounds)
-        x = (RNG.random(case.shape) * 65535).astype(case.dtype)
-        kernel = psf(*case.taps).astype(np.float64 if name == "float64" else np.float32)
-        exact = compute(with_all_cores, x.astype(float), kernel.astype(float), case.rounds)
+    for case, x, kernel, exact in problems:
         tolerance = 1e-13 if name == "float64" else 1e-4 if case.rounds else 1e-5
         calls: list[Callable[[], Array]] = [
             functools.partial(by_convd, client, x, kernel, case.rounds) for client in clients
@@ -139,8 +150,13 @@ def main() -> None:
         heads = ["Group", "Image", "Kernel", "convd, ms", "Over TCP, ms"]
         heads += ["CuPy, ms", "CuPy over convd"] if args.peer else []
         print(f"| {' | '.join(heads)} |\n|{'---|' * len(heads)}")
-        for name in args.groups:
-            run_group(name, [client, by_tcp], args)
+        with ThreadPoolExecutor() as pool:  # It ends before any timing starts.
+            groups = {
+                name: [pool.submit(prepare, name, case, args.shrink) for case in GROUPS[name]]
+                for name in args.groups
+            }
+        for name, prepared in groups.items():
+            run_group(name, (problem.result() for problem in prepared), [client, by_tcp], args)
 
 
 if __name__ == "__main__":
