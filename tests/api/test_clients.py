@@ -5,6 +5,7 @@ import codecs
 import itertools
 import os
 import pickle
+import queue
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import convd
+from convd import _grouper
 from convd.v1 import service_pb2 as api
 from harness import (
     LARGE,
@@ -79,6 +81,23 @@ def test_map_sends_what_is_waiting_in_one_message(start):
     # Each of these fits in a message, but no two do.
     frames = [LARGE[..., :150, :150] + index for index in range(40)]
     np.testing.assert_array_equal(list(model.map(frames)), 2 * np.array(frames))
+
+
+def test_a_group_leaves_when_it_is_full_or_none_is_in_flight(monkeypatch):
+    monkeypatch.setattr(_grouper, "_LONGEST_WAIT_SECONDS", 2 * PATIENCE)
+    sent, replies = queue.SimpleQueue(), queue.SimpleQueue()
+    grouper = _grouper.Grouper(lambda jobs: (sent.put(jobs), replies.get()), window=12)
+    for group, size in [("a", 1), ("bcd", 1), ("ef", 3 << 20), ("g", 9 << 20)]:
+        for job in group:
+            grouper.put(job, size)
+        assert sent.get(timeout=PATIENCE) == list(group)
+    grouper.put("h", 1)
+    grouper.put("i", 1)
+    for _ in range(5):
+        replies.put(None)
+    assert sent.get(timeout=PATIENCE) == ["h", "i"]
+    grouper.workers.stop()
+    grouper.workers.join()
 
 
 def test_each_run_of_a_message_has_its_own_outcome(start):
