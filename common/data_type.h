@@ -14,8 +14,8 @@
 
 namespace convd {
 
-// Layers compute in the first four, and operators in the first two. The other
-// integers and bool can be moved and cast. float64 exists only on the host.
+// Layers compute in the first four. Operators compute floats in float32, and
+// integers and bool exactly. Only the convolution of images takes float64.
 enum class DataType : uint8_t {
   kFloat32,
   kFloat16,

@@ -51,6 +51,16 @@ struct Margins {
 };
 inline constexpr int kMarginBytes = 16;
 
+// How a quantized layer adds a residual r to the integers y that it would
+// otherwise give: max(own_gain * y + residual_gain * r + shift, low), which is
+// rounded and saturated as y was.
+struct IntegerSum {
+  float own_gain = 0;
+  float residual_gain = 0;
+  float shift = 0;
+  float low = 0;
+};
+
 // Every layer is a grouped 3-D cross-correlation. On each axis, output o and
 // tap t read cell o * stride + t * dilation - pad of the input with
 // upsample - 1 zeros between its cells; all that lies outside is zero too.
@@ -80,9 +90,11 @@ struct Problem {
   int64_t scale_count = 0;       // 0, 1 or all output channels.
   int64_t zero_point_count = 0;  // The same.
 
-  // A second input, of the output's shape, is added. Float types only.
+  // A second input, of the output's shape and type, is added. A quantized layer
+  // does that last of all, as `integer_sum` says.
   bool residual = false;
   bool add_after_activation = false;
+  IntegerSum integer_sum;
   Margins input_margins;
   Margins output_margins;  // No plan may write them.
   Margins residual_margins;

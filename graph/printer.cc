@@ -63,8 +63,7 @@ std::string Describe(const Node& node) {
   ActivationKind activation = ActivationKind::kIdentity;
   std::string last;
   if (const auto* layer = node.As<op::Layer>()) {
-    if (node.inputs.size() > 1)
-      (layer->add_after_activation ? last : text) += " + add";
+    if (node.inputs.size() > 1) (layer->adds_last() ? last : text) += " + add";
     activation = layer->activation.kind;
   }
   if (const auto* norm = node.As<op::LayerNorm>())

@@ -168,6 +168,11 @@ Tensors QuantizedTensors(const Problem& p, const Quantization& quantization,
         DataType::kInt32, p.all_out_channels(), (BiasCenter(p) - 0.5) * typical,
         (BiasCenter(p) + 0.5) * typical, random);
   }
+  if (p.residual) {
+    t[kResidual] =
+        KnownTensor::Uniform(p.type, p.residual_bytes() / SizeOf(p.type),
+                             LowestOf(p.type), LowestOf(p.type) + 255, random);
+  }
   return t;
 }
 
@@ -244,7 +249,7 @@ Sum SumAt(const Problem& p, const Tensors& t, int64_t index) {
   if (p.scales_floats()) sum.value *= scale;
   sum.value += t[IndexOf(Slot::kBias)][filter];
   if (p.quantization) sum.value *= kInputScale * scale;
-  (p.add_after_activation ? sum.after : sum.value) +=
+  (p.add_after_activation || p.quantization ? sum.after : sum.value) +=
       t[kResidual][p.residual_margins.Place(index, filters)];
   return sum;
 }
@@ -255,14 +260,20 @@ absl::Status JudgeOutput(const Problem& p, KnownData data, const Sum& sum,
   const ActivationKind kind = p.activation.kind;
   // A square root has no reliable value near or below zero.
   if (kind == kSqrt && sum.value < 0.25) return absl::OkStatus();
-  const double expected = Activated(p.activation, sum.value) + sum.after;
+  const double activated = Activated(p.activation, sum.value);
   if (p.quantization) {
-    const double steps =
-        expected / kOutputScale + p.quantization->output_zero_point;
-    return ExpectNear(
-        index, actual,
-        std::clamp(steps, LowestOf(p.type), LowestOf(p.type) + 255), 1);
+    const auto saturated = [&](double steps) {
+      return std::clamp(steps, LowestOf(p.type), LowestOf(p.type) + 255);
+    };
+    double steps =
+        saturated(activated / kOutputScale + p.quantization->output_zero_point);
+    if (const IntegerSum& s = p.integer_sum; p.residual) {
+      steps = std::max<double>(
+          s.own_gain * steps + s.residual_gain * sum.after + s.shift, s.low);
+    }
+    return ExpectNear(index, actual, saturated(steps), 1);
   }
+  const double expected = activated + sum.after;
   // What other activations make of a bad value is the driver's choice.
   const bool exact = kind == kIdentity || kind == kRelu ||
                      kind == kBoundedRelu || kind == kClamp;
@@ -308,6 +319,8 @@ Problem WithPlainParameters(Problem problem) {
     problem.quantization->input_scale = kInputScale;
     problem.quantization->output_scale = kOutputScale;
     problem.quantization->output_zero_point = lowest + 120;
+    // With this own gain, two roundings stay within a step.
+    problem.integer_sum = {0.75F, 0.25F, 3, static_cast<float>(lowest + 80)};
   }
   return problem;
 }

@@ -111,7 +111,7 @@ std::vector<Problem> TypicalProblems(const Node& node, bool channels_last) {
   if (node.inputs.size() == 1) return {problem};
   std::vector<Problem> problems = {problem, problem};
   problems[0].residual = true;
-  problems[0].add_after_activation = node.As<op::Layer>()->add_after_activation;
+  problems[0].add_after_activation = node.As<op::Layer>()->adds_last();
   // The other is for when the residual widens the output.
   if (!problems[0].add_after_activation) problems[1].activation = {};
   return problems;

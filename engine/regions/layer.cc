@@ -2,6 +2,25 @@
 #include "engine/regions/lowerings.h"
 
 namespace convd {
+namespace {
+
+// What a layer with this sum gives, from its own integers and its second input.
+LazyTensor SumApart(const IntegerSum& sum, const LazyTensor& own,
+                    NodeBuilder& build) {
+  const auto term = [&](const LazyTensor& x, float gain, float shift) {
+    return build.Apply(build.Cast(x, DataType::kFloat32),
+                       MapStep::Linear(gain, shift));
+  };
+  LazyTensor y =
+      build.Apply(term(own, sum.own_gain, 0), MapStep::Of(op::Function::kAdd),
+                  term(build.input(1), sum.residual_gain, sum.shift),
+                  {DataType::kFloat32, build.output().shape});
+  y = build.Apply(y, MapStep::Of({ActivationKind::kClamp, sum.low, 255}));
+  y = build.Apply(y, MapStep::Of(op::Function::kRound));
+  return build.Cast(y, own.type);
+}
+
+}  // namespace
 
 LazyTensor Lower(const op::Layer& layer, NodeBuilder& build) {
   auto [problem, desc] = *Resolve(layer, build.operands()[0].desc());
@@ -31,11 +50,12 @@ LazyTensor Lower(const op::Layer& layer, NodeBuilder& build) {
   // A residual that widens the output cannot go in the epilogue.
   const bool apart = desc != build.output();
   Activation activation_apart;
-  if (apart && !layer.add_after_activation) {
+  if (apart && !layer.adds_last()) {
     std::swap(problem.activation, activation_apart);
   } else if (!apart && build.node().inputs.size() > 1) {
     problem.residual = true;
-    problem.add_after_activation = layer.add_after_activation;
+    problem.add_after_activation = layer.adds_last();
+    problem.integer_sum = layer.integer_sum.value_or(IntegerSum());
     const LazyTensor residual =
         Expanded(build.Cast(build.input(1), desc.type), desc.shape);
     inputs.push_back(
@@ -51,6 +71,7 @@ LazyTensor Lower(const op::Layer& layer, NodeBuilder& build) {
                    y.view().buffer,
                    layer.algorithm});
   if (!apart) return y;
+  if (layer.integer_sum) return SumApart(*layer.integer_sum, y, build);
   return build.Apply(build.Binary(y, op::Function::kAdd, build.input(1)),
                      MapStep::Of(activation_apart));
 }

@@ -23,7 +23,7 @@ struct Cast {
 
   absl::StatusOr<TensorType> Infer(const Operands& in) const {
     if (!in.on_host() && in[0].element == DataType::kFloat64) {
-      return Invalid("input.dtype is float64, which no device takes");
+      return Invalid("input.dtype is float64, which only convolve takes");
     }
     return dtype == in[0].element ? in[0] : TensorType{dtype, in[0].shape};
   }

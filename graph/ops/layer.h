@@ -1,9 +1,10 @@
-// A convolution or a fully connected layer, with its weights. A float layer may
-// have a second input, which is added to its result.
+// A convolution or a fully connected layer, with its weights. It may have a
+// second input, which is added to its result.
 #ifndef CONVD_GRAPH_OPS_LAYER_H_
 #define CONVD_GRAPH_OPS_LAYER_H_
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
 
@@ -26,6 +27,9 @@ struct Layer : convd::Layer {
 
   BySlot<absl::Cord> data;  // For each of `constants`.
   bool add_after_activation = false;
+  std::optional<IntegerSum> integer_sum;  // If quantized, with a second input.
+
+  bool adds_last() const { return add_after_activation || integer_sum; }
 
   void Set(Slot slot, ConstantTensor tensor) {
     constants[slot] = std::move(tensor.desc);
@@ -74,6 +78,14 @@ struct Layer : convd::Layer {
       a("quantization.output_zero_point", quantization->output_zero_point);
     }
     a("add_after_activation", add_after_activation);
+    if (a.reads() && a.Has("integer_sum")) integer_sum.emplace();
+    if (integer_sum) {
+      a("integer_sum", present);
+      a("integer_sum.own_gain", integer_sum->own_gain);
+      a("integer_sum.residual_gain", integer_sum->residual_gain);
+      a("integer_sum.shift", integer_sum->shift);
+      a("integer_sum.low", integer_sum->low);
+    }
     a("fast_math", fast_math);
     a("algorithm", algorithm);
     if (algorithm == "auto") algorithm.clear();
@@ -85,8 +97,20 @@ struct Layer : convd::Layer {
   std::string_view name() const {
     return convolution() != nullptr ? "convolution" : "fully_connected";
   }
-  Arity arity() const { return {1, quantization ? 1 : 2}; }
-  absl::Status Validate() const { return ValidateLayer(*this); }
+  Arity arity() const {
+    return integer_sum ? Arity{2, 2} : Arity{1, quantization ? 1 : 2};
+  }
+
+  absl::Status Validate() const {
+    if (!integer_sum) return ValidateLayer(*this);
+    if (!quantization) return Invalid("integer_sum needs quantization");
+    const auto [own_gain, residual_gain, shift, low] = *integer_sum;
+    if (!std::isfinite(256 * (std::abs(own_gain) + std::abs(residual_gain)) +
+                       std::abs(shift) + std::abs(low))) {
+      return Invalid("integer_sum must keep every sum finite");
+    }
+    return ValidateLayer(*this);
+  }
 
   absl::StatusOr<TensorType> Infer(const Operands& in) const {
     TensorType out{in[0].element};
@@ -96,12 +120,17 @@ struct Layer : convd::Layer {
     } else {
       ASSIGN_OR_RETURN(out.shape, FreeOutputShape(in[0]));
     }
-    if (quantization) {
+    if (quantization && !integer_sum) {
       out.quantization = {quantization->output_scale,
                           quantization->output_zero_point};
     }
     if (in.size() == 1) return out;
-    ASSIGN_OR_RETURN(out.element, in.CommonFloat());
+    if (!integer_sum) {
+      ASSIGN_OR_RETURN(out.element, in.CommonFloat());
+    } else if (in[1].element != out.element) {
+      return Invalid("the second input is ", Name(in[1].element),
+                     ", but the first is ", Name(out.element));
+    }
     ASSIGN_OR_RETURN(out.shape, Broadcast(out.shape, in[1].shape));
     return out;
   }

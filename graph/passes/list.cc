@@ -30,6 +30,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_residual", pass::FuseResidual},
     {"fuse_activation", pass::FuseActivation},
     {"fuse_residual", pass::FuseResidual},  // Those after an activation.
+    {"fuse_integer_sum", pass::FuseIntegerSum},
     {"raise_squeeze_excite", pass::RaiseSqueezeExcite},
     {"float16", pass::ComputeInFloat16},
     // A layer that stayed in float32 can now take what was kept apart from it.

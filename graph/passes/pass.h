@@ -58,6 +58,7 @@ absl::Status FuseNorms(Graph& graph, PassContext& context);
 absl::Status FusePadding(Graph& graph, PassContext& context);
 absl::Status FoldAffine(Graph& graph, PassContext& context);
 absl::Status FuseResidual(Graph& graph, PassContext& context);
+absl::Status FuseIntegerSum(Graph& graph, PassContext& context);
 absl::Status FuseActivation(Graph& graph, PassContext& context);
 absl::Status RaiseSqueezeExcite(Graph& graph, PassContext& context);
 absl::Status ShuffleTransposed(Graph& graph, PassContext& context);

@@ -41,3 +41,18 @@ FUNCTION float Decode(uint word, int index, int type) {
   uint top = word << (24 - (index & 3) * 8);
   return type == INT8 ? TO_FLOAT(TO_INT(top) >> 24) : TO_FLOAT(top >> 24);
 }
+
+// The four elements of an 8-bit `type` in a word, each less the whole number `zero`.
+FUNCTION vec4 UnpackBytes(uint word, int type, float zero) {
+  return BytesLess(type == INT8 ? word ^ 0x80808080u : word,
+                   type == INT8 ? zero + 128.0f : zero);
+}
+
+// A sum with it rounds to a whole number, ties to even, and has that number in
+// its low bits. It is 1.5 * 2^23.
+#define ROUNDER 12582912.0f
+
+// The low byte of each element, as one word.
+FUNCTION uint LowBytes(uvec4 x) {
+  return (x.x & 255u) | ((x.y & 255u) << 8) | ((x.z & 255u) << 16) | (x.w << 24);
+}

@@ -40,6 +40,7 @@ precision highp int;
 #define AS_IVEC4(bits) ivec4(bits)
 
 #define ABS(x) abs(x)
+#define BIT_COUNT(word) bitCount(word)
 #define QuickExp(x) exp(x)
 #define QuickReciprocal(x) (1.0f / (x))
 // GLSL may reorder float arithmetic, and ES 3.1 has no `precise`. The first
@@ -77,6 +78,10 @@ precision highp int;
     STORE_64(words, (run) * 2, (value).xy)      \
     STORE_64(words, (run) * 2 + 1, (value).zw)  \
   }
+
+vec4 BytesLess(uint word, float zero) {
+  return vec4(uvec4(word, word >> 8, word >> 16, word >> 24) & 255u) - zero;
+}
 
 uint MultiplyHigh(uint a, uint b) {
   uint high;

@@ -54,6 +54,7 @@ typedef uint4 uvec4;
 #define AS_IVEC4(bits) as_int4(bits)
 
 #define ABS(x) fabs(x)
+#define BIT_COUNT(word) ((int)popcount(word))
 // A value that the compiler must not merge into the arithmetic around it.
 #define OPAQUE4(x) (x)
 
@@ -91,6 +92,22 @@ FUNCTION float QuickReciprocal(float x) {
 #else
 #define QuickExp(x) exp(x)
 #define QuickReciprocal(x) (1.0f / (x))
+#endif
+
+// The four bytes of a word, the lowest first, each less the whole number `zero`.
+#if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
+// A byte that is put into the bits of 2^23 needs no conversion, which is slow.
+FUNCTION vec4 BytesLess(uint word, float zero) {
+  uint bits[4];
+  UNROLL for (int i = 0; i < 4; ++i) {
+    asm("prmt.b32 %0, %1, 0x4b000000, %2;" : "=r"(bits[i]) : "r"(word), "r"(0x7440 + i));
+  }
+  return AS_VEC4(UVEC4(bits[0], bits[1], bits[2], bits[3])) - (8388608.0f + zero);
+}
+#else
+FUNCTION vec4 BytesLess(uint word, float zero) {
+  return TO_VEC4(UVEC4(word, word >> 8, word >> 16, word >> 24) & 255u) - zero;
+}
 #endif
 
 FUNCTION uint MultiplyHigh(uint a, uint b) {

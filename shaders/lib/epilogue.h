@@ -9,7 +9,8 @@
 //   PARTIAL    1 if `dst` takes partial sums, [split][position][quad], for
 //              reduce.kernel to finish.
 //   RESIDUAL   Whether `residual`, which is bound as `dst` is, is added: never
-//              (0), BEFORE_ACTIVATION or AFTER_ACTIVATION.
+//              (0), BEFORE_ACTIVATION or AFTER_ACTIVATION. A quantized type has
+//              only the last.
 //   SCALES     1 if float sums have scales.
 
 #define BEFORE_ACTIVATION 1
@@ -31,37 +32,61 @@ FUNCTION int ResidualIndex(CONTEXT, int index) {
 }
 #endif
 
-// For a quantized type it returns 1.5 * 2^23 plus the stored integer: that sum
-// rounds to nearest, and leaves the integer in the low bits.
-FUNCTION vec4 Transform(CONTEXT, int quad, Sum4 sum) {
-  sum += AS_SUM(weights[BIAS_AT + quad]);
 #if TYPE >= INT8
-  vec4 y = Activate4(PASS, TO_VEC4(sum) * ScaleAt(PASS, quad)) * OUT_RECIPROCAL_SCALE;
+// Outputs are floats that count steps. They are rounded and saturated as they are
+// stored.
+FUNCTION vec4 Saturated(vec4 y) {
+  float low = TYPE == INT8 ? -128.0f : 0.0f;
+  return min(max(y, SPLAT4(low)), SPLAT4(low + 255.0f));
+}
+
+FUNCTION uint PackBytes(CONTEXT, vec4 y) {
+#ifdef PACK_SATURATED
+  return PACK_SATURATED(y);
+#else
+  return LowBytes(VEC4_BITS(OPAQUE4(Saturated(y)) + ROUNDER));
+#endif
+}
+
+// It rounds before it adds the zero point, as ONNX does.
+FUNCTION vec4 Transform(CONTEXT, int quad, Sum4 sum) {
+  vec4 x = TO_VEC4(sum + AS_SUM(weights[BIAS_AT + quad]));
+#if ACTIVATION == ACTIVATION_IDENTITY
+  vec4 y = x * (ScaleAt(PASS, quad) * OUT_RECIPROCAL_SCALE);
+#else
+  vec4 y = Activate4(PASS, x * ScaleAt(PASS, quad)) * OUT_RECIPROCAL_SCALE;
+#endif
 #if ACTIVATION == ACTIVATION_SQRT
   // The root of a negative sum has no integer: it becomes the zero point.
   y = VEC4(IsNan(y.x) ? 0.0f : y.x, IsNan(y.y) ? 0.0f : y.y,
            IsNan(y.z) ? 0.0f : y.z, IsNan(y.w) ? 0.0f : y.w);
 #endif
-  float low = (TYPE == INT8 ? -128.0f : 0.0f) - OUT_ZERO_POINT;
-  y = min(max(y, SPLAT4(low)), SPLAT4(low + 255.0f));
-  return OPAQUE4(OPAQUE4(y) + 12582912.0f) + OUT_ZERO_POINT;
-#else
-  return Activate4(PASS, sum);
+  return OPAQUE4(OPAQUE4(y) + ROUNDER) + (OUT_ZERO_POINT - ROUNDER);
+}
+
+#if RESIDUAL
+// IntegerSum in common/problem.h.
+FUNCTION vec4 IntegerSum(CONTEXT, vec4 y, vec4 added) {
+  return max(Saturated(y) * OWN_GAIN + (added * RESIDUAL_GAIN + SUM_SHIFT),
+             SPLAT4(SUM_LOW));
+}
 #endif
+#else
+FUNCTION vec4 Transform(CONTEXT, int quad, Sum4 sum) {
+  return Activate4(PASS, sum + AS_SUM(weights[BIAS_AT + quad]));
 }
-
-FUNCTION uint ByteOf(float y) { return FLOAT_BITS(y) & 255u; }
-
-FUNCTION uint PackBytes(vec4 y) {
-  return ByteOf(y.x) | (ByteOf(y.y) << 8) | (ByteOf(y.z) << 16) |
-         (ByteOf(y.w) << 24);
-}
+#endif
 
 #if !DST_QUADS
 FUNCTION float PlusResidual(CONTEXT, int index, float sum) {
 #if RESIDUAL
   index = ResidualIndex(PASS, index);
-  sum += Decode(residual[WordOf(index, TYPE)], index, TYPE);
+  float added = Decode(residual[WordOf(index, TYPE)], index, TYPE);
+#if TYPE >= INT8
+  sum = IntegerSum(PASS, SPLAT4(sum), SPLAT4(added)).x;
+#else
+  sum += added;
+#endif
 #endif
   return sum;
 }
@@ -73,7 +98,8 @@ FUNCTION void StoreOutput(CONTEXT, int index, float y) {
   uint bits = PackHalves(VEC2(y, 0.0f));
   STORE_16(dst, index, bits);
 #else
-  STORE_8(dst, index, ByteOf(y));
+  uint bits = PackBytes(PASS, SPLAT4(y));
+  STORE_8(dst, index, bits);
 #endif
 }
 
@@ -89,7 +115,7 @@ FUNCTION void FinishOne(CONTEXT, int index, float sum) {
 #endif
 
 // Adds `count` channels of the residual, for the outputs from `index` on.
-FUNCTION Sum4 PlusResiduals(CONTEXT, int index, int count, Sum4 sum) {
+FUNCTION vec4 PlusResiduals(CONTEXT, int index, int count, vec4 sum) {
 #if RESIDUAL && !DST_QUADS
   sum.x = PlusResidual(PASS, index, sum.x);
   if (count > 1) sum.y = PlusResidual(PASS, index + OUT_CHANNEL_STRIDE, sum.y);
@@ -101,6 +127,9 @@ FUNCTION Sum4 PlusResiduals(CONTEXT, int index, int count, Sum4 sum) {
   }
 #elif RESIDUAL && TYPE == FLOAT32
   sum += AS_VEC4(residual[ResidualIndex(PASS, index) >> 2]);
+#elif RESIDUAL && TYPE >= INT8
+  uint word = residual[ResidualIndex(PASS, index) >> 2];
+  sum = IntegerSum(PASS, sum, UnpackBytes(word, TYPE, 0.0f));
 #elif RESIDUAL
   uvec2 words = residual[ResidualIndex(PASS, index) >> 2];
   sum.xy += UnpackHalves(words.x);
@@ -121,7 +150,7 @@ FUNCTION void StoreChannels(CONTEXT, int index, int count, vec4 y) {
 #elif TYPE == FLOAT16
   dst[index >> 2] = UVEC2(PackHalves(y.xy), PackHalves(y.zw));
 #else
-  dst[index >> 2] = PackBytes(y);
+  dst[index >> 2] = PackBytes(PASS, y);
 #endif
 }
 #endif

@@ -32,10 +32,8 @@ FUNCTION vec4 LoadChannels(CONTEXT, int index, int count) {
   x.zw = UnpackHalves(words.y);
   return x;
 #else
-  uint word = LOAD_IF(count > 0, src, index >> 2);
-  return VEC4(Decode(word, 0, TYPE), Decode(word, 1, TYPE),
-              Decode(word, 2, TYPE), Decode(word, 3, TYPE)) -
-         ZeroPointIf(PASS, count > 0);
+  return UnpackBytes(LOAD_IF(count > 0, src, index >> 2), TYPE,
+                     ZeroPointIf(PASS, count > 0));
 #endif
 }
 

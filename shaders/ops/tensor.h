@@ -52,6 +52,9 @@ FUNCTION float ValueOf(uint word, uint next, int index, int type) {
       vec2 high = UnpackHalves(pairs.y);                                      \
       return VEC4(low.x, low.y, high.x, high.y);                              \
     }                                                                         \
+    if (wide != 0 && SizeShift(type) == 0) {                                  \
+      return UnpackBytes(words[index >> 2], type, 0.0f);                      \
+    }                                                                         \
     vec4 x = SPLAT4(0.0f);                                                    \
     EACH for (int lane = 0; lane < 4; ++lane) {                               \
       int at = index + min(lane, count - 1) * stride;                         \
@@ -99,6 +102,8 @@ FUNCTION void Store(CONTEXT, int index, int stride, int count, int wide,
   } else if (wide != 0 && count >= 4 && DST_TYPE == FLOAT16) {
     uvec2 bits = UVEC2(PackHalves(y.xy), PackHalves(y.zw));
     STORE_64(dst, index >> 2, bits);
+  } else if (wide != 0 && count >= 4 && SizeShift(DST_TYPE) == 0) {
+    dst[index >> 2] = LowBytes(VEC4_BITS(OPAQUE4(y) + ROUNDER));
   } else {
     EACH for (int lane = 0; lane < 4; ++lane) {
       if (lane < count) StoreOne(PASS, index + lane * stride, y.x);

@@ -74,6 +74,29 @@ def test_static_quantization_stays_in_integers(
     assert _quantized_layers(server, client.load_onnx(file)) == [True] * 6
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("learned", [False, True], ids=["residual", "sum that widens the layer"])
+def test_a_layer_adds_its_residual(each_backend, dtype, learned):
+    n, low = Net((1, *SHAPE[1:])), np.iinfo(dtype).min
+
+    def rounded(x, scale, zero):
+        zero = dtype(low + zero)
+        return n.DequantizeLinear(n.QuantizeLinear(x, scale, zero), scale, zero)
+
+    x = rounded("input", 0.03, 121)
+    weights = n.DequantizeLinear(np.int8(n.rng.integers(-99, 99, (4, 4, 3, 3))), 0.003, np.int8(0))
+    source = rounded(normal(1, *SHAPE[1:]), 0.02, 130) if learned else x
+    # The layer's own output saturates, before the sum.
+    own = rounded(n.Conv(source, weights, pads=[1] * 4), 0.011, 140)
+    file = n.model(rounded(n.Relu(n.Add(x, own)), 0.017, 9))
+    model, images = each_backend.load_onnx(file), normal(3, *SHAPE[1:], seed=1)
+    wanted = np.concatenate([expected(file, image[None])[0] for image in images])
+    steps = np.abs(np.concatenate(list(model.map(images[:, None]))) - wanted) / 0.017
+    assert steps.max() < 1.01 and steps.mean() < 0.01
+    if not learned:
+        assert "convolution + add" in [region.work for region in model.explain(images[:1]).regions]
+
+
 def test_batch_norm_from_training_is_merged(server, client):
     n = Net(("n", *SHAPE[1:]))
 

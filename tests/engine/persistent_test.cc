@@ -37,7 +37,7 @@ std::vector<Family> AllFamilies() {
                    .out_channels = out,
                    .layout = Layout::kNhwc,
                    .type = type,
-                   .residual = !IsQuantized(type) && groups > 1,
+                   .residual = groups > 1,
                    .per_channel = true,
                    .symmetric = true,
                    .activation = {ActivationKind::kRelu},
@@ -60,6 +60,7 @@ std::vector<Family> AllFamilies() {
       family("float32", kFloat32, 2, 64, 100),
       family("float32_whole_cells", kFloat32, 1, 20, 70),
       family("int8", kInt8, 1, 256, 136),
+      family("int8_embedded", kInt8, 1, 64, 80),
       family("uint8_whole_cells", kUint8, 1, 80, 44),
       family("float16_volume", kFloat16, 1, 64, 40),
       family("float16_volume_whole_cells", kFloat16, 1, 32, 32),
@@ -71,9 +72,10 @@ std::vector<Family> AllFamilies() {
   for (auto& [name, spec] : families) {
     if (absl::StrContains(name, "volume")) spec.rank = 3;
     if (!absl::StrContains(name, "embedded")) continue;
-    spec.input_margins = {8, 16};
-    spec.output_margins = {24, 8};
-    spec.residual_margins = {0, 8};
+    const int64_t run = IsQuantized(spec.type) ? 16 : 8;
+    spec.input_margins = {run, 2 * run};
+    spec.output_margins = {3 * run, run};
+    spec.residual_margins = {0, run};
     spec.residual = spec.add_after_activation = true;
     spec.scaled = spec.type == kFloat16;
   }

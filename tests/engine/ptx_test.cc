@@ -100,7 +100,7 @@ TEST_P(Ptx, EveryVariantAssembles) {
   spec.filter = {spec.rank == 3 ? 3 : 1, 3, 3};
   spec.layout = Layout::kNhwc;
   spec.symmetric = true;
-  spec.residual = spec.in_channels == 64 && !IsQuantized(spec.type);
+  spec.residual = spec.in_channels == 64;
   spec.activation = {ActivationKind::kRelu};
   const auto kernels = KernelsOf(spec);
   ASSERT_GT(kernels.size(), 1);
@@ -139,7 +139,8 @@ INSTANTIATE_TEST_SUITE_P(
         std::pair{"tf32", Dense(DataType::kFloat32, 64, true)},
         std::pair{"float16", Dense(DataType::kFloat16, 64)},
         std::pair{"float16_long", Dense(DataType::kFloat16, 1024)},
-        std::pair{"int8", Dense(DataType::kInt8, 64)},
+        std::pair{"int8", Dense(DataType::kInt8, 128)},
+        std::pair{"uint8_residual", Dense(DataType::kUint8, 64)},
         std::pair{"volume", Spec{.rank = 3,
                                  .in_channels = 32,
                                  .out_channels = 32,

@@ -24,8 +24,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Layers compute in the first four, and operators in the first two. The other
-// integers and BOOL can be moved and cast. FLOAT64 serves ConvertFullyConnectedWeights.
+// Layers compute in the first four. Operators compute floats in FLOAT32, and integers
+// and BOOL exactly. FLOAT64 serves Convolve and ConvertFullyConnectedWeights.
 type DataType int32
 
 const (
@@ -1365,8 +1365,10 @@ type Layer struct {
 	Algorithm string `protobuf:"bytes,11,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
 	// The node's second input is added after the activation, and not before it.
 	AddAfterActivation bool `protobuf:"varint,12,opt,name=add_after_activation,json=addAfterActivation,proto3" json:"add_after_activation,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// A quantized layer takes a second input only with this.
+	IntegerSum    *IntegerSum `protobuf:"bytes,13,opt,name=integer_sum,json=integerSum,proto3" json:"integer_sum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Layer) Reset() {
@@ -1494,6 +1496,13 @@ func (x *Layer) GetAddAfterActivation() bool {
 	return false
 }
 
+func (x *Layer) GetIntegerSum() *IntegerSum {
+	if x != nil {
+		return x.IntegerSum
+	}
+	return nil
+}
+
 type isLayer_Operation interface {
 	isLayer_Operation()
 }
@@ -1510,6 +1519,77 @@ func (*Layer_Convolution) isLayer_Operation() {}
 
 func (*Layer_FullyConnected) isLayer_Operation() {}
 
+// How a quantized layer adds its second input, r, to the integers that it would
+// otherwise give, y. It gives max(own_gain * y + residual_gain * r + shift, low),
+// rounded and saturated to the type that all three have.
+type IntegerSum struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	OwnGain       float32                `protobuf:"fixed32,1,opt,name=own_gain,json=ownGain,proto3" json:"own_gain,omitempty"`
+	ResidualGain  float32                `protobuf:"fixed32,2,opt,name=residual_gain,json=residualGain,proto3" json:"residual_gain,omitempty"`
+	Shift         float32                `protobuf:"fixed32,3,opt,name=shift,proto3" json:"shift,omitempty"`
+	Low           float32                `protobuf:"fixed32,4,opt,name=low,proto3" json:"low,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IntegerSum) Reset() {
+	*x = IntegerSum{}
+	mi := &file_convd_v1_model_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IntegerSum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IntegerSum) ProtoMessage() {}
+
+func (x *IntegerSum) ProtoReflect() protoreflect.Message {
+	mi := &file_convd_v1_model_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IntegerSum.ProtoReflect.Descriptor instead.
+func (*IntegerSum) Descriptor() ([]byte, []int) {
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *IntegerSum) GetOwnGain() float32 {
+	if x != nil {
+		return x.OwnGain
+	}
+	return 0
+}
+
+func (x *IntegerSum) GetResidualGain() float32 {
+	if x != nil {
+		return x.ResidualGain
+	}
+	return 0
+}
+
+func (x *IntegerSum) GetShift() float32 {
+	if x != nil {
+		return x.Shift
+	}
+	return 0
+}
+
+func (x *IntegerSum) GetLow() float32 {
+	if x != nil {
+		return x.Low
+	}
+	return 0
+}
+
 // The size of one axis of a value.
 type Dimension struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1521,7 +1601,7 @@ type Dimension struct {
 
 func (x *Dimension) Reset() {
 	*x = Dimension{}
-	mi := &file_convd_v1_model_proto_msgTypes[6]
+	mi := &file_convd_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1613,7 @@ func (x *Dimension) String() string {
 func (*Dimension) ProtoMessage() {}
 
 func (x *Dimension) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[6]
+	mi := &file_convd_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1626,7 @@ func (x *Dimension) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dimension.ProtoReflect.Descriptor instead.
 func (*Dimension) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Dimension) GetInput() int32 {
@@ -1577,7 +1657,7 @@ type SizeTerm struct {
 
 func (x *SizeTerm) Reset() {
 	*x = SizeTerm{}
-	mi := &file_convd_v1_model_proto_msgTypes[7]
+	mi := &file_convd_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1669,7 @@ func (x *SizeTerm) String() string {
 func (*SizeTerm) ProtoMessage() {}
 
 func (x *SizeTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[7]
+	mi := &file_convd_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1682,7 @@ func (x *SizeTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizeTerm.ProtoReflect.Descriptor instead.
 func (*SizeTerm) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SizeTerm) GetTerm() isSizeTerm_Term {
@@ -1672,7 +1752,7 @@ type Size struct {
 
 func (x *Size) Reset() {
 	*x = Size{}
-	mi := &file_convd_v1_model_proto_msgTypes[8]
+	mi := &file_convd_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1684,7 +1764,7 @@ func (x *Size) String() string {
 func (*Size) ProtoMessage() {}
 
 func (x *Size) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[8]
+	mi := &file_convd_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1697,7 +1777,7 @@ func (x *Size) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Size.ProtoReflect.Descriptor instead.
 func (*Size) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Size) GetValue() float64 {
@@ -1727,7 +1807,7 @@ type Elementwise struct {
 
 func (x *Elementwise) Reset() {
 	*x = Elementwise{}
-	mi := &file_convd_v1_model_proto_msgTypes[9]
+	mi := &file_convd_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +1819,7 @@ func (x *Elementwise) String() string {
 func (*Elementwise) ProtoMessage() {}
 
 func (x *Elementwise) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[9]
+	mi := &file_convd_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +1832,7 @@ func (x *Elementwise) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elementwise.ProtoReflect.Descriptor instead.
 func (*Elementwise) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Elementwise) GetKind() ElementwiseKind {
@@ -1789,7 +1869,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_convd_v1_model_proto_msgTypes[10]
+	mi := &file_convd_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +1881,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[10]
+	mi := &file_convd_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +1894,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Pool) GetKind() PoolKind {
@@ -1901,7 +1981,7 @@ type Normalization struct {
 
 func (x *Normalization) Reset() {
 	*x = Normalization{}
-	mi := &file_convd_v1_model_proto_msgTypes[11]
+	mi := &file_convd_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1913,7 +1993,7 @@ func (x *Normalization) String() string {
 func (*Normalization) ProtoMessage() {}
 
 func (x *Normalization) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[11]
+	mi := &file_convd_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1926,7 +2006,7 @@ func (x *Normalization) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Normalization.ProtoReflect.Descriptor instead.
 func (*Normalization) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Normalization) GetKind() NormalizationKind {
@@ -1971,7 +2051,7 @@ type LocalResponseNorm struct {
 
 func (x *LocalResponseNorm) Reset() {
 	*x = LocalResponseNorm{}
-	mi := &file_convd_v1_model_proto_msgTypes[12]
+	mi := &file_convd_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2063,7 @@ func (x *LocalResponseNorm) String() string {
 func (*LocalResponseNorm) ProtoMessage() {}
 
 func (x *LocalResponseNorm) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[12]
+	mi := &file_convd_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2076,7 @@ func (x *LocalResponseNorm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalResponseNorm.ProtoReflect.Descriptor instead.
 func (*LocalResponseNorm) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LocalResponseNorm) GetLayout() Layout {
@@ -2046,7 +2126,7 @@ type Reduction struct {
 
 func (x *Reduction) Reset() {
 	*x = Reduction{}
-	mi := &file_convd_v1_model_proto_msgTypes[13]
+	mi := &file_convd_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2058,7 +2138,7 @@ func (x *Reduction) String() string {
 func (*Reduction) ProtoMessage() {}
 
 func (x *Reduction) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[13]
+	mi := &file_convd_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2071,7 +2151,7 @@ func (x *Reduction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reduction.ProtoReflect.Descriptor instead.
 func (*Reduction) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Reduction) GetKind() ReductionKind {
@@ -2111,7 +2191,7 @@ type MatMul struct {
 
 func (x *MatMul) Reset() {
 	*x = MatMul{}
-	mi := &file_convd_v1_model_proto_msgTypes[14]
+	mi := &file_convd_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2123,7 +2203,7 @@ func (x *MatMul) String() string {
 func (*MatMul) ProtoMessage() {}
 
 func (x *MatMul) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[14]
+	mi := &file_convd_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2136,7 +2216,7 @@ func (x *MatMul) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatMul.ProtoReflect.Descriptor instead.
 func (*MatMul) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 type Concat struct {
@@ -2148,7 +2228,7 @@ type Concat struct {
 
 func (x *Concat) Reset() {
 	*x = Concat{}
-	mi := &file_convd_v1_model_proto_msgTypes[15]
+	mi := &file_convd_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2160,7 +2240,7 @@ func (x *Concat) String() string {
 func (*Concat) ProtoMessage() {}
 
 func (x *Concat) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[15]
+	mi := &file_convd_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2173,7 +2253,7 @@ func (x *Concat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Concat.ProtoReflect.Descriptor instead.
 func (*Concat) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Concat) GetAxis() int64 {
@@ -2196,7 +2276,7 @@ type Slice struct {
 
 func (x *Slice) Reset() {
 	*x = Slice{}
-	mi := &file_convd_v1_model_proto_msgTypes[16]
+	mi := &file_convd_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2208,7 +2288,7 @@ func (x *Slice) String() string {
 func (*Slice) ProtoMessage() {}
 
 func (x *Slice) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[16]
+	mi := &file_convd_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2221,7 +2301,7 @@ func (x *Slice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slice.ProtoReflect.Descriptor instead.
 func (*Slice) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Slice) GetAxes() []int64 {
@@ -2266,7 +2346,7 @@ type Pad struct {
 
 func (x *Pad) Reset() {
 	*x = Pad{}
-	mi := &file_convd_v1_model_proto_msgTypes[17]
+	mi := &file_convd_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2358,7 @@ func (x *Pad) String() string {
 func (*Pad) ProtoMessage() {}
 
 func (x *Pad) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[17]
+	mi := &file_convd_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2371,7 @@ func (x *Pad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pad.ProtoReflect.Descriptor instead.
 func (*Pad) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pad) GetMode() PadMode {
@@ -2351,7 +2431,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_convd_v1_model_proto_msgTypes[18]
+	mi := &file_convd_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2363,7 +2443,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[18]
+	mi := &file_convd_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2376,7 +2456,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Resize) GetAxes() []int64 {
@@ -2471,7 +2551,7 @@ type DepthToSpace struct {
 
 func (x *DepthToSpace) Reset() {
 	*x = DepthToSpace{}
-	mi := &file_convd_v1_model_proto_msgTypes[19]
+	mi := &file_convd_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2483,7 +2563,7 @@ func (x *DepthToSpace) String() string {
 func (*DepthToSpace) ProtoMessage() {}
 
 func (x *DepthToSpace) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[19]
+	mi := &file_convd_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2496,7 +2576,7 @@ func (x *DepthToSpace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DepthToSpace.ProtoReflect.Descriptor instead.
 func (*DepthToSpace) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DepthToSpace) GetLayout() Layout {
@@ -2530,7 +2610,7 @@ type Reshape struct {
 
 func (x *Reshape) Reset() {
 	*x = Reshape{}
-	mi := &file_convd_v1_model_proto_msgTypes[20]
+	mi := &file_convd_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2542,7 +2622,7 @@ func (x *Reshape) String() string {
 func (*Reshape) ProtoMessage() {}
 
 func (x *Reshape) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[20]
+	mi := &file_convd_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2555,7 +2635,7 @@ func (x *Reshape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reshape.ProtoReflect.Descriptor instead.
 func (*Reshape) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Reshape) GetShape() []*Size {
@@ -2575,7 +2655,7 @@ type Expand struct {
 
 func (x *Expand) Reset() {
 	*x = Expand{}
-	mi := &file_convd_v1_model_proto_msgTypes[21]
+	mi := &file_convd_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2587,7 +2667,7 @@ func (x *Expand) String() string {
 func (*Expand) ProtoMessage() {}
 
 func (x *Expand) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[21]
+	mi := &file_convd_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2600,7 +2680,7 @@ func (x *Expand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expand.ProtoReflect.Descriptor instead.
 func (*Expand) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Expand) GetShape() []*Size {
@@ -2623,7 +2703,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_convd_v1_model_proto_msgTypes[22]
+	mi := &file_convd_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +2715,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[22]
+	mi := &file_convd_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +2728,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Range) GetDtype() DataType {
@@ -2688,7 +2768,7 @@ type Transpose struct {
 
 func (x *Transpose) Reset() {
 	*x = Transpose{}
-	mi := &file_convd_v1_model_proto_msgTypes[23]
+	mi := &file_convd_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2700,7 +2780,7 @@ func (x *Transpose) String() string {
 func (*Transpose) ProtoMessage() {}
 
 func (x *Transpose) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[23]
+	mi := &file_convd_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2713,7 +2793,7 @@ func (x *Transpose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transpose.ProtoReflect.Descriptor instead.
 func (*Transpose) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Transpose) GetAxes() []int64 {
@@ -2737,7 +2817,7 @@ type Cast struct {
 
 func (x *Cast) Reset() {
 	*x = Cast{}
-	mi := &file_convd_v1_model_proto_msgTypes[24]
+	mi := &file_convd_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2749,7 +2829,7 @@ func (x *Cast) String() string {
 func (*Cast) ProtoMessage() {}
 
 func (x *Cast) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[24]
+	mi := &file_convd_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2762,7 +2842,7 @@ func (x *Cast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cast.ProtoReflect.Descriptor instead.
 func (*Cast) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{24}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Cast) GetDtype() DataType {
@@ -2793,7 +2873,7 @@ type Attribute struct {
 
 func (x *Attribute) Reset() {
 	*x = Attribute{}
-	mi := &file_convd_v1_model_proto_msgTypes[25]
+	mi := &file_convd_v1_model_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2805,7 +2885,7 @@ func (x *Attribute) String() string {
 func (*Attribute) ProtoMessage() {}
 
 func (x *Attribute) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[25]
+	mi := &file_convd_v1_model_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2818,7 +2898,7 @@ func (x *Attribute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attribute.ProtoReflect.Descriptor instead.
 func (*Attribute) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{25}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Attribute) GetName() string {
@@ -2861,7 +2941,7 @@ type NamedOperator struct {
 
 func (x *NamedOperator) Reset() {
 	*x = NamedOperator{}
-	mi := &file_convd_v1_model_proto_msgTypes[26]
+	mi := &file_convd_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2873,7 +2953,7 @@ func (x *NamedOperator) String() string {
 func (*NamedOperator) ProtoMessage() {}
 
 func (x *NamedOperator) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[26]
+	mi := &file_convd_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2886,7 +2966,7 @@ func (x *NamedOperator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamedOperator.ProtoReflect.Descriptor instead.
 func (*NamedOperator) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{26}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *NamedOperator) GetType() string {
@@ -2936,7 +3016,7 @@ type Operator struct {
 
 func (x *Operator) Reset() {
 	*x = Operator{}
-	mi := &file_convd_v1_model_proto_msgTypes[27]
+	mi := &file_convd_v1_model_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2948,7 +3028,7 @@ func (x *Operator) String() string {
 func (*Operator) ProtoMessage() {}
 
 func (x *Operator) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[27]
+	mi := &file_convd_v1_model_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2961,7 +3041,7 @@ func (x *Operator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operator.ProtoReflect.Descriptor instead.
 func (*Operator) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{27}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Operator) GetKind() isOperator_Kind {
@@ -3279,7 +3359,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_convd_v1_model_proto_msgTypes[28]
+	mi := &file_convd_v1_model_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3291,7 +3371,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[28]
+	mi := &file_convd_v1_model_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3304,7 +3384,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{28}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Node) GetLayer() *Layer {
@@ -3369,7 +3449,7 @@ type Graph struct {
 
 func (x *Graph) Reset() {
 	*x = Graph{}
-	mi := &file_convd_v1_model_proto_msgTypes[29]
+	mi := &file_convd_v1_model_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3381,7 +3461,7 @@ func (x *Graph) String() string {
 func (*Graph) ProtoMessage() {}
 
 func (x *Graph) ProtoReflect() protoreflect.Message {
-	mi := &file_convd_v1_model_proto_msgTypes[29]
+	mi := &file_convd_v1_model_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3394,7 +3474,7 @@ func (x *Graph) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Graph.ProtoReflect.Descriptor instead.
 func (*Graph) Descriptor() ([]byte, []int) {
-	return file_convd_v1_model_proto_rawDescGZIP(), []int{29}
+	return file_convd_v1_model_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Graph) GetInputs() []string {
@@ -3481,7 +3561,7 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\a_groups\"n\n" +
 	"\x0eFullyConnected\x127\n" +
 	"\x0etrained_layout\x18\x01 \x01(\x0e2\x10.convd.v1.LayoutR\rtrainedLayout\x12#\n" +
-	"\rfeature_shape\x18\x02 \x03(\x03R\ffeatureShape\"\xe6\x04\n" +
+	"\rfeature_shape\x18\x02 \x03(\x03R\ffeatureShape\"\x9d\x05\n" +
 	"\x05Layer\x129\n" +
 	"\vconvolution\x18\x01 \x01(\v2\x15.convd.v1.ConvolutionH\x00R\vconvolution\x12C\n" +
 	"\x0ffully_connected\x18\x02 \x01(\v2\x18.convd.v1.FullyConnectedH\x00R\x0efullyConnected\x12(\n" +
@@ -3497,8 +3577,16 @@ const file_convd_v1_model_proto_rawDesc = "" +
 	"\tfast_math\x18\n" +
 	" \x01(\bR\bfastMath\x12\x1c\n" +
 	"\talgorithm\x18\v \x01(\tR\talgorithm\x120\n" +
-	"\x14add_after_activation\x18\f \x01(\bR\x12addAfterActivationB\v\n" +
-	"\toperation\"5\n" +
+	"\x14add_after_activation\x18\f \x01(\bR\x12addAfterActivation\x125\n" +
+	"\vinteger_sum\x18\r \x01(\v2\x14.convd.v1.IntegerSumR\n" +
+	"integerSumB\v\n" +
+	"\toperation\"t\n" +
+	"\n" +
+	"IntegerSum\x12\x19\n" +
+	"\bown_gain\x18\x01 \x01(\x02R\aownGain\x12#\n" +
+	"\rresidual_gain\x18\x02 \x01(\x02R\fresidualGain\x12\x14\n" +
+	"\x05shift\x18\x03 \x01(\x02R\x05shift\x12\x10\n" +
+	"\x03low\x18\x04 \x01(\x02R\x03low\"5\n" +
 	"\tDimension\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x05R\x05input\x12\x12\n" +
 	"\x04axis\x18\x02 \x01(\x05R\x04axis\"\x9a\x01\n" +
@@ -3783,7 +3871,7 @@ func file_convd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_convd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 15)
-var file_convd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_convd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_convd_v1_model_proto_goTypes = []any{
 	(DataType)(0),             // 0: convd.v1.DataType
 	(Layout)(0),               // 1: convd.v1.Layout
@@ -3806,30 +3894,31 @@ var file_convd_v1_model_proto_goTypes = []any{
 	(*Convolution)(nil),       // 18: convd.v1.Convolution
 	(*FullyConnected)(nil),    // 19: convd.v1.FullyConnected
 	(*Layer)(nil),             // 20: convd.v1.Layer
-	(*Dimension)(nil),         // 21: convd.v1.Dimension
-	(*SizeTerm)(nil),          // 22: convd.v1.SizeTerm
-	(*Size)(nil),              // 23: convd.v1.Size
-	(*Elementwise)(nil),       // 24: convd.v1.Elementwise
-	(*Pool)(nil),              // 25: convd.v1.Pool
-	(*Normalization)(nil),     // 26: convd.v1.Normalization
-	(*LocalResponseNorm)(nil), // 27: convd.v1.LocalResponseNorm
-	(*Reduction)(nil),         // 28: convd.v1.Reduction
-	(*MatMul)(nil),            // 29: convd.v1.MatMul
-	(*Concat)(nil),            // 30: convd.v1.Concat
-	(*Slice)(nil),             // 31: convd.v1.Slice
-	(*Pad)(nil),               // 32: convd.v1.Pad
-	(*Resize)(nil),            // 33: convd.v1.Resize
-	(*DepthToSpace)(nil),      // 34: convd.v1.DepthToSpace
-	(*Reshape)(nil),           // 35: convd.v1.Reshape
-	(*Expand)(nil),            // 36: convd.v1.Expand
-	(*Range)(nil),             // 37: convd.v1.Range
-	(*Transpose)(nil),         // 38: convd.v1.Transpose
-	(*Cast)(nil),              // 39: convd.v1.Cast
-	(*Attribute)(nil),         // 40: convd.v1.Attribute
-	(*NamedOperator)(nil),     // 41: convd.v1.NamedOperator
-	(*Operator)(nil),          // 42: convd.v1.Operator
-	(*Node)(nil),              // 43: convd.v1.Node
-	(*Graph)(nil),             // 44: convd.v1.Graph
+	(*IntegerSum)(nil),        // 21: convd.v1.IntegerSum
+	(*Dimension)(nil),         // 22: convd.v1.Dimension
+	(*SizeTerm)(nil),          // 23: convd.v1.SizeTerm
+	(*Size)(nil),              // 24: convd.v1.Size
+	(*Elementwise)(nil),       // 25: convd.v1.Elementwise
+	(*Pool)(nil),              // 26: convd.v1.Pool
+	(*Normalization)(nil),     // 27: convd.v1.Normalization
+	(*LocalResponseNorm)(nil), // 28: convd.v1.LocalResponseNorm
+	(*Reduction)(nil),         // 29: convd.v1.Reduction
+	(*MatMul)(nil),            // 30: convd.v1.MatMul
+	(*Concat)(nil),            // 31: convd.v1.Concat
+	(*Slice)(nil),             // 32: convd.v1.Slice
+	(*Pad)(nil),               // 33: convd.v1.Pad
+	(*Resize)(nil),            // 34: convd.v1.Resize
+	(*DepthToSpace)(nil),      // 35: convd.v1.DepthToSpace
+	(*Reshape)(nil),           // 36: convd.v1.Reshape
+	(*Expand)(nil),            // 37: convd.v1.Expand
+	(*Range)(nil),             // 38: convd.v1.Range
+	(*Transpose)(nil),         // 39: convd.v1.Transpose
+	(*Cast)(nil),              // 40: convd.v1.Cast
+	(*Attribute)(nil),         // 41: convd.v1.Attribute
+	(*NamedOperator)(nil),     // 42: convd.v1.NamedOperator
+	(*Operator)(nil),          // 43: convd.v1.Operator
+	(*Node)(nil),              // 44: convd.v1.Node
+	(*Graph)(nil),             // 45: convd.v1.Graph
 }
 var file_convd_v1_model_proto_depIdxs = []int32{
 	0,  // 0: convd.v1.Tensor.dtype:type_name -> convd.v1.DataType
@@ -3847,66 +3936,67 @@ var file_convd_v1_model_proto_depIdxs = []int32{
 	15, // 12: convd.v1.Layer.weight_zero_points:type_name -> convd.v1.Tensor
 	16, // 13: convd.v1.Layer.activation:type_name -> convd.v1.Activation
 	17, // 14: convd.v1.Layer.quantization:type_name -> convd.v1.Quantization
-	21, // 15: convd.v1.SizeTerm.dimension:type_name -> convd.v1.Dimension
-	6,  // 16: convd.v1.SizeTerm.operation:type_name -> convd.v1.SizeOperation
-	22, // 17: convd.v1.Size.terms:type_name -> convd.v1.SizeTerm
-	7,  // 18: convd.v1.Elementwise.kind:type_name -> convd.v1.ElementwiseKind
-	8,  // 19: convd.v1.Pool.kind:type_name -> convd.v1.PoolKind
-	1,  // 20: convd.v1.Pool.layout:type_name -> convd.v1.Layout
-	3,  // 21: convd.v1.Pool.padding_mode:type_name -> convd.v1.PaddingMode
-	4,  // 22: convd.v1.Pool.rounding:type_name -> convd.v1.Rounding
-	9,  // 23: convd.v1.Normalization.kind:type_name -> convd.v1.NormalizationKind
-	1,  // 24: convd.v1.LocalResponseNorm.layout:type_name -> convd.v1.Layout
-	10, // 25: convd.v1.Reduction.kind:type_name -> convd.v1.ReductionKind
-	23, // 26: convd.v1.Slice.starts:type_name -> convd.v1.Size
-	23, // 27: convd.v1.Slice.ends:type_name -> convd.v1.Size
-	11, // 28: convd.v1.Pad.mode:type_name -> convd.v1.PadMode
-	23, // 29: convd.v1.Pad.before:type_name -> convd.v1.Size
-	23, // 30: convd.v1.Pad.after:type_name -> convd.v1.Size
-	23, // 31: convd.v1.Resize.sizes:type_name -> convd.v1.Size
-	23, // 32: convd.v1.Resize.scales:type_name -> convd.v1.Size
-	12, // 33: convd.v1.Resize.interpolation:type_name -> convd.v1.Interpolation
-	13, // 34: convd.v1.Resize.coordinates:type_name -> convd.v1.Coordinates
-	14, // 35: convd.v1.Resize.nearest_mode:type_name -> convd.v1.NearestMode
-	1,  // 36: convd.v1.DepthToSpace.layout:type_name -> convd.v1.Layout
-	23, // 37: convd.v1.Reshape.shape:type_name -> convd.v1.Size
-	23, // 38: convd.v1.Expand.shape:type_name -> convd.v1.Size
-	0,  // 39: convd.v1.Range.dtype:type_name -> convd.v1.DataType
-	23, // 40: convd.v1.Range.start:type_name -> convd.v1.Size
-	23, // 41: convd.v1.Range.step:type_name -> convd.v1.Size
-	23, // 42: convd.v1.Range.count:type_name -> convd.v1.Size
-	0,  // 43: convd.v1.Cast.dtype:type_name -> convd.v1.DataType
-	23, // 44: convd.v1.Attribute.numbers:type_name -> convd.v1.Size
-	40, // 45: convd.v1.NamedOperator.attributes:type_name -> convd.v1.Attribute
-	15, // 46: convd.v1.Operator.constant:type_name -> convd.v1.Tensor
-	16, // 47: convd.v1.Operator.activation:type_name -> convd.v1.Activation
-	24, // 48: convd.v1.Operator.elementwise:type_name -> convd.v1.Elementwise
-	25, // 49: convd.v1.Operator.pool:type_name -> convd.v1.Pool
-	26, // 50: convd.v1.Operator.normalization:type_name -> convd.v1.Normalization
-	27, // 51: convd.v1.Operator.local_response_norm:type_name -> convd.v1.LocalResponseNorm
-	28, // 52: convd.v1.Operator.reduction:type_name -> convd.v1.Reduction
-	29, // 53: convd.v1.Operator.mat_mul:type_name -> convd.v1.MatMul
-	30, // 54: convd.v1.Operator.concat:type_name -> convd.v1.Concat
-	31, // 55: convd.v1.Operator.slice:type_name -> convd.v1.Slice
-	32, // 56: convd.v1.Operator.pad:type_name -> convd.v1.Pad
-	33, // 57: convd.v1.Operator.resize:type_name -> convd.v1.Resize
-	34, // 58: convd.v1.Operator.depth_to_space:type_name -> convd.v1.DepthToSpace
-	35, // 59: convd.v1.Operator.reshape:type_name -> convd.v1.Reshape
-	36, // 60: convd.v1.Operator.expand:type_name -> convd.v1.Expand
-	37, // 61: convd.v1.Operator.range:type_name -> convd.v1.Range
-	38, // 62: convd.v1.Operator.transpose:type_name -> convd.v1.Transpose
-	39, // 63: convd.v1.Operator.cast:type_name -> convd.v1.Cast
-	41, // 64: convd.v1.Operator.named:type_name -> convd.v1.NamedOperator
-	20, // 65: convd.v1.Node.layer:type_name -> convd.v1.Layer
-	42, // 66: convd.v1.Node.op:type_name -> convd.v1.Operator
-	43, // 67: convd.v1.Graph.nodes:type_name -> convd.v1.Node
-	15, // 68: convd.v1.Graph.input_types:type_name -> convd.v1.Tensor
-	15, // 69: convd.v1.Graph.output_types:type_name -> convd.v1.Tensor
-	70, // [70:70] is the sub-list for method output_type
-	70, // [70:70] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	21, // 15: convd.v1.Layer.integer_sum:type_name -> convd.v1.IntegerSum
+	22, // 16: convd.v1.SizeTerm.dimension:type_name -> convd.v1.Dimension
+	6,  // 17: convd.v1.SizeTerm.operation:type_name -> convd.v1.SizeOperation
+	23, // 18: convd.v1.Size.terms:type_name -> convd.v1.SizeTerm
+	7,  // 19: convd.v1.Elementwise.kind:type_name -> convd.v1.ElementwiseKind
+	8,  // 20: convd.v1.Pool.kind:type_name -> convd.v1.PoolKind
+	1,  // 21: convd.v1.Pool.layout:type_name -> convd.v1.Layout
+	3,  // 22: convd.v1.Pool.padding_mode:type_name -> convd.v1.PaddingMode
+	4,  // 23: convd.v1.Pool.rounding:type_name -> convd.v1.Rounding
+	9,  // 24: convd.v1.Normalization.kind:type_name -> convd.v1.NormalizationKind
+	1,  // 25: convd.v1.LocalResponseNorm.layout:type_name -> convd.v1.Layout
+	10, // 26: convd.v1.Reduction.kind:type_name -> convd.v1.ReductionKind
+	24, // 27: convd.v1.Slice.starts:type_name -> convd.v1.Size
+	24, // 28: convd.v1.Slice.ends:type_name -> convd.v1.Size
+	11, // 29: convd.v1.Pad.mode:type_name -> convd.v1.PadMode
+	24, // 30: convd.v1.Pad.before:type_name -> convd.v1.Size
+	24, // 31: convd.v1.Pad.after:type_name -> convd.v1.Size
+	24, // 32: convd.v1.Resize.sizes:type_name -> convd.v1.Size
+	24, // 33: convd.v1.Resize.scales:type_name -> convd.v1.Size
+	12, // 34: convd.v1.Resize.interpolation:type_name -> convd.v1.Interpolation
+	13, // 35: convd.v1.Resize.coordinates:type_name -> convd.v1.Coordinates
+	14, // 36: convd.v1.Resize.nearest_mode:type_name -> convd.v1.NearestMode
+	1,  // 37: convd.v1.DepthToSpace.layout:type_name -> convd.v1.Layout
+	24, // 38: convd.v1.Reshape.shape:type_name -> convd.v1.Size
+	24, // 39: convd.v1.Expand.shape:type_name -> convd.v1.Size
+	0,  // 40: convd.v1.Range.dtype:type_name -> convd.v1.DataType
+	24, // 41: convd.v1.Range.start:type_name -> convd.v1.Size
+	24, // 42: convd.v1.Range.step:type_name -> convd.v1.Size
+	24, // 43: convd.v1.Range.count:type_name -> convd.v1.Size
+	0,  // 44: convd.v1.Cast.dtype:type_name -> convd.v1.DataType
+	24, // 45: convd.v1.Attribute.numbers:type_name -> convd.v1.Size
+	41, // 46: convd.v1.NamedOperator.attributes:type_name -> convd.v1.Attribute
+	15, // 47: convd.v1.Operator.constant:type_name -> convd.v1.Tensor
+	16, // 48: convd.v1.Operator.activation:type_name -> convd.v1.Activation
+	25, // 49: convd.v1.Operator.elementwise:type_name -> convd.v1.Elementwise
+	26, // 50: convd.v1.Operator.pool:type_name -> convd.v1.Pool
+	27, // 51: convd.v1.Operator.normalization:type_name -> convd.v1.Normalization
+	28, // 52: convd.v1.Operator.local_response_norm:type_name -> convd.v1.LocalResponseNorm
+	29, // 53: convd.v1.Operator.reduction:type_name -> convd.v1.Reduction
+	30, // 54: convd.v1.Operator.mat_mul:type_name -> convd.v1.MatMul
+	31, // 55: convd.v1.Operator.concat:type_name -> convd.v1.Concat
+	32, // 56: convd.v1.Operator.slice:type_name -> convd.v1.Slice
+	33, // 57: convd.v1.Operator.pad:type_name -> convd.v1.Pad
+	34, // 58: convd.v1.Operator.resize:type_name -> convd.v1.Resize
+	35, // 59: convd.v1.Operator.depth_to_space:type_name -> convd.v1.DepthToSpace
+	36, // 60: convd.v1.Operator.reshape:type_name -> convd.v1.Reshape
+	37, // 61: convd.v1.Operator.expand:type_name -> convd.v1.Expand
+	38, // 62: convd.v1.Operator.range:type_name -> convd.v1.Range
+	39, // 63: convd.v1.Operator.transpose:type_name -> convd.v1.Transpose
+	40, // 64: convd.v1.Operator.cast:type_name -> convd.v1.Cast
+	42, // 65: convd.v1.Operator.named:type_name -> convd.v1.NamedOperator
+	20, // 66: convd.v1.Node.layer:type_name -> convd.v1.Layer
+	43, // 67: convd.v1.Node.op:type_name -> convd.v1.Operator
+	44, // 68: convd.v1.Graph.nodes:type_name -> convd.v1.Node
+	15, // 69: convd.v1.Graph.input_types:type_name -> convd.v1.Tensor
+	15, // 70: convd.v1.Graph.output_types:type_name -> convd.v1.Tensor
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_convd_v1_model_proto_init() }
@@ -3920,14 +4010,14 @@ func file_convd_v1_model_proto_init() {
 		(*Layer_Convolution)(nil),
 		(*Layer_FullyConnected)(nil),
 	}
-	file_convd_v1_model_proto_msgTypes[7].OneofWrappers = []any{
+	file_convd_v1_model_proto_msgTypes[8].OneofWrappers = []any{
 		(*SizeTerm_Number)(nil),
 		(*SizeTerm_Dimension)(nil),
 		(*SizeTerm_Operation)(nil),
 	}
-	file_convd_v1_model_proto_msgTypes[9].OneofWrappers = []any{}
-	file_convd_v1_model_proto_msgTypes[18].OneofWrappers = []any{}
-	file_convd_v1_model_proto_msgTypes[27].OneofWrappers = []any{
+	file_convd_v1_model_proto_msgTypes[10].OneofWrappers = []any{}
+	file_convd_v1_model_proto_msgTypes[19].OneofWrappers = []any{}
+	file_convd_v1_model_proto_msgTypes[28].OneofWrappers = []any{
 		(*Operator_Constant)(nil),
 		(*Operator_Activation)(nil),
 		(*Operator_Elementwise)(nil),
@@ -3954,7 +4044,7 @@ func file_convd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_convd_v1_model_proto_rawDesc), len(file_convd_v1_model_proto_rawDesc)),
 			NumEnums:      15,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -148,14 +148,19 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
         .Float("OUT_ZERO_POINT",
                static_cast<float>(problem.quantization->output_zero_point));
   }
+  if (problem.quantization && residual) {
+    dispatch.Float("OWN_GAIN", problem.integer_sum.own_gain)
+        .Float("RESIDUAL_GAIN", problem.integer_sum.residual_gain)
+        .Float("SUM_SHIFT", problem.integer_sum.shift)
+        .Float("SUM_LOW", problem.integer_sum.low);
+  }
+  const bool adds_last = problem.add_after_activation || problem.quantization;
   // A kernel that writes partial sums is the same for every activation.
   AddActivationParameters(dispatch,
                           partial ? Activation{} : problem.activation);
   dispatch.Define("DST_QUADS", quads ? 1 : 0)
       .Define("PARTIAL", partial ? 1 : 0)
-      .Define("RESIDUAL", !residual                      ? 0
-                          : problem.add_after_activation ? 2
-                                                         : 1)
+      .Define("RESIDUAL", residual ? (adds_last ? 2 : 1) : 0)
       .Define("SCALES", problem.scales_floats() && !partial ? 1 : 0)
       .Define("GUARDED", epilogue.guard ? 1 : 0)
       .Divisor("OUT_GROUPS", runs.count)

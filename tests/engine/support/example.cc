@@ -86,6 +86,11 @@ Example::Example(Spec spec) : spec_(std::move(spec)) {
     quantization_ = {0.02F, static_cast<int>(zero_point(1)[0]),
                      static_cast<float>(0.02 * 0.0075 * typical),
                      static_cast<int>(zero_point(1)[0])};
+    residual_ = draw(s.residual ? output_desc().elements() : 0, low - 0.9,
+                     low + 255.9, s.type);
+    // It reaches past both ends of the type, or has a floor within it.
+    integer_sum_ = {1.3F, 0.6F, static_cast<float>(-0.9 * (low + 128)),
+                    static_cast<float>(s.seed % 2 == 0 ? low : low + 60)};
     return;
   }
   const double m = s.magnitude;
@@ -254,6 +259,7 @@ Problem Example::problem() const {
   Problem problem = resolved->problem;
   problem.residual = spec_.residual;
   problem.add_after_activation = spec_.add_after_activation;
+  problem.integer_sum = integer_sum_;
   problem.input_margins = spec_.input_margins;
   problem.output_margins = spec_.output_margins;
   problem.residual_margins = spec_.residual_margins;
@@ -302,7 +308,8 @@ Example::Sum Example::SumAt(int64_t index) const {
           ? residual_[StoredIndex(index, s.groups * s.out_channels, output_)]
           : 0;
   sum.value += bias;
-  (s.add_after_activation ? sum.after : sum.value) += residual;
+  (s.add_after_activation || IsQuantized(s.type) ? sum.after : sum.value) +=
+      residual;
   sum.added = std::abs(bias) + std::abs(residual);
   sum.magnitude += sum.added;
   return sum;
@@ -340,14 +347,23 @@ std::vector<int64_t> Example::CheckedOutputs(int64_t sample) const {
   return indices;
 }
 
-double Example::Requantized(double sum, int64_t channel) const {
+double Example::Requantized(const Sum& sum, int64_t channel,
+                            double actual) const {
   const double low = spec_.type == DataType::kInt8 ? -128 : 0;
-  const double real = sum * quantization_.input_scale *
+  const double real = sum.value * quantization_.input_scale *
                       scales_[spec_.per_channel ? channel : 0];
-  return std::clamp(
+  const double own = std::clamp(
       Activated(spec_.activation, real) / quantization_.output_scale +
           quantization_.output_zero_point,
       low, low + 255);
+  if (!spec_.residual) return own;
+  const auto with_residual = [&](double nudge) {
+    const IntegerSum& s = integer_sum_;
+    return std::clamp<double>(s.own_gain * std::nearbyint(own + nudge) +
+                                  s.residual_gain * sum.after + s.shift,
+                              s.low, low + 255);
+  };
+  return std::clamp(actual, with_residual(-0.001), with_residual(0.001));
 }
 
 ::testing::AssertionResult Example::Accepts(
@@ -370,7 +386,7 @@ double Example::Requantized(double sum, int64_t channel) const {
       const bool quantized = IsQuantized(spec_.type);
       const int64_t channel = index / Volume(output_) % channels;
       const double expected =
-          quantized ? Requantized(sum.value, channel)
+          quantized ? Requantized(sum, channel, actual)
                     : Activated(spec_.activation, sum.value) + sum.after;
       const bool finite = std::isfinite(sum.value) && std::isfinite(actual);
       // The exact requantization is not rounded, so this is within one step.

@@ -108,7 +108,9 @@ class Example {
   // The error that the second bound allows, or infinity if it does not apply.
   double WindowBound(const Sum& sum, double filter_norm) const;
   std::vector<int64_t> CheckedOutputs(int64_t sample) const;
-  double Requantized(double sum, int64_t channel) const;
+  // Before its last rounding. Where an earlier one nearly ties, it is as near
+  // to `actual` as either way allows.
+  double Requantized(const Sum& sum, int64_t channel, double actual) const;
 
   Spec spec_;
   Dims output_ = kOnes;
@@ -117,6 +119,7 @@ class Example {
   std::vector<double> bias_;
   std::vector<double> residual_;  // As it is stored.
   Quantization quantization_;
+  IntegerSum integer_sum_;
   std::vector<double> scales_;
   std::vector<double> zero_points_;
 };

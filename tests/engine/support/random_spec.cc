@@ -74,8 +74,8 @@ void Embed(Dice& own, Spec& spec) {
        {&spec.input_margins, &spec.output_margins, &spec.residual_margins}) {
     *margins = {run * own.In(0, 3), run * own.In(0, 3)};
   }
-  if (IsQuantized(spec.type)) return;
   spec.residual = spec.add_after_activation = true;
+  if (IsQuantized(spec.type)) return;
   spec.activation = {ActivationKind::kLeakyRelu, 0.1F};
   spec.scaled = spec.algorithm != "winograd" && spec.algorithm != "fft";
 }
@@ -121,7 +121,7 @@ Spec RandomSpec(const Family& family, uint64_t member) {
   }
   DrawChannels(shared, own, family.scale, spec);
   DrawFilter(shared, own, spec);
-  spec.residual = shared.OneIn(3) && !IsQuantized(family.type);
+  spec.residual = shared.OneIn(3);
   family.support.narrow(spec);
   DrawSpace(own, family.scale, spec);
   if (family.embedded) Embed(own, spec);

@@ -28,8 +28,8 @@ struct Family {
   Layout layout = Layout::kNchw;
   uint64_t seed = 0;
   int64_t scale = 4;  // Sizes grow with it.
-  // As a layer inside a network may be: with margins, and in a float type with
-  // a residual after its activation. It needs NHWC.
+  // As a layer inside a network may be: with margins, and with a residual after
+  // its activation. It needs NHWC.
   bool embedded = false;
 };
 

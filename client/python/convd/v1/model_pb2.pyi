@@ -336,7 +336,7 @@ class FullyConnected(_message.Message):
     def __init__(self, trained_layout: _Optional[_Union[Layout, str]] = ..., feature_shape: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Layer(_message.Message):
-    __slots__ = ("convolution", "fully_connected", "layout", "weights", "bias", "weight_scales", "weight_zero_points", "activation", "quantization", "fast_math", "algorithm", "add_after_activation")
+    __slots__ = ("convolution", "fully_connected", "layout", "weights", "bias", "weight_scales", "weight_zero_points", "activation", "quantization", "fast_math", "algorithm", "add_after_activation", "integer_sum")
     CONVOLUTION_FIELD_NUMBER: _ClassVar[int]
     FULLY_CONNECTED_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
@@ -349,6 +349,7 @@ class Layer(_message.Message):
     FAST_MATH_FIELD_NUMBER: _ClassVar[int]
     ALGORITHM_FIELD_NUMBER: _ClassVar[int]
     ADD_AFTER_ACTIVATION_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_SUM_FIELD_NUMBER: _ClassVar[int]
     convolution: Convolution
     fully_connected: FullyConnected
     layout: Layout
@@ -361,7 +362,20 @@ class Layer(_message.Message):
     fast_math: bool
     algorithm: str
     add_after_activation: bool
-    def __init__(self, convolution: _Optional[_Union[Convolution, _Mapping]] = ..., fully_connected: _Optional[_Union[FullyConnected, _Mapping]] = ..., layout: _Optional[_Union[Layout, str]] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., bias: _Optional[_Union[Tensor, _Mapping]] = ..., weight_scales: _Optional[_Union[Tensor, _Mapping]] = ..., weight_zero_points: _Optional[_Union[Tensor, _Mapping]] = ..., activation: _Optional[_Union[Activation, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., fast_math: bool = ..., algorithm: _Optional[str] = ..., add_after_activation: bool = ...) -> None: ...
+    integer_sum: IntegerSum
+    def __init__(self, convolution: _Optional[_Union[Convolution, _Mapping]] = ..., fully_connected: _Optional[_Union[FullyConnected, _Mapping]] = ..., layout: _Optional[_Union[Layout, str]] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., bias: _Optional[_Union[Tensor, _Mapping]] = ..., weight_scales: _Optional[_Union[Tensor, _Mapping]] = ..., weight_zero_points: _Optional[_Union[Tensor, _Mapping]] = ..., activation: _Optional[_Union[Activation, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., fast_math: bool = ..., algorithm: _Optional[str] = ..., add_after_activation: bool = ..., integer_sum: _Optional[_Union[IntegerSum, _Mapping]] = ...) -> None: ...
+
+class IntegerSum(_message.Message):
+    __slots__ = ("own_gain", "residual_gain", "shift", "low")
+    OWN_GAIN_FIELD_NUMBER: _ClassVar[int]
+    RESIDUAL_GAIN_FIELD_NUMBER: _ClassVar[int]
+    SHIFT_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    own_gain: float
+    residual_gain: float
+    shift: float
+    low: float
+    def __init__(self, own_gain: _Optional[float] = ..., residual_gain: _Optional[float] = ..., shift: _Optional[float] = ..., low: _Optional[float] = ...) -> None: ...
 
 class Dimension(_message.Message):
     __slots__ = ("input", "axis")
