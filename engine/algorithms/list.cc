@@ -27,6 +27,7 @@
 #include "engine/algorithms/resample/resample.h"
 #include "engine/algorithms/roi_align/roi_align.h"
 #include "engine/algorithms/scalar/scalar.h"
+#include "engine/algorithms/sort/partition.h"
 #include "engine/algorithms/sort/sort.h"
 #include "engine/algorithms/squeeze_excite/squeeze_excite.h"
 #include "engine/algorithms/suppress_boxes/suppress_boxes.h"
@@ -82,6 +83,7 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<SqueezeExciteProblem, SqueezeExciteCandidates>("squeeze_excite"),
       Entry<AccumulateProblem, AccumulateCandidates>("accumulate"),
       Entry<GatherProblem, GatherCandidates>("gather"),
+      Entry<PartitionProblem, PartitionCandidates>("partition"),
       Entry<RecurrenceProblem, RecurrenceCandidates>("recurrence"),
       Entry<RoiAlignProblem, RoiAlignCandidates>("roi_align"),
       Entry<ScalarProblem, ScalarCandidates>("scalar"),

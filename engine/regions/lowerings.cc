@@ -67,7 +67,7 @@ constexpr std::array kLowerings = {
     Entry<op::Split>(),
     Entry<op::SqueezeExcite>(KernelsOfSqueezeExcite),
     Entry<op::Transpose>(),
-    Entry<op::ArgSort>(Uses<SortProblem>),
+    Entry<op::ArgSort>(KernelsOfArgSort),
     Entry<op::Cumulative>(Uses<AccumulateProblem>),
     Entry<op::Gather>(Uses<GatherProblem>),
     Entry<op::Recurrence>(Uses<RecurrenceProblem>),

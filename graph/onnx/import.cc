@@ -175,6 +175,7 @@ absl::StatusOr<Graph> ImportOnnx(absl::Cord model, const ExternalFiles& files,
   }
   ASSIGN_OR_RETURN(const int64_t opset, importer::OpsetOf(proto));
   importer::SortNodes(*proto.mutable_graph());
+  importer::MergeNonZeros(*proto.mutable_graph());
   importer::DropUnusedNodes(*proto.mutable_graph());
   return importer::Importer({file, files, opset}, options, limits, meter).Run();
 }

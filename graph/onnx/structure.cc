@@ -62,7 +62,7 @@ absl::StatusOr<TensorDesc> DeclaredDesc(const onnx::ValueInfoProto& info) {
   ASSIGN_OR_RETURN(const DataType type, TypeOfOnnx(tensor.elem_type()));
   if (type == DataType::kFloat64) {
     return absl::UnimplementedError(
-        "it is float64, which no device takes; export the model in float32");
+        "it is float64, which no operator takes; export the model in float32");
   }
   TensorDesc least{type, DeclaredShape(info)};
   std::ranges::replace(least.shape, -1, 1);
@@ -118,6 +118,20 @@ void SortNodes(onnx::GraphProto& graph) {
     if (missing[index] > 0) sorted.push_back(nodes[index]);
   }
   std::copy(sorted.begin(), sorted.end(), nodes);
+}
+
+void MergeNonZeros(onnx::GraphProto& graph) {
+  std::map<std::string, std::string> results;  // By the input.
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if (TypeOf(node) != "NonZero" || node.input_size() != 1 ||
+        node.output_size() != 1 || node.output(0).empty())
+      continue;
+    const auto [earlier, is_first] =
+        results.try_emplace(node.input(0), node.output(0));
+    if (is_first) continue;
+    node.set_op_type("Identity");
+    node.set_input(0, earlier->second);
+  }
 }
 
 void DropUnusedNodes(onnx::GraphProto& graph) {

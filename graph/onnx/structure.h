@@ -41,6 +41,10 @@ std::vector<const onnx::ValueInfoProto*> InputsOf(
 // a cycle go last, to be refused there.
 void SortNodes(onnx::GraphProto& graph);
 
+// Has a NonZero of a sorted graph copy the result of an earlier one with the
+// same input. PyTorch writes one for each tensor that a mask indexes.
+void MergeNonZeros(onnx::GraphProto& graph);
+
 // Clears the nodes of a sorted graph on which no output depends.
 void DropUnusedNodes(onnx::GraphProto& graph);
 

@@ -73,10 +73,24 @@ def test_the_commands_take_such_a_model(client, server, convd, tmp_path):
     explained = convd("explain", "filter", "3x6", "--profile", *remote)
     client.delete_model("filter")
     assert "float32 [0, 6]" in ran.stdout and np.load(tmp_path / "y.npy").shape == (0, 6)
-    assert "float32 [-1, 6]" in explained.stdout and "ops/sort" in explained.stdout
+    assert "float32 [-1, 6]" in explained.stdout and "ops/partition" in explained.stdout
 
 
-@pytest.mark.parametrize(("boxes", "classes", "most"), [(1, 1, 5), (90, 3, 7), (1300, 2, 2000)])
+@pytest.mark.parametrize("length", [1, 5, 511, 513, 8400, 2**17 + 1])
+def test_the_indices_of_a_mask(each_backend, length):
+    n = Net(("n",))
+    mask = n.Greater("input", 0.3)
+    file = n.model(n.NonZero(mask), n.Neg(n.NonZero(mask)))
+    x = normal(length, seed=length)
+    assert_agrees(each_backend, file, x)
+    regions = each_backend.load_onnx(file).explain(x.shape).regions
+    assert [region.work for region in regions].count("sum") == 1
+
+
+@pytest.mark.parametrize(
+    ("boxes", "classes", "most"),
+    [(1, 1, 5), (90, 3, 7), (1300, 5, 2000), (4500, 2, 9000), (4500, 1, 700)],
+)
 def test_non_max_suppression(each_backend, boxes, classes, most):
     n = Net(("n", "boxes", 4 + classes))
     corners, scores = n.Split("input", [4, classes], axis=2, outputs=2)
@@ -85,7 +99,7 @@ def test_non_max_suppression(each_backend, boxes, classes, most):
     rng = np.random.default_rng(boxes)
     x = np.float32(rng.random((2, boxes, 4 + classes)))
     x[..., :4] = rng.integers(2, [100, 100, 30, 30], (2, boxes, 4))  # So that no overlap ties.
-    assert len(assert_agrees(each_backend, file, x)[0]) >= min(boxes, most) // 4
+    assert len(assert_agrees(each_backend, file, x)[0]) >= min(boxes, most, 2000) // 4
     assert assert_agrees(each_backend, file, x * 0)[0].shape == (0, 3)
 
 

@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "engine/algorithms/sort/partition.h"
+
 namespace convd {
 namespace {
 
@@ -19,6 +21,10 @@ struct Runs {
   int64_t count;
   int64_t kept;
 };
+
+bool MayBePartition(const op::ArgSort& sort, DataType type, int rank) {
+  return sort.descending && type == DataType::kBool && rank == 1;
+}
 
 }  // namespace
 
@@ -98,10 +104,26 @@ LazyTensor Sorted(NodeBuilder& build, const LazyTensor& x, int axis,
 }
 
 LazyTensor Lower(const op::ArgSort& sort, NodeBuilder& build) {
-  const int axis = *ResolveAxis(sort.axis, build.input(0).rank());
+  const LazyTensor& x = build.input(0);
+  if (MayBePartition(sort, x.type, x.rank()) &&
+      x.shape[0] <= PartitionProblem::kLongest) {
+    const LazyTensor mask = build.Dense(x, RowMajor(1));
+    LazyTensor y = build.Allocate(build.output(), RowMajor(1));
+    build.Add(
+        PartitionProblem{{mask.view()}, y.view(), mask.shape[0], y.shape[0]});
+    return y;
+  }
+  const int axis = *ResolveAxis(sort.axis, x.rank());
   return Sorted(
-      build, build.input(0), axis,
+      build, x, axis,
       {.count = build.output().shape[axis], .descending = sort.descending});
+}
+
+std::vector<Workload> KernelsOfArgSort(const Node& node) {
+  const std::optional<TensorType>& x = node.inputs[0]->type;
+  if (x && !MayBePartition(*node.As<op::ArgSort>(), x->element, x->rank()))
+    return {SortProblem()};
+  return {SortProblem(), PartitionProblem()};
 }
 
 }  // namespace convd

@@ -36,6 +36,7 @@ LazyTensor Sorted(NodeBuilder& build, const LazyTensor& x, int axis,
                   SortProblem order);
 
 LazyTensor Lower(const op::ArgSort& sort, NodeBuilder& build);
+std::vector<Workload> KernelsOfArgSort(const Node& node);
 
 }  // namespace convd
 

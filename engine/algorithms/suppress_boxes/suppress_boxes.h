@@ -13,8 +13,6 @@
 namespace convd {
 
 struct SuppressBoxesProblem {
-  static constexpr int64_t kLargestBlock = 512;
-
   // The boxes, and which are eligible. They are dense and row-major, as is
   // `to`.
   std::vector<View> from;
@@ -23,7 +21,7 @@ struct SuppressBoxesProblem {
   int64_t length = 1;
   int64_t most_kept = 1;
   float threshold = 0;
-  int64_t block = kLargestBlock;  // A multiple of 32.
+  int64_t block = 512;  // A multiple of 128.
 
   Sample sample() const;
   Shape extents() const { return {rows}; }
