@@ -5,11 +5,11 @@ cc_library(
         "operator_partition.cc",
         "operator_partition.h",
         "partition.cc",
-        "partition.h",
         "planner.cc",
     ],
     hdrs = [
         "blocklist.h",
+        "partition.h",
         "planner.h",
     ],
     visibility = [

@@ -107,12 +107,6 @@ absl::StatusOr<Ranking> Planner::Rank(const Workload& workload,
           "its rounding could turn a zero negative before the square root");
       continue;
     }
-    if (algorithm.is_transform && workload.layer()->scales_floats()) {
-      failure.Update(
-          absl::FailedPreconditionError("it takes no weight_scales"));
-      ranking.declined.emplace(name, "it takes no weight_scales");
-      continue;
-    }
     Candidates candidates = Fitted(algorithm, workload, ranking);
     if (absl::IsInternal(candidates.status())) return candidates.status();
     if (!candidates.ok()) {

@@ -7,6 +7,7 @@
 #include "common/sha256.h"
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
+#include "engine/planner/partition.h"
 #include "engine/runtime/executable.h"
 #include "engine/runtime/explain.h"
 
@@ -24,13 +25,6 @@ std::string TuningKey(const Region& region, const Ranking& ranking) {
   const Plan& plan = ranking.plans[0];
   return absl::StrCat(plan.algorithm, " ",
                       Sha256Hex(ToString(plan)).substr(0, 32));
-}
-
-bool BindsItsTensors(const Plan& plan, const DeviceInfo& device) {
-  return std::ranges::none_of(plan.buffers, [&](const Buffer& buffer) {
-    return (buffer.role == Role::kInput || buffer.role == Role::kOutput) &&
-           buffer.bytes > MaxBindingBytes(device);
-  });
 }
 
 // Takes the tuned winner, unless it is stale: no longer among the candidates.
@@ -125,7 +119,8 @@ absl::StatusOr<Choice> Choose(const Graph& graph,
     ASSIGN_OR_RETURN(Ranking ranking, Rank(graph, region, planner, blocklist));
     RegionChoice& chosen = choice.regions.emplace_back(
         RegionChoice{TuningKey(region, ranking), ranking.plans[0]});
-    chosen.can_be_tuned = BindsItsTensors(chosen.plan, planner.device());
+    chosen.can_be_tuned =
+        LargestBuffer(region.workload) <= MaxBindingBytes(planner.device());
     PreferWinner(chosen, ranking, table, blocklist);
     if (goal == Goal::kExplain)
       chosen.candidates = ReportCandidates(chosen, ranking);

@@ -9,7 +9,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "common/activation.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/pad.h"
@@ -158,9 +157,25 @@ std::string KernelSource(const Dispatch& dispatch, Backend backend) {
   return text + frame.tail;
 }
 
+// Planning asks for it several times for each step, so it prints little.
 std::string KernelKey(const Dispatch& dispatch) {
-  return absl::StrCat(absl::StrJoin(dispatch.files, " "), Macros(dispatch),
-                      GlesFrame(dispatch).head);
+  std::string key;
+  key.reserve(1024);
+  for (const std::string_view file : dispatch.files) key.append(file) += ' ';
+  absl::StrAppend(&key, dispatch.group_size);
+  for (const Parameter& parameter : dispatch.parameters) {
+    key += " ~/"[static_cast<int>(parameter.kind)];
+    key += parameter.name;
+    if (parameter.fixed) absl::StrAppend(&key, "=", parameter.value);
+  }
+  for (const Binding& binding : dispatch.bindings) {
+    absl::StrAppend(&key, binding.writes ? ">" : "<", binding.name, ":",
+                    binding.words);
+  }
+  for (const LocalArray& array : dispatch.locals)
+    absl::StrAppend(&key, ";", TypeOf(array), " ", array.name, ":",
+                    array.count);
+  return key;
 }
 
 std::string AllKernelText() {

@@ -43,6 +43,8 @@ Candidates FftCandidates(const Problem& problem, const DeviceInfo& device) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the type is ", Name(problem.type), ", and its sums must be exact"));
   }
+  if (problem.scales_floats())
+    return absl::FailedPreconditionError("it takes no weight_scales");
   std::vector<Plan> plans;
   absl::Status failure =
       absl::FailedPreconditionError("no tile fits the device's local memory");

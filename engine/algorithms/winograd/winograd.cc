@@ -36,6 +36,8 @@ constexpr auto kForms = std::to_array<Form>({
 });
 
 absl::Status CheckSupport(const Problem& problem) {
+  if (problem.scales_floats())
+    return absl::FailedPreconditionError("it takes no weight_scales");
   if (IsQuantized(problem.type)) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the type is ", Name(problem.type), ", and its sums must be exact"));
