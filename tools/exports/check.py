@@ -114,11 +114,13 @@ def files(folder: Path, patterns: list[str]) -> Iterator[tuple[Path, Network]]:
             yield path, network
 
 
-def judge(path: Path, optimized: bool) -> Any:
+def judge(path: Path, optimized: bool, in_floats: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if in_floats:
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
     # Its integer fusions reject the vectors of one element that PyTorch's training leaves.
     file = onnx.load(path)
     for tensor in file.graph.initializer:
@@ -147,6 +149,19 @@ def error_of(outputs: list[Array], wanted: list[Array], detects: bool) -> float:
     return float(np.max([np.abs(np.float64(y) - z).max() / np.abs(z).max() for y, z in pairs]))
 
 
+def disagreement(path: Path, x: dict[str, Array], wanted: list[Array]) -> float:
+    """How far ONNX Runtime's own fusions move the outputs of a quantized file.
+
+    Where none of its integer fusions applies, it runs the very kernels that gave `wanted`. Its
+    float fusions then take their place.
+    """
+
+    def error(in_floats: bool) -> float:
+        return error_of(judge(path, True, in_floats).run(None, x), wanted, False)
+
+    return error(in_floats=False) or error(in_floats=True)
+
+
 def check(client: convd.Client, path: Path, network: Network) -> tuple[bool, str]:
     """Whether it agrees, and a line that says how well."""
     model, plain = client.load_onnx(path), judge(path, optimized=False)
@@ -156,8 +171,8 @@ def check(client: convd.Client, path: Path, network: Network) -> tuple[bool, str
         x = {"input": noise(shape, seed=9)}
         outputs, wanted = list(model.run(x).values()), plain.run(None, x)
         errors.append(error_of(outputs, wanted, network.detects))
-        if quantized:  # Twice what ONNX Runtime's own fusions change.
-            limits.append(2 * error_of(judge(path, optimized=True).run(None, x), wanted, False))
+        if quantized:
+            limits.append(2 * disagreement(path, x, wanted))
         if network.detects:
             note += f" {len(detections(outputs))} boxes,"
     agrees = bool(np.max(errors) <= max(limits))
