@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "client/python")]
 
+import numpy as np  # noqa: E402
 import torch  # noqa: E402
 
 import convd  # noqa: E402
@@ -26,6 +27,7 @@ from tools.exports.check import Array  # noqa: E402
 
 ROUNDS = 9
 CALLS = 50
+THRESHOLD = 0.25  # Of the scores, as the detector was exported.
 
 
 def tuned(
@@ -37,7 +39,7 @@ def tuned(
     feed = {"input": x}
     wanted = check.judge(path, optimized=False).run(None, feed)
     if form == "qdq":
-        limit = 2 * check.error_of(check.judge(path, optimized=True).run(None, feed), wanted, False)
+        limit = 2 * check.disagreement(path, feed, wanted)
     else:
         limit = TOLERANCE[form] if form == "float16" else check.TOLERANCE
     error = check.error_of(list(model.run(feed).values()), wanted, detects)
@@ -62,22 +64,36 @@ def time_int8(client: convd.Client, name: str, batches: list[int], folder: Path)
         )
 
 
+def scene(side: int, patch: int, seed: int) -> Array:
+    """A blank image with a square of noise somewhere, in which the detector finds its boxes."""
+    x = np.zeros((1, 3, side, side), np.float32)
+    top, left = np.random.default_rng(seed).integers(0, side - patch + 1, 2)
+    x[..., top : top + patch, left : left + patch] = check.noise((3, patch, patch), seed)
+    return x
+
+
+def call_ms(model: convd.Model, x: Array) -> float:
+    start = time.perf_counter()
+    model(x)
+    return (time.perf_counter() - start) * 1000
+
+
 def time_detector(client: convd.Client, folder: Path, side: int) -> None:
-    """As a caller sees it, since the engine plans between the stages of the one with NMS."""
-    x = check.noise((1, 3, side, side), seed=9)
-    models = [
-        tuned(client, folder / f"ultralytics-yolo11{nms}.torchscript.onnx", x, "float32", bool(nms))
-        for nms in ("", "-nms")
-    ]
-
-    def call_ms(model: convd.Model) -> float:
-        start = time.perf_counter()
-        model(x)
-        return (time.perf_counter() - start) * 1000
-
-    rounds = [[call_ms(model) for model in models] for _ in range(CALLS)]
-    plain, whole = (statistics.median(ms) for ms in zip(*rounds, strict=True))
-    print(f"YOLO11: {plain:.3f} ms, with NMS {whole:.3f} ms; {whole / plain:.2f} times as long")
+    """As a caller sees it. Each image is new, so the engine plans for sizes that it has not met."""
+    for patch in (side // 8, side):
+        x = scene(side, patch, seed=0)
+        plain, whole = (
+            tuned(client, folder / f"ultralytics-yolo11{n}.torchscript.onnx", x, "float32", bool(n))
+            for n in ("", "-nms")
+        )
+        candidates = (plain(x)[0, 4:].max(axis=0) > THRESHOLD).sum()
+        images = [scene(side, patch, seed) for seed in range(1, CALLS + 1)]
+        rounds = [(call_ms(plain, image), call_ms(whole, image)) for image in images]
+        plain_ms, whole_ms = (statistics.median(ms) for ms in zip(*rounds, strict=True))
+        print(
+            f"YOLO11, about {candidates} candidates: {plain_ms:.3f} ms, "
+            f"with NMS {whole_ms:.3f} ms; {whole_ms / plain_ms:.2f} times as long"
+        )
 
 
 def main() -> None:

@@ -102,8 +102,9 @@ class Trial:
         device = (who == "beside" and self.args.beside_device) or self.args.device
         start = partial(serving, package, self.args.kernels / who, device)
         float16 = self.args.dtype == "float16"
-        with start(compilers=0) as client:  # The rows keep all cores busy as it is.
-            client.load_onnx(file, float16=float16).tune(self.x)
+        if not self.args.compilers:  # The rows keep all cores busy without any.
+            with start(compilers=0) as client:
+                client.load_onnx(file, float16=float16).tune(self.x)
         client = self.servers.enter_context(start(compilers=self.args.compilers))
         model: convd.Model = client.load_onnx(file, float16=float16)
         model.profile(self.x)
@@ -202,7 +203,9 @@ def main() -> None:
     parser.add_argument("--device", default="opencl", help="as for convd serve")
     parser.add_argument("--beside-device", help="that of --beside; default: the same")
     parser.add_argument("--kernels", type=Path, help="keeps compiled kernels between runs")
-    parser.add_argument("--compilers", type=int, default=0, help="processes, for the timed rows")
+    parser.add_argument(
+        "--compilers", type=int, default=0, help="processes for each row, which then tunes once"
+    )
     parser.add_argument("--no-peer", action="store_true", help="leave PyTorch's time out")
     args = parser.parse_args()
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
