@@ -15,7 +15,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.pool import Pool
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ from tools.local_server import LocalServer
 # The commonest sizes of ImageNet's photographs.
 SIZES = [(500, 375), (500, 333), (375, 500), (333, 500), (500, 334), (640, 480), (400, 300)]
 BATCHES = (1, 2, 4, 8, 16, 32)
+CORES = len(os.sched_getaffinity(0))
 
 
 def export_resnet50(file: Path) -> None:
@@ -94,7 +95,7 @@ def serving_rate(args: argparse.Namespace, folder: Path, *flags: str) -> float:
 
 
 def measure(
-    args: argparse.Namespace, server: LocalServer, folder: Path, jpegs: list[bytes]
+    args: argparse.Namespace, server: LocalServer, folder: Path, jpegs: list[bytes], pool: Pool
 ) -> dict[str, float]:
     inputs = [
         {"input": {"b64": base64.b64encode(len(j).to_bytes(4, "little") + j).decode()}}
@@ -103,10 +104,8 @@ def measure(
     (folder / "jpegs.json").write_text(json.dumps({"data": inputs}))
     grpc = ("-i", "grpc", "-u", server.address)
     http = ("-i", "http", "-u", server.rest_address)
-    cores = len(os.sched_getaffinity(0))
-    with ProcessPoolExecutor(cores) as pool:
-        decoded = sum(pool.map(decoding_rate, [jpegs] * cores, [args.seconds] * cores))
-    return {
+    decoded = sum(pool.starmap(decoding_rate, [(jpegs, args.seconds)] * CORES, chunksize=1))
+    rates = {
         "gRPC": serving_rate(args, folder, *grpc, "-m", "pixels"),
         "HTTP": serving_rate(args, folder, *http, "-m", "pixels"),
         "JPEGs": serving_rate(
@@ -114,6 +113,8 @@ def measure(
         ),
         "decoding": decoded,
     }
+    print(", ".join(f"{name} {rate:.0f}" for name, rate in rates.items()), flush=True)
+    return rates
 
 
 def main() -> None:
@@ -130,18 +131,21 @@ def main() -> None:
 
     jpegs = [jpeg(size) for size in SIZES]
     rng = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as temporary:
+    # The pool forks before gRPC has threads.
+    with Pool(CORES) as pool, tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         file = args.onnx or folder / "resnet50.onnx"
         if not args.onnx:
             export_resnet50(file)
         write_repository(folder / "models", file)
-        flags = [f"--models={folder}/models", "--rest-listen=127.0.0.1:0"]
+        # Idle tuning would take cores from the decoding that is timed between the loads.
+        flags = [f"--models={folder}/models", "--rest-listen=127.0.0.1:0", "--no-idle-tuning"]
         with fresh_server(args.package, args.device, flags) as (server, client):
             for batch in args.tune:
                 client.model("pixels").tune(rng.integers(0, 256, (batch, 224, 224, 3), np.uint8))
+                print(f"tuned for {batch}", flush=True)
             verify(server, file, jpegs)
-            rounds = [measure(args, server, folder, jpegs) for _ in range(args.rounds)]
+            rounds = [measure(args, server, folder, jpegs, pool) for _ in range(args.rounds)]
             verify(server, file, jpegs)
             calls = "convd_model_requests_total"
             if server.metric(calls) > server.metric(calls, code="OK") + server.metric(

@@ -19,12 +19,23 @@ struct Stored {
   std::string exif;  // From kExifHeader on. Empty if there is none.
 };
 
-// Checks the size against the options, and only then makes room for it.
+inline constexpr int kUpright = 1;
+// EXIF's number, from 1 to 8.
+int OrientationOf(const std::string& exif);
+
+// Checks the size against the options.
+absl::Status Admit(const TensorDesc& desc, const PictureOptions& options);
+// The same, and then it makes room for the picture.
 absl::Status Allocate(TensorDesc desc, const PictureOptions& options,
                       Picture& picture);
 
 absl::Status ReadJpeg(std::string_view file, const PictureOptions& options,
                       Stored& stored);
+// False if the pixels need more than libjpeg does: a turn, or other colors.
+// Only the header has then been read.
+absl::StatusOr<bool> ReadJpegWindow(std::string_view file,
+                                    const PictureOptions& options,
+                                    WindowChooser choose);
 absl::Status ReadPng(std::string_view file, const PictureOptions& options,
                      Stored& stored);
 

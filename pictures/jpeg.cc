@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <csetjmp>
 #include <cstdio>  // jpeglib.h needs it first.
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,9 @@ namespace {
 // take only a few bytes. Encoders write about ten.
 constexpr int kMostScans = 100;
 constexpr int kExifMarker = JPEG_APP0 + 1;
+// Colors are interpolated between neighbours, and the library takes the edges
+// of a crop for the picture's.
+constexpr int64_t kMarginPixels = 8;
 
 // libjpeg reports an error by a long jump, which runs no destructor. So the
 // library is called only within Try.
@@ -35,14 +40,7 @@ class JpegReader {
 
   absl::Status Read(std::string_view file, const PictureOptions& options,
                     Stored& stored) {
-    RETURN_IF_ERROR(Try([&] {
-      jpeg_create_decompress(&jpeg_);
-      jpeg_.progress = &progress_;
-      jpeg_mem_src(&jpeg_, reinterpret_cast<const JOCTET*>(file.data()),
-                   file.size());
-      jpeg_save_markers(&jpeg_, kExifMarker, UINT16_MAX);
-      jpeg_read_header(&jpeg_, TRUE);
-    }));
+    RETURN_IF_ERROR(ReadHeader(file));
     stored.exif = Exif();
     const bool is_cmyk = jpeg_.out_color_space == JCS_CMYK;
     const bool is_grey = jpeg_.out_color_space == JCS_GRAYSCALE;
@@ -65,7 +63,67 @@ class JpegReader {
     });
   }
 
+  absl::StatusOr<bool> ReadWindow(std::string_view file,
+                                  const PictureOptions& options,
+                                  WindowChooser choose) {
+    RETURN_IF_ERROR(ReadHeader(file));
+    const bool is_grey = jpeg_.out_color_space == JCS_GRAYSCALE;
+    // The library's grey is not Pillow's.
+    if (jpeg_.out_color_space == JCS_CMYK ||
+        (options.colors == Colors::kGrey && !is_grey) ||
+        OrientationOf(Exif()) != kUpright) {
+      return false;
+    }
+    const int64_t channels = is_grey && options.colors != Colors::kRgb ? 1 : 3;
+    if (channels == 3) jpeg_.out_color_space = JCS_RGB;
+    const int64_t height = jpeg_.image_height;
+    const int64_t width = jpeg_.image_width;
+    RETURN_IF_ERROR(
+        Admit({DataType::kUint8, {height, width, channels}}, options));
+    // This reads all of a progressive file, so `choose` need not keep its
+    // memory ready meanwhile.
+    RETURN_IF_ERROR(Try([&] { jpeg_start_decompress(&jpeg_); }));
+    ASSIGN_OR_RETURN(const PictureWindow window, choose(height, width));
+    std::vector<JSAMPLE> row(width * channels);
+    RETURN_IF_ERROR(Try([&] { CopyWindow(window, row.data()); }));
+    return true;
+  }
+
  private:
+  absl::Status ReadHeader(std::string_view file) {
+    return Try([&] {
+      jpeg_create_decompress(&jpeg_);
+      jpeg_.progress = &progress_;
+      jpeg_mem_src(&jpeg_, reinterpret_cast<const JOCTET*>(file.data()),
+                   file.size());
+      jpeg_save_markers(&jpeg_, kExifMarker, UINT16_MAX);
+      jpeg_read_header(&jpeg_, TRUE);
+    });
+  }
+
+  // Outside the window, the library only reads past the compressed blocks.
+  void CopyWindow(const PictureWindow& window, JSAMPLE* row) {
+    JDIMENSION left = std::max<int64_t>(window.left - kMarginPixels, 0);
+    JDIMENSION width =
+        std::min<int64_t>(window.left + window.width + kMarginPixels,
+                          jpeg_.output_width) -
+        left;
+    jpeg_crop_scanline(&jpeg_, &left, &width);
+    jpeg_skip_scanlines(&jpeg_, window.top);
+    const int channels = jpeg_.output_components;
+    for (int64_t y = 0; y < window.height; ++y) {
+      jpeg_read_scanlines(&jpeg_, &row, 1);
+      std::memcpy(window.samples + y * window.row_bytes,
+                  row + (window.left - left) * channels,
+                  window.width * channels);
+    }
+    // To find damage below the window. A skip to the very end reads nothing.
+    const JDIMENSION rest = jpeg_.output_height - jpeg_.output_scanline;
+    if (rest == 0) return;
+    jpeg_skip_scanlines(&jpeg_, rest - 1);
+    jpeg_read_scanlines(&jpeg_, &row, 1);
+  }
+
   static JpegReader& Of(j_common_ptr jpeg) {
     return *static_cast<JpegReader*>(jpeg->client_data);
   }
@@ -131,6 +189,12 @@ class JpegReader {
 absl::Status ReadJpeg(std::string_view file, const PictureOptions& options,
                       Stored& stored) {
   return JpegReader().Read(file, options, stored);
+}
+
+absl::StatusOr<bool> ReadJpegWindow(std::string_view file,
+                                    const PictureOptions& options,
+                                    WindowChooser choose) {
+  return JpegReader().ReadWindow(file, options, choose);
 }
 
 }  // namespace convd::pictures

@@ -15,28 +15,9 @@ namespace {
 
 constexpr std::string_view kJpegStart = "\xff\xd8\xff";
 constexpr std::string_view kPngStart = "\x89PNG\r\n\x1a\n";
-constexpr int kUpright = 1;
-
-// EXIF's number, from 1 to 8.
-int OrientationOf(const std::string& exif) {
-  if (exif.empty()) return kUpright;
-  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
-      exif_data_new(), exif_data_unref);
-  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
-  exif_data_load_data(data.get(),
-                      reinterpret_cast<const unsigned char*>(exif.data()),
-                      exif.size());
-  const ExifEntry* entry =
-      exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2)
-    return kUpright;
-  const int orientation =
-      exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
-  return orientation >= 1 && orientation <= 8 ? orientation : kUpright;
-}
 
 Picture Upright(Picture stored, int orientation) {
-  if (orientation == kUpright) return stored;
+  if (orientation == pictures::kUpright) return stored;
   const Shape& shape = stored.desc.shape;
   const int64_t pixel_bytes = shape[2] * SizeOf(stored.desc.type);
   // Where the result's first pixel is stored, and the steps to its neighbours.
@@ -92,8 +73,25 @@ Picture WithOtherColors(const Picture& picture) {
 
 }  // namespace
 
-absl::Status pictures::Allocate(TensorDesc desc, const PictureOptions& options,
-                                Picture& picture) {
+int pictures::OrientationOf(const std::string& exif) {
+  if (exif.empty()) return kUpright;
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new(), exif_data_unref);
+  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+  exif_data_load_data(data.get(),
+                      reinterpret_cast<const unsigned char*>(exif.data()),
+                      exif.size());
+  const ExifEntry* entry =
+      exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2)
+    return kUpright;
+  const int orientation =
+      exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  return orientation >= 1 && orientation <= 8 ? orientation : kUpright;
+}
+
+absl::Status pictures::Admit(const TensorDesc& desc,
+                             const PictureOptions& options) {
   const int64_t pixels = desc.shape[0] * desc.shape[1];
   if (pixels > options.max_pixels) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -101,7 +99,12 @@ absl::Status pictures::Allocate(TensorDesc desc, const PictureOptions& options,
         " pixels, but ", options.max_pixels_name, " is ", options.max_pixels));
   }
   RETURN_IF_ERROR(ValidateTensor(desc, "the picture"));
-  if (options.admit) RETURN_IF_ERROR(options.admit(pixels));
+  return options.admit ? options.admit(pixels) : absl::OkStatus();
+}
+
+absl::Status pictures::Allocate(TensorDesc desc, const PictureOptions& options,
+                                Picture& picture) {
+  RETURN_IF_ERROR(Admit(desc, options));
   picture.samples.resize(desc.bytes());
   picture.desc = std::move(desc);
   return absl::OkStatus();
@@ -119,7 +122,7 @@ absl::StatusOr<Picture> DecodePicture(std::string_view file,
                       ? pictures::ReadJpeg(file, options, stored)
                       : pictures::ReadPng(file, options, stored));
   Picture picture =
-      Upright(std::move(stored.picture), OrientationOf(stored.exif));
+      Upright(std::move(stored.picture), pictures::OrientationOf(stored.exif));
   if (options.colors == Colors::kAsStored ||
       picture.desc.shape[2] == (options.colors == Colors::kGrey ? 1 : 3)) {
     return picture;
@@ -127,6 +130,26 @@ absl::StatusOr<Picture> DecodePicture(std::string_view file,
   return picture.desc.type == DataType::kUint8
              ? WithOtherColors<uint8_t>(picture)
              : WithOtherColors<uint16_t>(picture);
+}
+
+absl::Status DecodeWindow(std::string_view file, const PictureOptions& options,
+                          WindowChooser choose) {
+  if (file.starts_with(kJpegStart)) {
+    ASSIGN_OR_RETURN(const bool is_read,
+                     pictures::ReadJpegWindow(file, options, choose));
+    if (is_read) return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Picture picture, DecodePicture(file, options));
+  const Shape& shape = picture.desc.shape;
+  ASSIGN_OR_RETURN(const PictureWindow window, choose(shape[0], shape[1]));
+  const int64_t pixel_bytes = shape[2] * SizeOf(picture.desc.type);
+  for (int64_t y = 0; y < window.height; ++y) {
+    const int64_t first = (window.top + y) * shape[1] + window.left;
+    std::memcpy(window.samples + y * window.row_bytes,
+                &picture.samples[first * pixel_bytes],
+                window.width * pixel_bytes);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace convd

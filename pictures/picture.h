@@ -2,11 +2,13 @@
 #ifndef CONVD_PICTURES_PICTURE_H_
 #define CONVD_PICTURES_PICTURE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/tensor.h"
 
@@ -45,6 +47,25 @@ bool IsPicture(std::string_view file);
 // gets INVALID_ARGUMENT, and one with too many pixels RESOURCE_EXHAUSTED.
 absl::StatusOr<Picture> DecodePicture(std::string_view file,
                                       const PictureOptions& options = {});
+
+// A rectangle of an upright picture, and the memory that is to take it.
+struct PictureWindow {
+  int64_t top = 0;
+  int64_t left = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+  std::byte* samples = nullptr;  // Of its first row.
+  int64_t row_bytes = 0;         // From one row to the next.
+};
+
+using WindowChooser = absl::FunctionRef<absl::StatusOr<PictureWindow>(
+    int64_t height, int64_t width)>;
+
+// Like DecodePicture, for the part that `choose` gives when it is told the
+// picture's size. That part must lie within the picture. Most JPEGs take less
+// time so, and no memory of their own.
+absl::Status DecodeWindow(std::string_view file, const PictureOptions& options,
+                          WindowChooser choose);
 
 }  // namespace convd
 

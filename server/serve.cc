@@ -139,10 +139,11 @@ absl::Status WarmModels(Repository& repository, Handlers& handlers,
       return {status.code(),
               absl::StrCat(LabelOf(named), ": ", status.message())};
   }
-  repository.SetWarm([&](const NamedModel& named) -> absl::Status {
-    RETURN_IF_ERROR(handlers.engines().Warm(named.model));
-    return WarmAsConfigured(named, handlers, pictures);
-  });
+  repository.BeginServing(
+      handlers.admission(), [&](const NamedModel& named) -> absl::Status {
+        RETURN_IF_ERROR(handlers.engines().Warm(named.model));
+        return WarmAsConfigured(named, handlers, pictures);
+      });
   return absl::OkStatus();
 }
 

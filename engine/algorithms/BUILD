@@ -25,6 +25,7 @@ cc_library(
         ":algorithm",
         "//engine/algorithms/accumulate",
         "//engine/algorithms/attention",
+        "//engine/algorithms/banded",
         "//engine/algorithms/concat",
         "//engine/algorithms/depthwise",
         "//engine/algorithms/direct",

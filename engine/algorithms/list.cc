@@ -4,6 +4,7 @@
 #include "engine/algorithms/accumulate/accumulate.h"
 #include "engine/algorithms/algorithm.h"
 #include "engine/algorithms/attention/attention.h"
+#include "engine/algorithms/banded/banded.h"
 #include "engine/algorithms/concat/concat.h"
 #include "engine/algorithms/depthwise/depthwise.h"
 #include "engine/algorithms/direct/direct.h"
@@ -68,6 +69,7 @@ std::span<const Algorithm> AllAlgorithms() {
       Entry<AttentionProblem, PortableAttentionCandidates>("attention"),
       Entry<AttentionProblem, TensorCoreAttentionCandidates>("attention"),
       Entry<AttentionProblem, StoredScoresCandidates>("stored_scores"),
+      Entry<BandedProblem, BandedCandidates>("banded"),
       Entry<ConcatProblem, ConcatCandidates>("concat"),
       Entry<GroupNormProblem, GroupNormCandidates>("group_norm"),
       Entry<RowNormProblem, RowNormCandidates>("row_norm"),

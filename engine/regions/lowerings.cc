@@ -6,6 +6,7 @@
 
 #include "engine/algorithms/accumulate/accumulate.h"
 #include "engine/algorithms/attention/attention.h"
+#include "engine/algorithms/banded/banded.h"
 #include "engine/algorithms/concat/concat.h"
 #include "engine/algorithms/filter/filter.h"
 #include "engine/algorithms/gather/gather.h"
@@ -44,6 +45,7 @@ constexpr Lowering Entry(decltype(Lowering::kernels) kernels = Uses<>) {
 constexpr std::array kLowerings = {
     Entry<op::Activation>(),
     Entry<op::Attention>(KernelsOfAttention),
+    Entry<op::BandedMatMul>(Uses<BandedProblem>),
     Entry<op::Cast>(),
     Entry<op::Concat>(Uses<ConcatProblem>),
     Entry<op::Constant>(),

@@ -86,7 +86,7 @@ constexpr std::array kOperators = {
     kEntry<op::RoiAlign>,       kEntry<op::Scatter>,
     kEntry<op::Select>,         kEntry<op::SuppressBoxes>,
     kEntry<op::Convolve>,       kEntry<op::CorrelatePlanes>,
-    kEntry<op::Filter>,
+    kEntry<op::Filter>,         kEntry<op::BandedMatMul>,
 };
 
 }  // namespace

@@ -36,14 +36,15 @@ class Staging {
   // Copies `data` on the caller's thread, while others copy theirs.
   absl::StatusOr<Staged> Put(const absl::Cord& data);
 
- private:
+  // Room for a tensor that its caller writes. No engine can be given the region
+  // until `writing` is released, so release it before any run is submitted.
   struct Place {
     Staged staged;
     std::shared_lock<std::shared_mutex> writing;
   };
-
   absl::StatusOr<Place> FindPlace(int64_t bytes);
 
+ private:
   RegionPool& regions_;
   const int64_t shared_bytes_;
   Mutex mutex_;

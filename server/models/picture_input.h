@@ -5,11 +5,9 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "common/layer.h"
 #include "common/tensor.h"
-#include "convd/v1/model.pb.h"
 
 namespace convd {
 
@@ -33,16 +31,12 @@ struct PictureInput {
 
   // Whether a decoded picture is the input as it is.
   bool is_as_decoded() const { return !resize && layout == Layout::kNhwc; }
-  std::string key() const;  // Equal for equal steps.
   PictureSize Resized(PictureSize picture) const;
 };
 
 // Nothing unless `input` is uint8 images with 1 or 3 channels. If it fixes
 // their size, pictures are scaled to cover that size, and cropped to it.
 std::optional<PictureInput> PictureInputFor(const TensorDesc& input);
-
-// From uint8 [batch, height, width, channels] to the input.
-v1::Graph ResizingGraph(const PictureInput& input);
 
 }  // namespace convd
 

@@ -36,6 +36,7 @@ cc_library(
         "layout.h",
         "loader.h",
         "repository.h",
+        "until_admitted.h",
     ],
     copts = ["-O1"],
     deps = [

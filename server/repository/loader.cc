@@ -63,15 +63,14 @@ void NoteLabelCount(const TensorInterface& output,
 
 class Loader {
  public:
-  Loader(const Limits& limits, ModelStore& store,
-         const std::function<absl::Status()>& checkpoint)
-      : limits_(limits), store_(store), checkpoint_(checkpoint) {}
+  Loader(const Limits& limits, ModelStore& store, const AdmitMemory& admit)
+      : limits_(limits), store_(store), admit_(admit) {}
 
   absl::StatusOr<ModelPtr> Import(const fs::path& file,
                                   const v1::Onnx& options) const {
-    const auto admit = [checkpoint = checkpoint_](int64_t /*bytes*/) {
+    const auto admit = [this](int64_t bytes) {
       TrimHeap();  // So that what an import has freed does not stay resident.
-      return checkpoint();
+      return admit_(bytes);
     };
     const auto meter = std::make_shared<MemoryMeter>(MemoryMeter{admit});
     ASSIGN_OR_RETURN(
@@ -126,17 +125,17 @@ class Loader {
  private:
   const Limits& limits_;
   ModelStore& store_;
-  const std::function<absl::Status()>& checkpoint_;
+  const AdmitMemory& admit_;
 };
 
 }  // namespace
 
-absl::StatusOr<LoadedModel> LoadEntry(
-    const FolderEntry& entry, const Limits& limits, ModelStore& store,
-    const std::function<absl::Status()>& checkpoint) {
+absl::StatusOr<LoadedModel> LoadEntry(const FolderEntry& entry,
+                                      const Limits& limits, ModelStore& store,
+                                      const AdmitMemory& admit) {
   if (!utf8_range::IsStructurallyValid(entry.name))
     return Invalid("a model's name must be UTF-8");
-  const Loader loader(limits, store, checkpoint);
+  const Loader loader(limits, store, admit);
   if (entry.kind == FolderEntry::Kind::kVersions)
     return loader.LoadVersions(entry);
   NamedModel named{.name = entry.name};

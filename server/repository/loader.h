@@ -2,11 +2,11 @@
 #ifndef CONVD_SERVER_REPOSITORY_LOADER_H_
 #define CONVD_SERVER_REPOSITORY_LOADER_H_
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "graph/memory_meter.h"
 #include "server/models/model_store.h"
 #include "server/repository/layout.h"
 
@@ -18,10 +18,10 @@ struct LoadedModel {
 };
 
 // It builds the versions that are to serve, and does not give them to `store`.
-// It calls `checkpoint` before each allocation, and gives up if that fails.
-absl::StatusOr<LoadedModel> LoadEntry(
-    const FolderEntry& entry, const Limits& limits, ModelStore& store,
-    const std::function<absl::Status()>& checkpoint);
+// It calls `admit` before each allocation, and gives up if that fails.
+absl::StatusOr<LoadedModel> LoadEntry(const FolderEntry& entry,
+                                      const Limits& limits, ModelStore& store,
+                                      const AdmitMemory& admit);
 
 }  // namespace convd
 

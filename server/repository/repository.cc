@@ -10,7 +10,7 @@
 #include "common/quote.h"
 #include "common/status_macros.h"
 #include "server/base/seconds.h"
-#include "server/repository/loader.h"
+#include "server/repository/until_admitted.h"
 #include "spdlog/spdlog.h"
 #include "utf8_validity.h"
 
@@ -47,8 +47,9 @@ absl::Status Repository::Open() {
                           : Invalid(absl::StrJoin(failures, "\n"));
 }
 
-void Repository::SetWarm(Warm warm) {
+void Repository::BeginServing(Admission& admission, Warm warm) {
   const MutexLock lock(change_mutex_);
+  admission_ = &admission;
   warm_ = std::move(warm);
 }
 
@@ -178,12 +179,7 @@ absl::Status Repository::Attempt(const FolderEntry& entry) {
 
 absl::Status Repository::Switch(const FolderEntry& entry, Known& known) {
   const auto start = std::chrono::steady_clock::now();
-  const auto checkpoint = [this] {
-    return stopped_ ? absl::UnavailableError("the server is stopping")
-                    : absl::OkStatus();
-  };
-  ASSIGN_OR_RETURN(LoadedModel loaded,
-                   LoadEntry(entry, options_.limits, store_, checkpoint));
+  ASSIGN_OR_RETURN(LoadedModel loaded, Build(entry));
   const std::string name = loaded.versions[0].name;
   if (warm_) {
     ASSIGN_OR_RETURN(const auto now, Scan());
@@ -225,6 +221,22 @@ absl::Status Repository::Switch(const FolderEntry& entry, Known& known) {
                  Quote(entry.path.string()), SecondsSince(start));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<LoadedModel> Repository::Build(const FolderEntry& entry) const {
+  Admission::Ticket ticket;
+  const auto try_to_admit = [&, admission =
+                                    admission_](int64_t bytes) -> absl::Status {
+    if (stopped_) return absl::UnavailableError("the server is stopping");
+    if (admission == nullptr) return absl::OkStatus();
+    if (!ticket) {
+      ASSIGN_OR_RETURN(ticket, admission->Admit("--models", 0));
+    }
+    return admission->Grow(ticket, bytes);
+  };
+  return LoadEntry(entry, options_.limits, store_, [&](int64_t bytes) {
+    return UntilAdmitted([&] { return try_to_admit(bytes); });
+  });
 }
 
 void Repository::Withdraw(Known& known) {

@@ -13,8 +13,10 @@
 
 #include "absl/status/status.h"
 #include "common/mutex.h"
+#include "server/memory/admission.h"
 #include "server/models/model_store.h"
 #include "server/repository/layout.h"
+#include "server/repository/loader.h"
 
 namespace convd {
 
@@ -47,8 +49,8 @@ class Repository {
 
   // Loads every model, without warming it. An error names each one that failed.
   absl::Status Open();
-  // For every later load.
-  void SetWarm(Warm warm);
+  // Every later load counts its memory in `admission`, and is warmed.
+  void BeginServing(Admission& admission, Warm warm);
 
   // Loads what has changed or has failed, and unloads what has gone.
   void Reload();
@@ -84,6 +86,9 @@ class Repository {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
   absl::Status Switch(const FolderEntry& entry, Known& known)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
+  // Waits for room if requests hold what it needs.
+  absl::StatusOr<LoadedModel> Build(const FolderEntry& entry) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
   void Withdraw(Known& known) ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
   absl::Status CheckChangeable() const;
   void PublishState() ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
@@ -93,6 +98,7 @@ class Repository {
   std::atomic<bool> stopped_ = false;
 
   Mutex change_mutex_;  // Taken first.
+  Admission* admission_ ABSL_GUARDED_BY(change_mutex_) = nullptr;
   Warm warm_ ABSL_GUARDED_BY(change_mutex_);
   std::map<std::filesystem::path, Known> known_ ABSL_GUARDED_BY(change_mutex_);
   Stamps last_seen_ ABSL_GUARDED_BY(change_mutex_);

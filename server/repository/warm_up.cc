@@ -2,30 +2,25 @@
 
 #include <future>
 #include <memory>
-#include <thread>
 
 #include "common/status_macros.h"
 #include "server/models/model_interface.h"
 #include "server/models/sample_inputs.h"
+#include "server/repository/until_admitted.h"
 
 namespace convd {
 namespace {
 
-// Waits for a place in the queue too, which the old version's calls may fill.
 absl::Status RunAndWait(const ModelPtr& model, const v1::RunRequest& request,
                         Handlers& handlers) {
   const auto result = std::make_shared<std::promise<absl::Status>>();
   const auto done = [result](const absl::StatusOr<v1::RunResponse>& ran) {
     result->set_value(ran.status());
   };
-  while (true) {
-    absl::Status status =
-        handlers.runs().RunOn({.model = model}, request, {nullptr, done});
-    if (status.ok()) return result->get_future().get();
-    const auto delay = RetryHint(status);
-    if (!delay) return status;
-    std::this_thread::sleep_for(*delay);
-  }
+  RETURN_IF_ERROR(UntilAdmitted([&] {
+    return handlers.runs().RunOn({.model = model}, request, {nullptr, done});
+  }));
+  return result->get_future().get();
 }
 
 }  // namespace

@@ -107,14 +107,15 @@ class Service final : public ServiceBase {
   }
   Reactor* Explain(Context* context, const v1::ExplainRequest* request,
                    v1::ExplainResponse* response) override {
-    return Serve(context, "Explain", handlers_.runs(), &RunHandlers::Explain,
-                 request, response);
+    return Serve(context, "Explain", handlers_.engine_calls(),
+                 &EngineHandlers::Explain, request, response);
   }
   Reactor* ConvertFullyConnectedWeights(
       Context* context, const v1::ConvertFullyConnectedWeightsRequest* request,
       v1::ConvertFullyConnectedWeightsResponse* response) override {
-    return Serve(context, "ConvertFullyConnectedWeights", handlers_.runs(),
-                 &RunHandlers::Convert, request, response);
+    return Serve(context, "ConvertFullyConnectedWeights",
+                 handlers_.engine_calls(), &EngineHandlers::Convert, request,
+                 response);
   }
   Reactor* GetModel(Context* context, const v1::GetModelRequest* request,
                     v1::GetModelResponse* response) override {

@@ -64,8 +64,8 @@ class Reactor final : public UploadReactor<RunChunkedReactor,
           replies_ = Cut(*std::move(result));
           StartWrite(&replies_.front());
         };
-    handlers().runs().QueueRun(std::move(run),
-                               {.cancelled = aborted(), .done = done});
+    handlers().runs().FinishRun(std::move(run),
+                                {.cancelled = aborted(), .done = done});
     return absl::OkStatus();
   }
 

@@ -44,9 +44,12 @@ cc_library(
     srcs = [
         "convolution.cc",
         "convolve_handler.cc",
+        "engine_handlers.cc",
         "model_handlers.cc",
         "outcome.cc",
         "run_handlers.cc",
+        "run_inputs.cc",
+        "run_inputs.h",
         "run_upload.cc",
     ],
     hdrs = [
@@ -54,6 +57,7 @@ cc_library(
         "convolution.h",
         "convolve_handler.h",
         "counted_call.h",
+        "engine_handlers.h",
         "handlers.h",
         "model_handlers.h",
         "outcome.h",
@@ -74,10 +78,18 @@ cc_library(
 )
 
 cc_library(
+    name = "resize_plan",
+    srcs = ["resize_plan.cc"],
+    hdrs = ["resize_plan.h"],
+    deps = ["//server/models:interface"],
+)
+
+cc_library(
     name = "picture_reader",
     srcs = ["picture_reader.cc"],
     hdrs = ["picture_reader.h"],
     deps = [
+        ":resize_plan",
         ":run",
         "//common:worker_pool",
         "//pictures",

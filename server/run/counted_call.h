@@ -29,6 +29,15 @@ absl::Status Counted(const std::shared_ptr<ModelStatistics>& statistics,
   return status;
 }
 
+// For the first step of a call whose last is Counted. Returns what `step` does.
+template <typename Step>
+auto CountedIfRefused(const std::shared_ptr<ModelStatistics>& statistics,
+                      const Step& step) {
+  auto result = step();
+  if (statistics && !result.ok()) statistics->RecordCall(result.status(), 0);
+  return result;
+}
+
 }  // namespace convd
 
 #endif  // CONVD_SERVER_RUN_COUNTED_CALL_H_

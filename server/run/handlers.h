@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/run/convolve_handler.h"
+#include "server/run/engine_handlers.h"
 #include "server/run/model_handlers.h"
 #include "server/run/run_handlers.h"
 
@@ -24,10 +25,12 @@ class Handlers {
         admission_(limits),
         models_(limits, store, engines, admission_),
         runs_(limits, store, engines, admission_, std::move(post)),
+        engine_calls_(limits, store, engines, admission_, runs_.regions()),
         images_(limits, store, engines, admission_, runs_) {}
 
   ModelHandlers& models() { return models_; }
   RunHandlers& runs() { return runs_; }
+  EngineHandlers& engine_calls() { return engine_calls_; }
   ConvolveHandler& images() { return images_; }
   absl::Status ListDevices(const v1::ListDevicesRequest& /*request*/,
                            Call<v1::ListDevicesResponse> call) {
@@ -67,6 +70,7 @@ class Handlers {
   Admission admission_;
   ModelHandlers models_;
   RunHandlers runs_;
+  EngineHandlers engine_calls_;
   ConvolveHandler images_;
 };
 

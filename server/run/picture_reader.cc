@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <utility>
 
 #include "common/invalid.h"
@@ -9,12 +10,13 @@
 #include "graph/proto/tensors.h"
 #include "pictures/picture.h"
 #include "server/base/seconds.h"
+#include "server/run/resize_plan.h"
 
 namespace convd {
 namespace {
 
-// Each holds one of the descriptors that ShareOpenFiles reserves.
-constexpr size_t kMostResizers = 16;
+// Room for the bands of a batch or so.
+constexpr int64_t kBandRegionBytes = 256 << 10;
 constexpr std::string_view kPixelsFlag = "--max-picture-pixels";
 
 absl::StatusOr<v1::Tensor> Joined(std::vector<v1::Tensor> samples) {
@@ -31,6 +33,13 @@ absl::StatusOr<v1::Tensor> Joined(std::vector<v1::Tensor> samples) {
   batch.set_shape(0, std::ssize(samples));
   batch.set_data(data);
   return batch;
+}
+
+absl::Cord ViewOf(const std::vector<float>& values) {
+  return absl::MakeCordFromExternal(
+      {reinterpret_cast<const char*>(values.data()),
+       sizeof(float) * values.size()},
+      [] {});
 }
 
 }  // namespace
@@ -101,9 +110,16 @@ class PictureReader::Job {
   double queue_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
+PictureReader::PictureReader(Handlers& handlers, unsigned threads)
+    : handlers_(handlers),
+      row_bands_(handlers.runs().NewStaging(kBandRegionBytes)),
+      column_bands_(handlers.runs().NewStaging(kBandRegionBytes)),
+      canvases_(handlers.runs().NewStaging()),
+      decoders_(threads) {}
+
 absl::Status PictureReader::Warm(const PictureInput& input) {
   if (input.is_as_decoded()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const ModelPtr resizer, ResizerFor(input));
+  ASSIGN_OR_RETURN(const ModelPtr resizer, ResizerFor(input.layout));
   return handlers_.engines().Warm(resizer);
 }
 
@@ -133,57 +149,79 @@ absl::Status PictureReader::Read(const std::string& owner,
 absl::Status PictureReader::ReadOne(const std::shared_ptr<Job>& job,
                                     size_t index, absl::Cord file) {
   RETURN_IF_ERROR(job->Begin());
-  const PictureInput& input = job->input;
-  const int64_t max_pixels = handlers_.limits().max_picture_pixels;
-  const auto reserve = [&](int64_t pixels) {
-    return job->Reserve(handlers_.admission(), pixels * input.channels);
-  };
-  ASSIGN_OR_RETURN(
-      Picture picture,
-      DecodePicture(
-          file.Flatten(),
-          {.max_pixels = max_pixels,
-           .max_pixels_name = kPixelsFlag,
-           .colors = input.channels == 1 ? Colors::kGrey : Colors::kRgb,
-           // A progressive JPEG's coefficients take twice the pixels.
-           .admit = [&](int64_t pixels) {
-             return reserve(3 * pixels).status();
-           }}));
-  Shape& shape = picture.desc.shape;
-  const PictureSize resized = input.Resized({shape[0], shape[1]});
-  shape.insert(shape.begin(), 1);
-  v1::RunRequest request;
-  v1::Tensor& pixels = *request.add_inputs() = ToProto(picture.desc);
+  const int64_t channels = job->input.channels;
+  const PictureOptions options{
+      .max_pixels = handlers_.limits().max_picture_pixels,
+      .max_pixels_name = kPixelsFlag,
+      .colors = channels == 1 ? Colors::kGrey : Colors::kRgb,
+      // A progressive JPEG's coefficients take twice the pixels.
+      .admit = [&](int64_t pixels) {
+        return job->Reserve(handlers_.admission(), 3 * pixels * channels)
+            .status();
+      }};
+  if (!job->input.is_as_decoded())
+    return DecodeAndResize(job, index, file.Flatten(), options);
+  ASSIGN_OR_RETURN(Picture picture, DecodePicture(file.Flatten(), options));
+  picture.desc.shape.insert(picture.desc.shape.begin(), 1);
+  v1::Tensor pixels = ToProto(picture.desc);
   pixels.set_data(absl::Cord(std::move(picture.samples)));
-  if (input.is_as_decoded()) {
-    job->Deliver(index, std::move(pixels));
-    return absl::OkStatus();
-  }
-  // A picture that is one pixel wide grows a great deal.
-  RETURN_IF_ERROR(CheckLimit("the count of pixels in the resized picture",
-                             resized.height * resized.width, kPixelsFlag,
-                             max_pixels));
-  ASSIGN_OR_RETURN(Admission::Ticket ticket,
-                   reserve(resized.height * resized.width));
-  ASSIGN_OR_RETURN(ModelPtr resizer, ResizerFor(input));
+  job->Deliver(index, std::move(pixels));
+  return absl::OkStatus();
+}
+
+absl::Status PictureReader::DecodeAndResize(const std::shared_ptr<Job>& job,
+                                            size_t index, std::string_view file,
+                                            const PictureOptions& options) {
+  const PictureInput& input = job->input;
+  std::optional<ResizePlan> plan;
+  Admission::Ticket ticket;
+  Staging::Place canvas;
+  const auto choose = [&](int64_t height,
+                          int64_t width) -> absl::StatusOr<PictureWindow> {
+    // A picture that is one pixel wide grows a great deal.
+    const PictureSize resized = input.Resized({height, width});
+    const int64_t pixels = resized.height * resized.width;
+    RETURN_IF_ERROR(CheckLimit("the count of pixels in the resized picture",
+                               pixels, kPixelsFlag, options.max_pixels));
+    plan.emplace(input, PictureSize{height, width});
+    ASSIGN_OR_RETURN(ticket, job->Reserve(handlers_.admission(),
+                                          BytesOf(plan->inputs()) +
+                                              pixels * input.channels));
+    ASSIGN_OR_RETURN(canvas, canvases_.FindPlace(plan->canvas.bytes()));
+    const auto& [region, extent] = canvas.staged;
+    return PictureWindow{.top = plan->rows.first,
+                         .left = plan->columns.first,
+                         .height = plan->rows.count,
+                         .width = plan->columns.count,
+                         .samples = region->memory()->At(extent).data(),
+                         .row_bytes = plan->canvas.shape[2] * input.channels};
+  };
+  RETURN_IF_ERROR(DecodeWindow(file, options, choose));
+  canvas.writing = {};
+
+  std::vector<Staged> staged;
+  ASSIGN_OR_RETURN(staged.emplace_back(),
+                   row_bands_.Put(ViewOf(plan->rows.bands)));
+  ASSIGN_OR_RETURN(staged.emplace_back(),
+                   column_bands_.Put(ViewOf(plan->columns.bands)));
+  staged.push_back(std::move(canvas.staged));
+  ASSIGN_OR_RETURN(ModelPtr resizer, ResizerFor(input.layout));
   const auto deliver = [job, index](absl::StatusOr<v1::RunResponse> ran) {
     if (!ran.ok()) return job->Deliver(index, ran.status());
     job->Deliver(index, std::move(*ran->mutable_outputs(0)));
   };
-  return handlers_.runs().RunOn({.model = std::move(resizer)}, request,
-                                {job->call.cancelled, deliver},
-                                {std::move(ticket)});
+  return handlers_.runs().RunStaged(std::move(resizer), plan->inputs(),
+                                    std::move(staged), std::move(ticket),
+                                    {job->call.cancelled, deliver});
 }
 
-absl::StatusOr<ModelPtr> PictureReader::ResizerFor(const PictureInput& input) {
-  const std::string key = input.key();
+absl::StatusOr<ModelPtr> PictureReader::ResizerFor(Layout layout) {
   const MutexLock lock(mutex_);
-  if (const ModelPtr* known = resizers_.Find(key)) return *known;
-  ASSIGN_OR_RETURN(ModelPtr resizer,
-                   BuildModel(ModelSource(ResizingGraph(input)), {},
-                              std::make_shared<MemoryMeter>()));
-  resizers_.Put(key, resizer);
-  resizers_.ShrinkTo(kMostResizers);
+  ModelPtr& resizer = resizers_[layout];
+  if (!resizer) {
+    ASSIGN_OR_RETURN(resizer, BuildModel(ModelSource(ResizingGraph(layout)), {},
+                                         std::make_shared<MemoryMeter>()));
+  }
   return resizer;
 }
 

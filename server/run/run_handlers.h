@@ -1,5 +1,4 @@
-// The RPCs that pass tensors, or their descriptors, to an engine, apart from
-// gRPC.
+// The RPCs that run a model, apart from gRPC.
 #ifndef CONVD_SERVER_RUN_RUN_HANDLERS_H_
 #define CONVD_SERVER_RUN_RUN_HANDLERS_H_
 
@@ -8,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "convd/v1/service.pb.h"
@@ -47,32 +47,33 @@ class RunHandlers {
 
   absl::Status Conv(const v1::ConvRequest& request,
                     Call<v1::ConvResponse> call);
+
+  // These find the model that the request names, and count the call in its
+  // statistics.
   absl::Status Run(const v1::RunRequest& request, Call<v1::RunResponse> call);
-  // Run, for a caller that has found the model and counts the call itself.
-  absl::Status RunOn(const NamedModel& named, const v1::RunRequest& request,
-                     Call<v1::RunResponse> call, EarlierStep earlier = {});
   absl::Status RunLocal(const v1::RunRequest& request,
                         const LocalTensors& tensors,
                         Call<v1::RunResponse> call);
-  absl::Status Explain(const v1::ExplainRequest& request,
-                       Call<v1::ExplainResponse> call);
-  absl::Status Convert(const v1::ConvertFullyConnectedWeightsRequest& request,
-                       Call<v1::ConvertFullyConnectedWeightsResponse> call);
   // Run in two steps, for a request that has only the start of its data.
   absl::StatusOr<RunUpload> BeginRun(const v1::RunRequest& head);
-  void QueueRun(QueuedRun run, Call<v1::RunResponse> call);
+  void FinishRun(QueuedRun run, Call<v1::RunResponse> call);
 
+  // These are steps of other handlers, which count their own calls.
+  absl::Status RunOn(const NamedModel& named, const v1::RunRequest& request,
+                     Call<v1::RunResponse> call, EarlierStep earlier = {});
+  // For inputs that are in pinned memory already, in the graph's order.
+  absl::Status RunStaged(ModelPtr model, std::vector<TensorDesc> descs,
+                         std::vector<Staged> inputs, Admission::Ticket ticket,
+                         Call<v1::RunResponse> call);
+  // Its tensors share regions of `shared_bytes`, or less if memory is short.
+  Staging NewStaging(int64_t shared_bytes = 4 << 20);
+
+  RegionPool& regions() { return regions_; }
   int64_t queued_runs() const { return queued_runs_; }  // Since the start.
   int64_t reply_bytes() const { return regions_.lent_bytes(); }
 
  private:
-  absl::Status RunLocalOn(const NamedModel& named,
-                          const v1::RunRequest& request,
-                          const LocalTensors& tensors,
-                          Call<v1::RunResponse> call);
-  absl::StatusOr<RunUpload> BeginRunOn(const NamedModel& named,
-                                       const v1::RunRequest& head);
-  void Enqueue(QueuedRun run, Call<v1::RunResponse> call);
+  void SubmitToBatcher(QueuedRun run, Call<v1::RunResponse> call);
   // Gives a run that has its signature a place in the queue. Reads no data.
   absl::Status AdmitRun(const std::string& owner, QueuedRun& run);
   absl::Status CheckInputBytes(const Signature& signature) const;

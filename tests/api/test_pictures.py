@@ -38,6 +38,7 @@ MODELS = {
         UINT8,
         parameters(image_resize=15, image_crop=12, image_interpolation="bicubic"),
     ),
+    "uncropped": (("n", "h", "w", 3), UINT8, parameters(image_resize=15)),
     "stretched": (("n", 9, 14, 3), UINT8, parameters(image_resize="9x14")),
     "floats": (
         ("n", 3, 12, 12),
@@ -152,6 +153,17 @@ def test_resizes_match_torchvision(served, height, width):
         assert_within_a_level(infer(served, name, saved(image))[0], expected)
 
 
+@pytest.mark.parametrize("kind", FILES)
+def test_every_kind_of_file_is_cropped_alike(served, kind):
+    expected = as_torchvision(opened(FILES[kind]), 15, 12)
+    assert_within_a_level(infer(served, "cropped", FILES[kind])[0], expected)
+
+
+def test_a_resize_with_no_crop_keeps_the_proportions(served):
+    expected = resized(PHOTO, 15 * PHOTO.width // PHOTO.height, 15)
+    assert_within_a_level(infer(served, "uncropped", saved(PHOTO))[0], np.asarray(expected))
+
+
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
 def test_pictures_of_any_size_share_a_request(served, protocol):
     files = [FILES["jpeg"], FILES["jpeg turned 6"], saved(PHOTO.resize((20, 90)))]
@@ -162,11 +174,12 @@ def test_pictures_of_any_size_share_a_request(served, protocol):
 
 
 def test_pictures_that_wait_together_keep_their_own_results(served):
-    images = [PHOTO.rotate(9 * index).resize((30 + index % 2, 40)) for index in range(32)]
+    images = [PHOTO.rotate(9 * index).resize((20 + index, 40)) for index in range(32)]
     files = [saved(image) for image in images]
     with triton.InferenceServerClient(served.address) as client:
         assert client.get_model_metadata("fixed").inputs[0].datatype == "BYTES"
         before = served.metric("convd_queued_runs_total")
+        batches = served.metric("convd_batch_requests_count")
         results = {}
         with served.frozen_engine():
             for index, file in enumerate(files):
@@ -176,6 +189,8 @@ def test_pictures_that_wait_together_keep_their_own_results(served):
                 )
             wait_until(lambda: served.metric("convd_queued_runs_total") == before + len(files))
         wait_until(lambda: len(results) == len(files))
+    # If each size ran by itself, the resizes alone would be as many as the files.
+    assert served.metric("convd_batch_requests_count") - batches < len(files)
     for index, image in enumerate(images):
         assert_within_a_level(results[index].as_numpy("output")[0], as_torchvision(image, 12, 12))
 

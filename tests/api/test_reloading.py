@@ -1,5 +1,6 @@
 """Changes of --models while the server runs."""
 
+import re
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from harness import PIXELS, Code, gain, refused, wait_until
+from onnx_files import Net
 from repositories import (
     CONFIG,
     REST,
@@ -14,6 +16,7 @@ from repositories import (
     gain_file,
     given,
     json_input,
+    onnx_file,
     reload,
     rest,
     write,
@@ -104,6 +107,21 @@ def test_a_version_takes_no_call_before_it_is_warm(start, tmp_path):
         wait_until(lambda: index() == [("1", "READY"), ("", "LOADING")])
         assert rest(server, "/v2/models/gain")[1]["versions"] == ["1"]
     wait_until(lambda: index() == [("2", "READY")])
+
+
+def test_a_load_counts_against_the_queue(start, tmp_path):
+    folder = write_gain(tmp_path / "m")
+    server = start("--models", folder, REST, "--max-queue-bytes=1000000")
+    net = Net(("n", 1, "h", "w"))
+    large = onnx_file(net, net.Conv("input", np.ones((300_000, 1, 1, 1), np.float32)))
+    write(folder, {"gain/2/model.onnx": large})
+    reload(server)
+    assert re.search("serves as before.*--max-queue-bytes is 1000000", server.log)
+    assert version_that_answers(server) == 1
+    write(folder, {"gain/2/model.onnx": gain_file(2)})
+    reload(server)
+    assert version_that_answers(server) == 2
+    assert server.metric("convd_queue_bytes") == 0
 
 
 def test_a_poll_follows_the_folder(start, tmp_path):

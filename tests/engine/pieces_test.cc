@@ -275,6 +275,8 @@ TEST_P(Pieces, Indexing) {
 TEST_P(Pieces, SamplingAndDetection) {
   ExpectRight(Apply(op::GridSample{}, {Input({2, 9, 15, 17}),
                                        Input({2, 31, 29, 2}, kFloat32, 1)}));
+  ExpectRight(Apply(op::BandedMatMul{2},
+                    {Input({3, 9, 11, 31}), Input({3, 13, 6}, kFloat32, 9)}));
   ExpectRight(Apply(op::RoiAlign{2, 3},
                     {Input({2, 9, 15, 13}), Input({300, 4}, kFloat32, 12),
                      Input({300}, kInt64, 0)}));

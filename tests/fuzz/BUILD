@@ -50,6 +50,7 @@ FUZZERS = {
     "repository_config": [
         "//server/models",
         "//server/repository:config",
+        "//server/run:resize_plan",
     ],
     "rest_inference": [
         ":echo",

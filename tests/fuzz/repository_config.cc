@@ -6,10 +6,13 @@
 #include <memory>
 #include <string_view>
 
+#include "graph/ops/transpose.h"
 #include "graph/proto/reader.h"
+#include "graph/proto/writer.h"
 #include "graph/shapes.h"
 #include "server/models/build_model.h"
 #include "server/repository/configure.h"
+#include "server/run/resize_plan.h"
 
 namespace convd {
 namespace {
@@ -17,10 +20,17 @@ namespace {
 // Its input "picture" is uint8 [-1, -1, -1, 3], and its output "step1" the same
 // in NCHW.
 const StoredModel& Transposer() {
-  static const ModelPtr model =
-      BuildModel(ModelSource(ResizingGraph({.layout = Layout::kNchw})), {},
-                 std::make_shared<MemoryMeter>())
-          .value();
+  static const ModelPtr model = [] {
+    Graph graph;
+    Value* x = graph.AddInput("picture",
+                              TensorDesc{DataType::kUint8, {-1, -1, -1, 3}});
+    Value* y = graph.Add(op::Transpose{{0, 3, 1, 2}}, {x}).output();
+    y->name = "step1";
+    graph.AddOutput(y);
+    return BuildModel(ModelSource(WriteGraph(graph)), {},
+                      std::make_shared<MemoryMeter>())
+        .value();
+  }();
   return *model;
 }
 
@@ -34,11 +44,10 @@ void CheckUsable(const TensorInterface& tensor) {
       std::abort();
   }
   if (!tensor.picture || tensor.picture->is_as_decoded()) return;
-  const Graph graph = ReadGraph(ResizingGraph(*tensor.picture)).value();
-  const TensorDesc picture{DataType::kUint8,
-                           {1, 5, 7, tensor.picture->channels}};
+  const Graph graph = ReadGraph(ResizingGraph(tensor.picture->layout)).value();
+  const ResizePlan plan(*tensor.picture, {5, 7});
   const absl::Status status =
-      GraphTypes::OfRequest(graph, {&picture, 1}).status();
+      GraphTypes::OfRequest(graph, plan.inputs()).status();
   if (!status.ok() && !absl::IsResourceExhausted(status)) std::abort();
 }
 

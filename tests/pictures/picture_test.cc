@@ -29,8 +29,16 @@ std::string Png(int height, int width, png_uint_32 format,
   return file.substr(0, size);
 }
 
-// A grey picture of 2 x 3 blocks, whose values are 0, 40, ... 200.
-std::string BlockJpeg(char orientation) {
+struct JpegSettings {
+  int across = 1;  // The sampling factors of the first component.
+  int down = 1;
+  bool progressive = false;
+  int restart_interval = 0;
+  char orientation = 1;
+};
+
+std::string Jpeg(Picture picture, const JpegSettings& settings) {
+  const Shape& shape = picture.desc.shape;
   jpeg_compress_struct jpeg{};
   jpeg_error_mgr errors{};
   jpeg.err = jpeg_std_error(&errors);
@@ -38,22 +46,25 @@ std::string BlockJpeg(char orientation) {
   unsigned char* bytes = nullptr;
   size_t size = 0;
   jpeg_mem_dest(&jpeg, &bytes, &size);
-  jpeg.image_height = 16;
-  jpeg.image_width = 24;
-  jpeg.input_components = 1;
-  jpeg.in_color_space = JCS_GRAYSCALE;
+  jpeg.image_height = shape[0];
+  jpeg.image_width = shape[1];
+  jpeg.input_components = static_cast<int>(shape[2]);
+  jpeg.in_color_space = shape[2] == 1 ? JCS_GRAYSCALE : JCS_RGB;
   jpeg_set_defaults(&jpeg);
   jpeg_set_quality(&jpeg, 100, TRUE);
+  jpeg.comp_info[0].h_samp_factor = settings.across;
+  jpeg.comp_info[0].v_samp_factor = settings.down;
+  jpeg.restart_interval = settings.restart_interval;
+  if (settings.progressive) jpeg_simple_progression(&jpeg);
   jpeg_start_compress(&jpeg, TRUE);
   std::string exif(
       "Exif\0\0II*\0\10\0\0\0\1\0\x12\1\3\0\1\0\0\0?\0\0\0\0\0\0\0", 32);
-  exif[exif.find('?')] = orientation;
+  exif[exif.find('?')] = settings.orientation;
   jpeg_write_marker(&jpeg, JPEG_APP0 + 1,
                     reinterpret_cast<const JOCTET*>(exif.data()), exif.size());
-  for (int y = 0; y < 16; ++y) {
-    JSAMPLE values[24];
-    for (int x = 0; x < 24; ++x) values[x] = 40 * (y / 8 * 3 + x / 8);
-    JSAMPLE* row = values;
+  for (int y = 0; y < shape[0]; ++y) {
+    auto* row =
+        reinterpret_cast<JSAMPLE*>(&picture.samples[y * shape[1] * shape[2]]);
     jpeg_write_scanlines(&jpeg, &row, 1);
   }
   jpeg_finish_compress(&jpeg);
@@ -61,6 +72,23 @@ std::string BlockJpeg(char orientation) {
   jpeg_destroy_compress(&jpeg);
   std::free(bytes);
   return file;
+}
+
+// A grey picture of 2 x 3 blocks, whose values are 0, 40, ... 200.
+std::string BlockJpeg(char orientation) {
+  Picture picture{{DataType::kUint8, {16, 24, 1}}};
+  for (int y = 0; y < 16; ++y) {
+    for (int x = 0; x < 24; ++x)
+      picture.samples += static_cast<char>(40 * (y / 8 * 3 + x / 8));
+  }
+  return Jpeg(picture, {.orientation = orientation});
+}
+
+Picture Noise(const Shape& shape, std::mt19937& random) {
+  Picture picture{{DataType::kUint8, shape}};
+  while (std::ssize(picture.samples) < picture.desc.bytes())
+    picture.samples += static_cast<char>(random());
+  return picture;
 }
 
 // The numbers of the blocks, row by row.
@@ -115,6 +143,59 @@ TEST(Picture, RefusesTooManyPixels) {
         DecodePicture(file, {.max_pixels = 383}).status();
     EXPECT_TRUE(absl::IsResourceExhausted(status));
     EXPECT_THAT(status.message(), HasSubstr("24 x 16 pixels"));
+  }
+}
+
+TEST(Picture, AWindowIsThatPartOfTheWhole) {
+  std::mt19937 random(1);
+  const auto up_to = [&](int64_t most) {
+    return 1 + static_cast<int>(random() % most);
+  };
+  for (int round = 0; round < 3000; ++round) {
+    const std::string file =
+        Jpeg(Noise({up_to(90), up_to(90), up_to(4) == 1 ? 1 : 3}, random),
+             {.across = up_to(4),
+              .down = up_to(2),
+              .progressive = up_to(4) == 1,
+              .restart_interval = up_to(3) - 1,
+              .orientation = static_cast<char>(up_to(8) == 1 ? 6 : 1)});
+    const PictureOptions options{.colors = static_cast<Colors>(up_to(3) - 1)};
+    const Picture whole = DecodePicture(file, options).value();
+    const int64_t channels = whole.desc.shape[2];
+    std::string actual(whole.samples.size(), '?');
+    std::string expected = actual;
+    const auto choose = [&](int64_t height, int64_t width) {
+      PictureWindow window{
+          .top = up_to(height) - 1,
+          .left = up_to(width) - 1,
+          .samples = reinterpret_cast<std::byte*>(actual.data()),
+          .row_bytes = width * channels};
+      window.height = up_to(height - window.top);
+      window.width = up_to(width - window.left);
+      for (int64_t y = 0; y < window.height; ++y) {
+        whole.samples.copy(&expected[y * window.row_bytes],
+                           window.width * channels,
+                           ((window.top + y) * width + window.left) * channels);
+      }
+      return window;
+    };
+    ASSERT_TRUE(DecodeWindow(file, options, choose).ok()) << round;
+    ASSERT_TRUE(actual == expected) << round;
+  }
+}
+
+TEST(Picture, AFileThatEndsBelowTheWindowIsRefused) {
+  std::mt19937 random(1);
+  const std::string file = Jpeg(Noise({64, 16, 3}, random), {2, 2});
+  std::byte pixel[3];
+  const auto corner = [&](int64_t /*height*/, int64_t /*width*/) {
+    return PictureWindow{.height = 1, .width = 1, .samples = pixel};
+  };
+  EXPECT_TRUE(DecodeWindow(file, {}, corner).ok());
+  for (size_t size = 0; size + 2 < file.size(); ++size) {
+    EXPECT_TRUE(
+        absl::IsInvalidArgument(DecodeWindow(file.substr(0, size), {}, corner)))
+        << size;
   }
 }
 
