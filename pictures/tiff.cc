@@ -28,8 +28,10 @@ constexpr int64_t kStripBytes = 1 << 20;
 // An open file, and the first error that libtiff has reported of it.
 class TiffFile {
  public:
-  TiffFile(const std::filesystem::path& path, const char* mode) {
+  TiffFile(const std::filesystem::path& path, const char* mode,
+           int64_t max_bytes = 0) {
     TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
+    TIFFOpenOptionsSetMaxSingleMemAlloc(options, max_bytes);  // 0 is no limit.
     TIFFOpenOptionsSetErrorHandlerExtR(options, Note, &error_);
     TIFFOpenOptionsSetWarningHandlerExtR(options, Note, nullptr);
     tiff_.reset(TIFFOpenExt(path.c_str(), mode, options));
@@ -166,7 +168,8 @@ void Unpack(const Page& page, const uint8_t* from, int64_t count, char* to) {
 }
 
 // A strip is read as a tile of the page's width.
-absl::Status ReadPage(const TiffFile& file, const Page& page, char* data) {
+absl::Status ReadPage(const TiffFile& file, const Page& page, int64_t max_bytes,
+                      char* data) {
   TIFF* tiff = file.get();
   const bool tiled = TIFFIsTiled(tiff) != 0;
   const int64_t height = std::min<int64_t>(
@@ -176,10 +179,10 @@ absl::Status ReadPage(const TiffFile& file, const Page& page, char* data) {
       tiled ? file.Field<uint32_t>(TIFFTAG_TILEWIDTH) : page.width;
   const int64_t pitch = tiled ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
   const int64_t block_bytes = tiled ? TIFFTileSize(tiff) : TIFFStripSize(tiff);
-  RETURN_IF_ERROR(file.Check(
-      height > 0 && width > 0 && block_bytes <= 8 * kMaxTensorElements &&
-      pitch >= (width * page.samples() * page.bits + 7) / 8 &&
-      block_bytes / height >= pitch));
+  RETURN_IF_ERROR(
+      file.Check(height > 0 && width > 0 && block_bytes <= max_bytes &&
+                 pitch >= (width * page.samples() * page.bits + 7) / 8 &&
+                 block_bytes / height >= pitch));
   if (file.Field<uint32_t>(TIFFTAG_IMAGEDEPTH, 1) > 1) {
     return Invalid("it is a volume of 3-D tiles: save it as pages");
   }
@@ -258,8 +261,9 @@ bool IsTiff(std::string_view start) {
       [&](std::string_view magic) { return start.starts_with(magic); });
 }
 
-absl::StatusOr<Raster> ReadTiff(const std::filesystem::path& path) {
-  const TiffFile file(path, "rm");
+absl::StatusOr<Raster> ReadTiff(const std::filesystem::path& path,
+                                int64_t max_bytes) {
+  const TiffFile file(path, "rm", max_bytes);
   RETURN_IF_ERROR(file.Check());
   const std::string description =
       file.Field<const char*>(TIFFTAG_IMAGEDESCRIPTION, "");
@@ -280,9 +284,11 @@ absl::StatusOr<Raster> ReadTiff(const std::filesystem::path& path) {
         page.type,
         {pages, page.planes(), page.height, page.width, page.samples()}};
     RETURN_IF_ERROR(ValidateTensor(raster.desc, "image"));
+    if (raster.desc.bytes() > max_bytes)
+      return Invalid("its pixels take more than ", max_bytes, " bytes");
     const size_t start = raster.data.size();
     raster.data.resize(raster.desc.bytes());
-    RETURN_IF_ERROR(ReadPage(file, page, &raster.data[start]));
+    RETURN_IF_ERROR(ReadPage(file, page, max_bytes, &raster.data[start]));
   } while (TIFFReadDirectory(file.get()) != 0);
   RETURN_IF_ERROR(file.Check(pages > 0));
   Shape& shape = raster.desc.shape;

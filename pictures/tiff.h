@@ -2,6 +2,7 @@
 #ifndef CONVD_PICTURES_TIFF_H_
 #define CONVD_PICTURES_TIFF_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -28,7 +29,9 @@ struct Raster {
 bool IsTiff(std::string_view start);
 
 // Thumbnails are left out. All other pages must have one size and type.
-absl::StatusOr<Raster> ReadTiff(const std::filesystem::path& path);
+// `max_bytes` bounds the result, and each buffer on the way.
+absl::StatusOr<Raster> ReadTiff(const std::filesystem::path& path,
+                                int64_t max_bytes = 8 * kMaxTensorElements);
 
 // A file near 4 GiB or past it is a BigTIFF. `compress` takes Deflate.
 absl::Status WriteTiff(const Raster& raster, const std::filesystem::path& path,

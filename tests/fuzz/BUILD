@@ -47,6 +47,10 @@ FUZZERS = {
         "//graph/onnx",
         "@deps//:onnx",
     ],
+    "picture_files": [
+        "//pictures",
+        "//pictures:tiff",
+    ],
     "repository_config": [
         "//server/models",
         "//server/repository:config",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import tifffile
 from PIL import Image
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
@@ -85,6 +86,29 @@ def onnx_import():
         yield model.SerializeToString()
 
 
+def picture_files():
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 35, 3), np.uint8)
+    for kind, mode, options in [
+        *[("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")],
+        ("JPEG", "RGB", {"progressive": True}),
+        ("JPEG", "RGB", {"subsampling": 1, "restart_marker_blocks": 1}),
+        *[("PNG", mode, {}) for mode in ("RGBA", "P", "1")],
+        *[("TIFF", mode, {}) for mode in ("1", "P")],
+        *[("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "jpeg", "packbits")],
+    ]:
+        Image.fromarray(pixels).convert(mode).save(file := io.BytesIO(), kind, **options)
+        yield file.getvalue()
+    for array, options in [
+        (ones(2, 2, 5, 7, dtype=np.uint16), {"imagej": True}),
+        (ones(2, 5, 7), {"ome": True, "byteorder": ">"}),
+        (ones(5, 7, dtype=np.uint8), {"photometric": "miniswhite", "bigtiff": True}),
+        (pixels, {"tile": (16, 16), "compression": "zlib"}),
+        (pixels.transpose(2, 0, 1), {"photometric": "rgb", "rowsperstrip": 8}),
+    ]:
+        tifffile.imwrite(file := io.BytesIO(), array, **options)
+        yield file.getvalue()
+
+
 def repository_config():
     start = 'name: "m"\nbackend: "onnxruntime"\nmax_batch_size: 8\n'
     picture = 'input [{ name: "picture" data_type: TYPE_UINT8 format: FORMAT_NHWC dims: %s }]\n'
@@ -131,6 +155,7 @@ for source in (
     descriptors,
     inference_protocol,
     onnx_import,
+    picture_files,
     repository_config,
     rest_inference,
 ):

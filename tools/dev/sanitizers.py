@@ -18,6 +18,7 @@ FUZZERS = (
     "descriptors",
     "inference_protocol",
     "onnx_import",
+    "picture_files",
     "repository_config",
     "rest_inference",
 )
