@@ -61,7 +61,6 @@ def layer_cases(client: convd.Client) -> tuple[Case, Case, Case]:
 
 def prepare_network(args: argparse.Namespace, client: convd.Client) -> Network:
     import torch
-    from torch.fx.experimental.optimization import fuse
 
     from bench.network_peer import TOLERANCE
     from bench.network_zoo import export
@@ -90,6 +89,12 @@ def prepare_network(args: argparse.Namespace, client: convd.Client) -> Network:
         for n in args.tune:
             model.tune(batch[:n])
         cases.append(Case(model, [x[None].copy() for x in batch], expected, TOLERANCE["float16"]))
+    return Network(cases[0], replace(cases[1], window=WIDE_WINDOW), eager_peer(module))
+
+
+def eager_peer(module: Any) -> Callable[[Any], Any]:
+    import torch
+    from torch.fx.experimental.optimization import fuse
 
     torch.backends.cudnn.benchmark = True
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -100,7 +105,7 @@ def prepare_network(args: argparse.Namespace, client: convd.Client) -> Network:
         with torch.inference_mode():
             return peer(torch.from_numpy(x).to(device).to(**form)).float().cpu().numpy()
 
-    return Network(cases[0], replace(cases[1], window=WIDE_WINDOW), eager)
+    return eager
 
 
 def medians(field: str, *measures: Callable[[], Timing]) -> list[float]:
@@ -127,19 +132,20 @@ def latency_goal(shared: Callers, layer: Case) -> None:
     report("one C++ caller, resnet50_56_3x3", figures, ours / bare, "<", 0.7)
 
 
-def network_goals(shared: Callers, network: Network) -> None:
-    floats, pixels = network.floats, network.pixels
+def batch_goal(shared: Callers, floats: Case, eager: Callable[[Any], Any]) -> None:
     batch = replace(
         floats, inputs=[np.concatenate(floats.inputs)], expected=[np.stack(floats.expected)]
     )
     ours, theirs = medians(
         "median_us",
         lambda: shared.python_call(batch),
-        lambda: one_by_one("PyTorch", batch, shared.seconds, network.eager),
+        lambda: one_by_one("PyTorch", batch, shared.seconds, eager),
     )
     figures = f"{ours:.0f} us, {theirs / ours:.2f} times as fast as eager PyTorch's {theirs:.0f}"
     report(f"Python, a batch of {BATCH} float32 images", figures, theirs / ours, ">=", 1.5)
 
+
+def python_map_goals(shared: Callers, floats: Case) -> None:
     for callers, goal in [(shared, 8000), (replace(shared, shared_memory=False), 3000)]:
         way = "shared memory" if callers.shared_memory else "TCP"
         rates = medians(
@@ -150,6 +156,8 @@ def network_goals(shared: Callers, network: Network) -> None:
         for source, rate in zip(("list", "generator"), rates, strict=True):
             report(f"Python, map of a {source} over {way}", f"{rate:.0f}/s", rate, ">=", goal)
 
+
+def go_and_cxx_map_goals(shared: Callers, pixels: Case) -> None:
     engine = 1e6 * BATCH / pixels.model.profile(np.concatenate(pixels.inputs)).device_us
     rates = medians("per_second", lambda: shared.go_map(pixels), lambda: shared.cxx_map(pixels))
     for language, rate in zip(("Go", "C++"), rates, strict=True):
@@ -206,7 +214,9 @@ def main() -> None:
             longer = replace(shared, seconds=2 * args.seconds)
             latency_goal(longer, one_image)
             if network:
-                network_goals(longer, network)
+                batch_goal(longer, network.floats, network.eager)
+                python_map_goals(longer, network.floats)
+                go_and_cxx_map_goals(longer, network.pixels)
         if "table" in args.parts:
             cases = {"4 bytes": tiny, "13 MB": sixteen_images}
             print_table(shared, cases | ({args.network: network.floats} if network else {}))
