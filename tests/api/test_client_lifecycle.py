@@ -111,6 +111,24 @@ def test_break_cancels_the_rest_of_a_map(proxy):
         wait_until(lambda: not proxy.held)
 
 
+def test_break_cancels_large_groups_and_spares_another_map(proxy):
+    """Such a group has a channel of its own, which is closed to cancel it."""
+    stalls = np.tile(PIXELS, (1, 1, 64, 64))
+    with convd.Client(proxy.address, retries=0) as client:
+        model = gain(client, 2)
+        other = model.map(itertools.repeat(0 * stalls + 3), window=8)
+        for _ in range(3):
+            assert (next(other) == 6).all()
+            # The first result comes whichever way the runs are grouped, as a group has at most two.
+            for y in model.map([0 * stalls] * 2 + [stalls] * 20, window=8):
+                assert not y.any()
+                wait_until(lambda: len(proxy.held) >= 3)
+                break
+            wait_until(lambda: not proxy.held)
+        assert all((y == 6).all() for y in itertools.islice(other, 20))
+        other.close()
+
+
 def test_cancelling_a_task_cancels_its_map_or_convolve(proxy):
     async def cancel(work, calls):
         task = asyncio.ensure_future(work)

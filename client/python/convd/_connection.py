@@ -42,7 +42,7 @@ DEFAULT_RETRIES = 8
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 # One connection carries less than a network or a GPU can take, so large requests take turns.
-_LANES, _LARGE_BYTES = 4, 256 << 10
+_LANES, LARGE_BYTES = 4, 256 << 10
 _SHARE_MEMORY_SECONDS = 2.0  # For that call. Runs go by gRPC if it takes longer.
 # Until the next attempt to share memory, after a server has declined and after a failed call.
 _PAUSE_IF_DECLINED, _PAUSE_IF_FAILED = 60.0, 0.5
@@ -140,6 +140,8 @@ class _Sockets:
     """
 
     channels: dict[int, grpc.Channel] = field(default_factory=dict)  # By lane.
+    # Lanes beyond those that take turns carry one call at a time. These carry none now.
+    idle_lanes: list[int] = field(default_factory=list)
     link: local.Link | None = None
     linking: dict[None, object] = field(default_factory=dict)  # Has an entry while a thread tries.
     next_link_time: float = 0
@@ -168,6 +170,7 @@ class Connection:
             self._open = functools.partial(grpc.secure_channel, address, secrets, _CHANNEL_OPTIONS)
         self._shares_memory = settings.shared_memory and sys.platform == "linux"
         self._lanes = itertools.cycle(range(_LANES))
+        self._new_lanes = itertools.count(_LANES)
         self._processes = {os.getpid(): _Sockets({0: self._open()})}
 
     @staticmethod
@@ -218,6 +221,10 @@ class Connection:
 
     def link(self, deadline: float | None) -> local.Link | None:
         """As `open_link`, but it asks the server for one if that is due."""
+        if not self._shares_memory:
+            return None
+        if link := self.open_link():
+            return link
         sockets, turn = self._sockets(), object()
         try:
             while not (link := self.open_link()) and self.may_link():
@@ -261,6 +268,23 @@ class Connection:
             self._unary_attempt(method, request, response, size), deadline
         )
         return result
+
+    def call_on_own_lane(
+        self, method: str, request: Request, response: type[Response], deadline: float | None
+    ) -> Response:
+        """As `call`, for a worker that sends large requests one after another.
+
+        grpcio starts a thread for nearly each call that can be cancelled. This one is a blocking
+        call instead, on a channel that carries no other. Cancelling it closes that channel.
+        """
+
+        def attempt(options: _Options) -> Response:
+            with self._own_channel() as channel:
+                rpc = _rpc(channel.unary_unary, method, response)
+                result: Response = rpc(request, **options)
+                return result
+
+        return self._retry(lambda guard, options: guard.run(lambda: attempt(options)), deadline)
 
     def upload(
         self, method: str, requests: Callable[[], Iterator[Message]], response: type[Response]
@@ -390,7 +414,32 @@ class Connection:
         return _rpc(self._channel(size).unary_unary, method, response)
 
     def _channel(self, size: int = 0) -> grpc.Channel:
-        lane, channels = next(self._lanes) if size >= _LARGE_BYTES else 0, self._sockets().channels
+        return self._channel_of(next(self._lanes) if size >= LARGE_BYTES else 0)
+
+    @contextlib.contextmanager
+    def _own_channel(self) -> Iterator[grpc.Channel]:
+        sockets = self._sockets()
+        try:
+            lane = sockets.idle_lanes.pop()
+        except IndexError:
+            lane = next(self._new_lanes)
+        channel = self._channel_of(lane)
+        held = {lane: channel}  # Whoever removes it either closes it or gives it back.
+
+        def close() -> None:
+            if held.pop(lane, None):
+                sockets.channels.pop(lane, None)
+                channel.close()
+
+        try:
+            with cancellation.on_cancel(close):
+                yield channel
+        finally:
+            if held.pop(lane, None):
+                sockets.idle_lanes.append(lane)
+
+    def _channel_of(self, lane: int) -> grpc.Channel:
+        channels = self._sockets().channels
         if lane not in channels:
             channels.setdefault(lane, self._open())
             if self._lifetime.cancelled:  # `close` may have missed it.

@@ -21,6 +21,10 @@ _LARGEST_COPY_WITH_GIL = 256 << 10
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
 )
+_view_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+_WRITABLE = 0x200  # PyBUF_WRITE
 
 
 class _Helpers:
@@ -100,20 +104,20 @@ def join(parts: Sequence[bytes | memoryview]) -> bytes:
     size = sum(map(len, parts))
     if size <= _LARGEST_COPY_WITH_GIL or all(type(part) is bytes for part in parts):
         return b"".join(parts)
-    joined, target = _unfilled_bytes(size)
+    joined, unfilled = _unfilled_bytes(size)
+    target = np.frombuffer(unfilled, np.uint8)
     for part in parts:
         target[: len(part)] = np.frombuffer(part, np.uint8)
         target = target[len(part) :]
     return joined
 
 
-def _unfilled_bytes(size: int) -> tuple[bytes, Array]:
-    """A new bytes object, and an array through which to fill it."""
+def _unfilled_bytes(size: int) -> tuple[bytes, memoryview]:
+    """A new bytes object, and a view through which to fill it."""
     _keep_freed_memory()
     # The C API lets the maker of a bytes object fill it, before anybody else has seen it.
     made: bytes = _new_bytes(None, size)
-    address = np.frombuffer(made, np.uint8).ctypes.data
-    return made, np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return made, _view_of(made, size, _WRITABLE)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import grpc
 from convd import _cancellation as cancellation
 from convd import _copies as copies
 from convd import _run_chunks as chunks
+from convd._connection import LARGE_BYTES
 from convd._errors import Error
 from convd._grouper import Grouper
 from convd._local import Link, LocalRun
@@ -87,7 +88,9 @@ class Sender:
 
     def _finish_locally(self, job: _Job, outcome: RunOutcome) -> None:
         self._local_runs.pop(job, None)
-        if not self._settle(job, outcome):
+        if type(outcome) is RunResponse:
+            job.deliver(outcome)
+        elif not self._settle(job, outcome):
             self._grouper.put(job, job.size)
 
     def _cancel_local_runs(self) -> None:
@@ -128,10 +131,9 @@ class Sender:
             return []
         request = RunManyRequest(self._runner.model, (job.inputs for job in jobs))
         size, deadline = sum(job.size for job in jobs), jobs[0].deadline
+        call = self._connection.call if size < LARGE_BYTES else self._connection.call_on_own_lane
         try:
-            return self._connection.call(
-                "RunMany", request, RunManyResponse, deadline, size
-            ).outcomes
+            return call("RunMany", request, RunManyResponse, deadline).outcomes
         except Error as error:
             # The message may pass a limit that none of its runs does.
             if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED:
