@@ -4,7 +4,6 @@ proto/convd/v1/local.proto has the protocol. Nothing here retries: a run that ca
 or whose socket closes, ends with None, and its caller sends it by gRPC.
 """
 
-import array
 import contextlib
 import contextvars
 import ctypes
@@ -17,6 +16,7 @@ import secrets
 import socket
 import struct
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ from convd import _regions as regions
 from convd import _run_messages as messages
 from convd import _tensors as tensors
 from convd import _wire as wire
+from convd._local_layout import layout_of
 from convd._output_regions import OutputRegions, Outputs
 from convd._run_messages import RunOutcome, RunResponse
 from convd._tensors import Array
@@ -40,7 +41,12 @@ _RELEASES_IN_A_PACKET = 1024
 _INLINE_BYTES = 16 << 10  # Inputs up to this size travel in the packet.
 # As gRPC's keepalive: a server that is silent for 10 s gets a ping, and 10 s to answer it.
 _TICK_SECONDS, _TICKS_TO_PING, _TICKS_TO_GIVE_UP = 5, 2, 4
+# Each time that the GIL passes to the thread of replies and back, a caller loses the time for a
+# copy of an image. So while one is copying and this many runs are in flight, replies may gather.
+_BUSY_RUNS, _GATHER_SECONDS = 8, 0.0005
+_PACKETS_AT_A_TIME = 16  # Each may hold a descriptor open.
 
+_FD = struct.Struct("i")
 # Not every system has them.
 _NO_SIGNAL, _DONT_WAIT = (int(getattr(socket, f"MSG_{x}", 0)) for x in ("NOSIGNAL", "DONTWAIT"))
 
@@ -112,6 +118,7 @@ class Link:
         self._waiting: dict[int, _Handler] = {}
         self._regions = regions.InputRegions()
         self._output_regions = OutputRegions()
+        self._is_copying = False  # Whether a caller is. It is only a hint.
         self._overdue_region = 0  # The id of a request whose caller has stopped waiting.
         self._releases: list[tuple[int, bool]] = []  # They go with the next packet.
         peer.setblocking(True)
@@ -136,26 +143,23 @@ class Link:
         patience: float,
     ) -> LocalRun | None:
         """Copies the inputs. If that needs a new region, it waits up to `patience` seconds."""
-        name = next(self._ids)
-        sizes = [x.nbytes for x in inputs.values()]
-        if sum(sizes) <= _INLINE_BYTES:
-            request = local.LocalRequest(id=name)
+        layout = layout_of(model, inputs)
+        if layout.size <= _INLINE_BYTES:
             staged = copies.snapshot(inputs)
             run = b"".join(messages.request_parts(model, staged))
+            fields = wire.field(local.LocalRequest.RUN_FIELD_NUMBER, run)
+        elif place := self._regions.place(layout.room) or self._grow(layout.room, patience):
+            region, memory, offset = place
+            staged, fields = {}, layout.fields_at(region, offset)
+            self._is_copying = True
+            for key, dtype, shape, start in layout.inputs:
+                staged[key] = target = np.ndarray(shape, dtype, memory, offset + start)
+                copies.copy(target, inputs[key])
+            self._is_copying = False
         else:
-            *starts, room = itertools.accumulate(map(regions.aligned, sizes), initial=0)
-            place = self._regions.place(room) or self._grow(room, patience)
-            if not place:
-                return None
-            request = local.LocalRequest(id=name, region=place.region, lengths=sizes)
-            staged = {}
-            for (key, x), start in zip(inputs.items(), starts, strict=True):
-                request.offsets.append(offset := place.offset + start)
-                dtype = tensors.little_endian(x.dtype)
-                staged[key] = np.ndarray(x.shape, dtype, place.memory, offset)
-                copies.copy(staged[key], x)
-            run = messages.request_without_data(model, inputs)
-        body = request.SerializeToString() + wire.field(local.LocalRequest.RUN_FIELD_NUMBER, run)
+            return None
+        name = next(self._ids)
+        body = wire.number(local.LocalRequest.ID_FIELD_NUMBER, name) + fields
         packet = wire.field(local.ClientPacket.REQUESTS_FIELD_NUMBER, body)
         if len(packet) > _REQUEST_BYTES:
             return None
@@ -272,20 +276,30 @@ class Link:
             self._output_regions.clear()
 
     def _receive(self) -> bool:
-        """Handles one packet. Returns False at the end of the stream."""
-        fds = array.array("i")
-        space = socket.CMSG_SPACE(fds.itemsize)
-        packet, control, _, _ = self._socket.recvmsg(_PACKET_BYTES, space, socket.MSG_CMSG_CLOEXEC)
-        for _, _, data in control:
-            fds.frombytes(data)
+        """Handles a packet, or several under load. Returns False at the end of the stream."""
+        is_busy = len(self._waiting) >= _BUSY_RUNS
+        if is_busy and self._is_copying:
+            time.sleep(_GATHER_SECONDS)
+        packets = [self._read_packet(0)]
         try:
-            for reply in local.ServerPacket.FromString(packet).replies[:]:
-                if handler := self._waiting.pop(reply.id, None):
-                    handler(reply, fds[0] if fds else -1)
+            with contextlib.suppress(OSError):  # The next call meets any lasting failure again.
+                while is_busy and len(packets) < _PACKETS_AT_A_TIME and packets[-1][0]:
+                    packets.append(self._read_packet(_DONT_WAIT))
+            for packet, fd in packets:
+                for reply in local.ServerPacket.FromString(packet).replies[:]:
+                    if handler := self._waiting.pop(reply.id, None):
+                        handler(reply, fd)
         finally:
-            for fd in fds:
-                os.close(fd)
-        return bool(packet)
+            for _, fd in packets:
+                if fd >= 0:
+                    os.close(fd)
+        return bool(packets[-1][0])
+
+    def _read_packet(self, flags: int) -> tuple[bytes, int]:
+        """With its descriptor, or -1."""
+        space, flags = socket.CMSG_LEN(_FD.size), flags | int(socket.MSG_CMSG_CLOEXEC)
+        packet, control, _, _ = self._socket.recvmsg(_PACKET_BYTES, space, flags)
+        return packet, _FD.unpack(control[0][2])[0] if control and control[0][2] else -1
 
 
 def _make_outputs_private() -> None:

@@ -145,6 +145,8 @@ class Model:
         return reports.profile(self._runner.run_by_grpc(self._arrays(inputs), None, options).report)
 
     def _arrays(self, inputs: Inputs) -> dict[str, Array]:
+        if type(inputs) is np.ndarray and tensors.is_plain_input(inputs):
+            return {"": inputs}  # The usual case, quickly.
         arrays = _by_name(inputs)
         for name, x in arrays.items():
             arrays[name] = array = tensors.as_array(x, name or "input")
@@ -155,7 +157,7 @@ class Model:
 
 def _by_name(inputs: Inputs) -> dict[str, Any]:
     """A lone input has the empty name, and goes by order."""
-    if type(inputs) is not np.ndarray and isinstance(inputs, Mapping):  # The first is quicker.
+    if isinstance(inputs, Mapping):
         return {str(name): x for name, x in inputs.items()}
     return {"": inputs}
 

@@ -11,7 +11,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -80,10 +80,8 @@ class InputRegion(Mapped):
         super().__init__(fd, size, mmap.MAP_POPULATE)
 
 
-class Place(NamedTuple):
-    region: int  # Its name.
-    memory: Array  # All its bytes. The region is in use while this, or a view of it, is alive.
-    offset: int
+# A region's name, all its bytes, and an offset. It is in use while a view of those bytes is alive.
+Place = tuple[int, Array, int]
 
 
 class InputRegions:
@@ -119,7 +117,7 @@ class InputRegions:
                 weakref.finalize(memory, self._idle.append, region).atexit = False
                 self._open, self._name, self._used = weakref.ref(memory), region.name, 0
             self._used += size
-            return Place(self._name, memory, self._used - size)
+            return self._name, memory, self._used - size
 
     def take_idle(self, smaller_than: float) -> list[InputRegion]:
         with self._lock:

@@ -22,16 +22,12 @@ _PARSED_BYTES = 256 << 10
 
 
 @functools.lru_cache(1024)
-def _input_start(name: str, dtype: np.dtype[Any], shape: tuple[int, ...], length: int) -> bytes:
+def input_start(name: str, dtype: np.dtype[Any], shape: tuple[int, ...], length: int) -> bytes:
     """An input of RunRequest, up to the `length` bytes of its data."""
     tensor = tensors.describe(dtype, shape, name or "input")
     tensor.name = name
     start = tensor.SerializeToString() + wire.head(pb.Tensor.DATA_FIELD_NUMBER, length)
     return wire.head(api.RunRequest.INPUTS_FIELD_NUMBER, len(start) + length) + start
-
-
-def _model_field(model: api.ModelRef) -> bytes:
-    return wire.field(api.RunRequest.MODEL_FIELD_NUMBER, model.SerializeToString())
 
 
 def _data_of(x: Array) -> bytes | memoryview:
@@ -47,19 +43,14 @@ def request_parts(
     model: api.ModelRef, inputs: Mapping[str, Array], options: api.RunOptions | None = None
 ) -> list[bytes | memoryview]:
     """Joined, they are a RunRequest. They refer to the inputs that are dense."""
-    parts: list[bytes | memoryview] = [_model_field(model)]
+    parts: list[bytes | memoryview] = [
+        wire.field(api.RunRequest.MODEL_FIELD_NUMBER, model.SerializeToString())
+    ]
     if options is not None:
         parts.append(api.RunRequest(options=options).SerializeToString())
     for name, x in inputs.items():
-        parts += [_input_start(name, x.dtype, x.shape, x.nbytes), _data_of(x)]
+        parts += [input_start(name, x.dtype, x.shape, x.nbytes), _data_of(x)]
     return parts
-
-
-def request_without_data(model: api.ModelRef, inputs: Mapping[str, Array]) -> bytes:
-    request = _model_field(model)
-    for name, x in inputs.items():
-        request += _input_start(name, x.dtype, x.shape, 0)
-    return request
 
 
 class RunRequest:

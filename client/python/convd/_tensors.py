@@ -82,6 +82,11 @@ def input_type(dtype: DTypeLike, field: str, of_layer: bool) -> np.dtype[Any]:
     return known
 
 
+def is_plain_input(array: Array) -> bool:
+    """Whether it passes `input_type` and `check_message_size`, for any model."""
+    return array.dtype.type in _INPUT_TYPES and array.nbytes <= _MESSAGE_BYTES
+
+
 def describe(dtype: np.dtype[Any], shape: Any, field: str) -> pb.Tensor:
     """A tensor without data."""
     number = _number_of(dtype)

@@ -17,13 +17,22 @@ def _read_varint(data: memoryview, at: int) -> tuple[int, int]:
 
 
 def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+    digits = []
+    while value > 0x7F:
+        digits.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*digits, value])
 
 
 @functools.lru_cache(1024)
 def head(number: int, length: int) -> bytes:
     """What comes before the `length` bytes of a field."""
     return _varint(number << 3 | _BYTES) + _varint(length)
+
+
+def number(field_number: int, value: int) -> bytes:
+    """A field with an integer that is not negative."""
+    return _varint(field_number << 3 | _VARINT) + _varint(value)
 
 
 def field(number: int, content: bytes) -> bytes:
