@@ -6,7 +6,7 @@ this host's cores can decode them. The goal for each is 0.7.
 
 import argparse
 import base64
-import csv
+import contextlib
 import io
 import json
 import os
@@ -15,6 +15,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from collections.abc import Iterator
 from multiprocessing.pool import Pool
 from pathlib import Path
 
@@ -29,6 +30,7 @@ from tools.local_server import LocalServer
 # The commonest sizes of ImageNet's photographs.
 SIZES = [(500, 375), (500, 333), (375, 500), (333, 500), (500, 334), (640, 480), (400, 300)]
 BATCHES = (1, 2, 4, 8, 16, 32)
+CALLS = "convd_model_requests_total"
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -85,13 +87,40 @@ def decoding_rate(jpegs: list[bytes], seconds: float) -> float:
     return count / elapsed
 
 
-def serving_rate(args: argparse.Namespace, folder: Path, *flags: str) -> float:
-    report = folder / "report.csv"
-    command = [args.perf_analyzer, *flags, f"--concurrency-range={args.callers}", "-f", report]
-    command += ["--measurement-interval", str(int(1000 * args.seconds)), "-s", "999"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    (row,) = csv.DictReader(report.read_text().splitlines())
-    return float(row["Inferences/Second"])
+@contextlib.contextmanager
+def load(args: argparse.Namespace, server: LocalServer, *flags: str) -> Iterator[None]:
+    """Runs perf_analyzer, within one window that never ends. At the end of each, it would stop
+    to sort its records, which takes seconds at these rates."""
+    command = [args.perf_analyzer, *flags, f"--concurrency-range={args.callers}"]
+    command += ["--measurement-interval=3600000"]
+    under_way = server.metric(CALLS) + 4 * args.callers
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as generator:
+        try:
+            while server.metric(CALLS) < under_way and generator.poll() is None:
+                time.sleep(0.05)
+            time.sleep(args.seconds / 4)
+            yield
+            if generator.poll() is not None:
+                raise SystemExit(f"perf_analyzer has failed:\n{server.log}")
+        finally:
+            generator.kill()
+
+
+def reply_rate(server: LocalServer, seconds: float) -> float:
+    """By the server's own count. No call may fail meanwhile."""
+
+    def failures() -> int:
+        lines = server.http("/metrics")[1].splitlines()
+        failed = [line for line in lines if line.startswith(CALLS) and 'code="OK"' not in line]
+        return sum(int(float(line.split()[-1])) for line in failed)
+
+    failed_before = failures()
+    start, before = time.perf_counter(), server.metric(CALLS)
+    time.sleep(seconds)
+    rate = (server.metric(CALLS) - before) / (time.perf_counter() - start)
+    if failures() > failed_before:
+        raise SystemExit(f"some calls failed:\n{server.log}")
+    return rate
 
 
 def measure(
@@ -104,15 +133,18 @@ def measure(
     (folder / "jpegs.json").write_text(json.dumps({"data": inputs}))
     grpc = ("-i", "grpc", "-u", server.address)
     http = ("-i", "http", "-u", server.rest_address)
-    decoded = sum(pool.starmap(decoding_rate, [(jpegs, args.seconds)] * CORES, chunksize=1))
-    rates = {
-        "gRPC": serving_rate(args, folder, *grpc, "-m", "pixels"),
-        "HTTP": serving_rate(args, folder, *http, "-m", "pixels"),
-        "JPEGs": serving_rate(
-            args, folder, *http, "-m", "jpegs", f"--input-data={folder}/jpegs.json"
-        ),
-        "decoding": decoded,
-    }
+    rates = {}
+    for name, flags in {
+        "gRPC": (*grpc, "-m", "pixels"),
+        "HTTP": (*http, "-m", "pixels"),
+        "JPEGs": (*http, "-m", "jpegs", f"--input-data={folder}/jpegs.json"),
+    }.items():
+        with load(args, server, *flags):
+            rates[name] = reply_rate(server, args.seconds)
+    while server.metric("convd_queue_requests") > 0:  # The cores must be idle.
+        time.sleep(0.05)
+    tasks = [(jpegs, args.seconds)] * CORES
+    rates["decoding"] = sum(pool.starmap(decoding_rate, tasks, chunksize=1))
     print(", ".join(f"{name} {rate:.0f}" for name, rate in rates.items()), flush=True)
     return rates
 
@@ -147,11 +179,6 @@ def main() -> None:
             verify(server, file, jpegs)
             rounds = [measure(args, server, folder, jpegs, pool) for _ in range(args.rounds)]
             verify(server, file, jpegs)
-            calls = "convd_model_requests_total"
-            if server.metric(calls) > server.metric(calls, code="OK") + server.metric(
-                calls, code="CANCELLED"
-            ):
-                raise SystemExit(f"some calls failed:\n{server.log}")
 
     rates = {name: statistics.median(one[name] for one in rounds) for name in rounds[0]}
     print(f"The JPEGs have {statistics.mean(map(len, jpegs)) / 1000:.0f} kB on average.")

@@ -20,6 +20,7 @@ namespace {
 // take only a few bytes. Encoders write about ten.
 constexpr int kMostScans = 100;
 constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr std::string_view kEndMarker = "\xff\xd9";
 // Colors are interpolated between neighbours, and the library takes the edges
 // of a crop for the picture's.
 constexpr int64_t kMarginPixels = 8;
@@ -85,7 +86,11 @@ class JpegReader {
     RETURN_IF_ERROR(Try([&] { jpeg_start_decompress(&jpeg_); }));
     ASSIGN_OR_RETURN(const PictureWindow window, choose(height, width));
     std::vector<JSAMPLE> row(width * channels);
-    RETURN_IF_ERROR(Try([&] { CopyWindow(window, row.data()); }));
+    RETURN_IF_ERROR(Try([&] {
+      CopyWindow(window, row.data());
+      // Only the rest of its rows can tell whether such a file is cut short.
+      if (!file.ends_with(kEndMarker)) ReadToTheEnd(row.data());
+    }));
     return true;
   }
 
@@ -101,7 +106,8 @@ class JpegReader {
     });
   }
 
-  // Outside the window, the library only reads past the compressed blocks.
+  // Above and beside the window, the library only reads past the compressed
+  // blocks.
   void CopyWindow(const PictureWindow& window, JSAMPLE* row) {
     JDIMENSION left = std::max<int64_t>(window.left - kMarginPixels, 0);
     JDIMENSION width =
@@ -117,7 +123,10 @@ class JpegReader {
                   row + (window.left - left) * channels,
                   window.width * channels);
     }
-    // To find damage below the window. A skip to the very end reads nothing.
+  }
+
+  // A skip to the very end would read nothing.
+  void ReadToTheEnd(JSAMPLE* row) {
     const JDIMENSION rest = jpeg_.output_height - jpeg_.output_scanline;
     if (rest == 0) return;
     jpeg_skip_scanlines(&jpeg_, rest - 1);

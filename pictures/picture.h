@@ -63,7 +63,8 @@ using WindowChooser = absl::FunctionRef<absl::StatusOr<PictureWindow>(
 
 // Like DecodePicture, for the part that `choose` gives when it is told the
 // picture's size. That part must lie within the picture. Most JPEGs take less
-// time so, and no memory of their own.
+// time so, and no memory of their own. Damage below that part may go unseen,
+// unless the file is cut short.
 absl::Status DecodeWindow(std::string_view file, const PictureOptions& options,
                           WindowChooser choose);
 
