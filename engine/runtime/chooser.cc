@@ -50,12 +50,14 @@ void PreferWinner(RegionChoice& choice, Ranking& ranking, TuningTable& table,
 // Returns whether it swapped the plan for one that needs no compile.
 bool PreferChecked(RegionChoice& choice, const Ranking& ranking,
                    const Checker& checker) {
-  if (checker.IsChecked(choice.AsItRuns())) return false;
+  if (choice.IsChecked(checker)) return false;
   const double limit_us = choice.plan.estimated_us() + kCompileUs;
   for (const Plan& plan : ranking.Eligible()) {
     if (plan.estimated_us() > limit_us) break;
     if (checker.IsChecked(plan)) {
-      choice = {.tuning_key = std::move(choice.tuning_key), .plan = plan};
+      choice = {.tuning_key = std::move(choice.tuning_key),
+                .plan = plan,
+                .can_be_tuned = choice.can_be_tuned};
       return true;
     }
   }
@@ -82,6 +84,10 @@ Plan RegionChoice::AsItRuns() const {
   return result;
 }
 
+bool RegionChoice::IsChecked(const Checker& checker) const {
+  return specialized ? checker.IsChecked(AsItRuns()) : checker.IsChecked(plan);
+}
+
 absl::StatusOr<Plan> Choice::Linked(const DeviceInfo& device) const {
   std::vector<Plan> plans;
   plans.reserve(regions.size());
@@ -91,7 +97,7 @@ absl::StatusOr<Plan> Choice::Linked(const DeviceInfo& device) const {
 
 bool Choice::IsChecked(const Checker& checker) const {
   return std::ranges::all_of(regions, [&](const RegionChoice& region) {
-    return checker.IsChecked(region.AsItRuns());
+    return region.IsChecked(checker);
   });
 }
 
@@ -108,20 +114,26 @@ bool Choice::tuned() const {
   return std::ranges::none_of(regions, &RegionChoice::awaits_tuning);
 }
 
-absl::StatusOr<Choice> Choose(const Graph& graph,
-                              std::span<const TensorDesc> inputs, Goal goal,
+absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
                               const Planner& planner, TuningTable& table,
                               Checker& checker) {
   Blocklist& blocklist = checker.blocklist();
   Choice choice{.blocklist_version = blocklist.version()};
-  ASSIGN_OR_RETURN(choice.covering, Cover(graph, inputs));
+  ASSIGN_OR_RETURN(choice.covering, Cover(run.graph, run.inputs));
+  if (run.sized_by_data) choice.covering.precomputed = {};
   for (const Region& region : choice.covering.regions) {
-    ASSIGN_OR_RETURN(Ranking ranking, Rank(graph, region, planner, blocklist));
-    RegionChoice& chosen = choice.regions.emplace_back(
-        RegionChoice{TuningKey(region, ranking), ranking.plans[0]});
+    ASSIGN_OR_RETURN(Ranking ranking,
+                     Rank(run.graph, region, planner, blocklist));
+    RegionChoice& chosen =
+        choice.regions.emplace_back(RegionChoice{.plan = ranking.plans[0]});
+    // The tuner's own kernels cannot bind a tensor that has to be cut.
     chosen.can_be_tuned =
-        LargestBuffer(region.workload) <= MaxBindingBytes(planner.device());
-    PreferWinner(chosen, ranking, table, blocklist);
+        LargestBuffer(region.workload) <= MaxBindingBytes(planner.device()) &&
+        (!run.sized_by_data || region.workload.layer() != nullptr);
+    if (chosen.can_be_tuned) {
+      chosen.tuning_key = TuningKey(region, ranking);
+      PreferWinner(chosen, ranking, table, blocklist);
+    }
     if (goal == Goal::kExplain)
       chosen.candidates = ReportCandidates(chosen, ranking);
     if (goal == Goal::kFirstAnswer && PreferChecked(chosen, ranking, checker)) {

@@ -23,10 +23,10 @@ struct RegionChoice {
   bool specialized = false;  // It runs compiled for this one shape.
   std::optional<double> measured_us;        // Set if it is a tuned winner.
   std::vector<CandidateReport> candidates;  // Only for Goal::kExplain.
-  // The tuner's own kernels cannot bind a tensor that has to be cut.
   bool can_be_tuned = true;
 
   Plan AsItRuns() const;
+  bool IsChecked(const Checker& checker) const;
   bool awaits_tuning() const { return can_be_tuned && !measured_us; }
 };
 
@@ -52,9 +52,16 @@ enum class Goal : uint8_t {
   kExplain,  // The best, with a report of the candidates that lost.
 };
 
+struct GraphRun {
+  const Graph& graph;
+  std::span<const TensorDesc> inputs;
+  // The next request will have other sizes. So nothing is computed once for
+  // them, and no operator is compiled for them.
+  bool sized_by_data = false;
+};
+
 // A choice keeps only the chosen plans: a layer's others take a megabyte.
-absl::StatusOr<Choice> Choose(const Graph& graph,
-                              std::span<const TensorDesc> inputs, Goal goal,
+absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
                               const Planner& planner, TuningTable& table,
                               Checker& checker);
 

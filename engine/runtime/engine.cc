@@ -141,7 +141,7 @@ class EngineImpl final : public Engine {
     explaining_.Post([this, graph = std::move(graph),
                       inputs = std::move(inputs), done = std::move(done)] {
       const auto choice =
-          Choose(*graph, inputs, Goal::kExplain, planner_, table_, checker_);
+          Choose({*graph, inputs}, Goal::kExplain, planner_, table_, checker_);
       done(choice.ok() ? ExplainChoice(*graph, *choice, device_info())
                        : choice.status());
     });

@@ -9,6 +9,7 @@
 
 #include "common/status_macros.h"
 #include "engine/runtime/tuner.h"
+#include "graph/ops/layer.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -36,6 +37,16 @@ constexpr auto kPause = std::chrono::milliseconds(5);
 
 std::string KeyOf(const PlanCache::Query& query) {
   return query.model->id + convd::KeyOf(query.inputs);
+}
+
+// Whether planning takes about as long as handing it to another thread and
+// back.
+bool IsQuickToPlan(const Graph& graph) {
+  constexpr size_t kMostNodes = 100;
+  return graph.nodes().size() <= kMostNodes &&
+         std::ranges::none_of(graph.nodes(), [](const Node& node) {
+           return node.As<op::Layer>() != nullptr;
+         });
 }
 
 double FloorUs(const Plan& plan, const DeviceSpeed& speed) {
@@ -87,6 +98,8 @@ void PlanCache::Find(Query query, Callback<absl::StatusOr<Entry>> done) {
                        : absl::OkStatus();
           }));
         });
+  } else if (query.sized_by_data && IsQuickToPlan(query.model->graph)) {
+    PlanNew(query, done);
   } else {
     planning_.Post([this, query = std::move(query), done = std::move(done)] {
       PlanNew(query, done);
@@ -98,10 +111,8 @@ absl::StatusOr<Choice> PlanCache::ChooseFor(const Query& query, bool quickest) {
   const Goal goal = quickest && improve_ && !query.no_interim
                         ? Goal::kFirstAnswer
                         : Goal::kBest;
-  absl::StatusOr<Choice> choice = Choose(query.model->graph, query.inputs, goal,
-                                         planner_, table_, checker_);
-  if (choice.ok() && query.sized_by_data) choice->covering.precomputed = {};
-  return choice;
+  return Choose({query.model->graph, query.inputs, query.sized_by_data}, goal,
+                planner_, table_, checker_);
 }
 
 void PlanCache::PlanNew(const Query& query,

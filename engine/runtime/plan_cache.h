@@ -57,7 +57,8 @@ class PlanCache {
   PlanCache& operator=(const PlanCache&) = delete;
   ~PlanCache();
 
-  // Calls back at once if the shape is known, and otherwise on another thread.
+  // Calls back at once if the shape is known, or is sized by data and quick to
+  // plan. Otherwise it does so on another thread.
   void Find(Query query, Callback<absl::StatusOr<Entry>> done);
 
   void Forget(const Model& model);
