@@ -79,6 +79,35 @@ bool Lookahead::Absorb(const onnx::NodeProto& step, int rank,
   return true;
 }
 
+std::optional<double> Lookahead::NumberOf(const onnx::NodeProto& node,
+                                          int input) const {
+  const Tensor x =
+      input < node.input_size() ? lookup_(node.input(input)) : Tensor();
+  if (!x.is_constant() || x.host->size() != 1) return std::nullopt;
+  return x.host->Number(0);
+}
+
+std::optional<int64_t> Lookahead::RowsReadOf(
+    const onnx::NodeProto& node) const {
+  const auto is = [](const onnx::NodeProto* next, std::string_view type) {
+    return next != nullptr && TypeOf(*next) == type;
+  };
+  const onnx::NodeProto* next = OnlyReaderOf(node);
+  if (!is(next, "Gather") || next->attribute_size() != 1 ||
+      next->attribute(0).i() != 1)
+    return std::nullopt;
+  next = OnlyReaderOf(*next);
+  if (is(next, "Squeeze") && NumberOf(*next, 1) == 1)
+    next = OnlyReaderOf(*next);
+  if (!is(next, "Slice") || NumberOf(*next, 1) != 0 ||
+      NumberOf(*next, 3) != 0 ||
+      (next->input_size() > 4 && NumberOf(*next, 4) != 1))
+    return std::nullopt;
+  const double end = NumberOf(*next, 2).value_or(-1);
+  if (end < 0 || end > kMaxTensorElements) return std::nullopt;
+  return static_cast<int64_t>(end);
+}
+
 std::optional<Lookahead::Found> Lookahead::QuantizerAfter(
     const onnx::NodeProto& node) const {
   constexpr size_t kMostAbsorbed = 4;

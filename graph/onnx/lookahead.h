@@ -1,5 +1,5 @@
-// Finds the QuantizeLinear that a node's output goes to, before that node is
-// converted: see qdq.h.
+// Finds what a node's output goes to, before that node is converted: a
+// QuantizeLinear (see qdq.h), or a Slice that drops most of it.
 #ifndef CONVD_GRAPH_ONNX_LOOKAHEAD_H_
 #define CONVD_GRAPH_ONNX_LOOKAHEAD_H_
 
@@ -33,7 +33,13 @@ class Lookahead {
   // Clip. After a convolution it may have scales and batch norm too.
   std::optional<Found> QuantizerAfter(const onnx::NodeProto& node) const;
 
+  // How many of its first rows are read, if the node's matrix goes only to
+  // `matrix[:, column][:count]`. That is how detectors limit their boxes.
+  std::optional<int64_t> RowsReadOf(const onnx::NodeProto& node) const;
+
  private:
+  // That input of the node, if it is a constant with one element.
+  std::optional<double> NumberOf(const onnx::NodeProto& node, int input) const;
   const onnx::NodeProto* OnlyReaderOf(const onnx::NodeProto& node) const;
   // Adds `step` to the gains and the shifts, if it only scales and shifts each
   // channel of a tensor of `rank` axes. Returns whether it does.

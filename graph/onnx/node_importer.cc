@@ -322,6 +322,13 @@ Tensor NodeImporter::ConvertOperator(const Converter& converter,
       return *y;
     }
   }
+  // No class needs more boxes than are read of all classes together.
+  if (&scope == &main_ && node.Is("NonMaxSuppression") && node.Has(2)) {
+    if (const auto rows = lookahead_.RowsReadOf(proto)) {
+      node.inputs[2] = g_.Binary(op::Function::kMinimum, node.In(2),
+                                 g_.Integer(Scalar::Integer(*rows)));
+    }
+  }
   return ConvertKeepingIntegers(converter, node);
 }
 

@@ -103,6 +103,19 @@ def test_non_max_suppression(each_backend, boxes, classes, most):
     assert assert_agrees(each_backend, file, x * 0)[0].shape == (0, 3)
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "step"), [(0, 9, 1), (0, 0, 1), (0, 300, 1), (4, 9, 1), (0, -3, 1), (0, 9, 2)]
+)
+def test_only_the_first_boxes_are_kept(client, start, end, step):
+    n = Net((1, "boxes", 6))
+    corners, scores = n.Split("input", [4, 2], axis=2, outputs=2)
+    kept = n.NonMaxSuppression(corners, n.Transpose(scores, perm=[0, 2, 1]), [2**63 - 1], [0.37])
+    indices = n.Squeeze(n.Gather(kept, [2], axis=1), [1])
+    file = n.model(n.Slice(indices, [start], [end], [0], [step]))
+    x = np.float32(np.random.default_rng(0).random((1, 400, 6)))
+    assert_agrees(client, file, x)
+
+
 def test_regions_of_any_number_are_pooled(each_backend):
     n = Net(("n", 6))
     regions = n.Mul(n.Abs(n.Slice(_rows_above(n, 0.0), [1], [5], [1])), [4.0, 4.0, 15.0, 15.0])
