@@ -79,7 +79,7 @@ def call_ms(model: convd.Model, x: Array) -> float:
 
 
 def time_detector(client: convd.Client, folder: Path, side: int) -> None:
-    """As a caller sees it. Each image is new, so the engine plans for sizes that it has not met."""
+    """As a caller sees it. The images go twice: at first the engine plans for each count of boxes."""
     for patch in (side // 8, side):
         x = scene(side, patch, seed=0)
         plain, whole = (
@@ -88,12 +88,13 @@ def time_detector(client: convd.Client, folder: Path, side: int) -> None:
         )
         candidates = (plain(x)[0, 4:].max(axis=0) > THRESHOLD).sum()
         images = [scene(side, patch, seed) for seed in range(1, CALLS + 1)]
-        rounds = [(call_ms(plain, image), call_ms(whole, image)) for image in images]
-        plain_ms, whole_ms = (statistics.median(ms) for ms in zip(*rounds, strict=True))
-        print(
-            f"YOLO11, about {candidates} candidates: {plain_ms:.3f} ms, "
-            f"with NMS {whole_ms:.3f} ms; {whole_ms / plain_ms:.2f} times as long"
-        )
+        for sizes in ("new", "known"):
+            rounds = [(call_ms(plain, image), call_ms(whole, image)) for image in images]
+            plain_ms, whole_ms = (statistics.median(ms) for ms in zip(*rounds, strict=True))
+            print(
+                f"YOLO11, about {candidates} candidates, {sizes} sizes: {plain_ms:.3f} ms, "
+                f"with NMS {whole_ms:.3f} ms; {whole_ms / plain_ms:.2f} times as long"
+            )
 
 
 def main() -> None:

@@ -102,7 +102,7 @@ class Trial:
         device = (who == "beside" and self.args.beside_device) or self.args.device
         start = partial(serving, package, self.args.kernels / who, device)
         float16 = self.args.dtype == "float16"
-        if not self.args.compilers:  # The rows keep all cores busy without any.
+        if self.args.tune and not self.args.compilers:  # The rows keep all cores busy without any.
             with start(compilers=0) as client:
                 client.load_onnx(file, float16=float16).tune(self.x)
         client = self.servers.enter_context(start(compilers=self.args.compilers))
@@ -143,7 +143,7 @@ class Trial:
             torch.cuda.empty_cache()  # A graph's memory, which the other rows need.
         row.us["untuned"] = ours.profile(x).device_us
         self.verify("untuned", ours(x), self.args.dtype)
-        for model in self.models.values():
+        for model in self.models.values() if self.args.tune else ():
             model.tune(x)
         short = row.us["untuned"] < SHORT_US
         rounds = ROUNDS if short and (row.batch == 1 or len(self.models) > 1) else 1
@@ -206,6 +206,7 @@ def main() -> None:
     parser.add_argument(
         "--compilers", type=int, default=0, help="processes for each row, which then tunes once"
     )
+    parser.add_argument("--no-tune", dest="tune", action="store_false", help="keep the first plans")
     parser.add_argument("--no-peer", action="store_true", help="leave PyTorch's time out")
     args = parser.parse_args()
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
