@@ -318,9 +318,13 @@ Problem WithPlainParameters(Problem problem) {
     zero_point = std::clamp(zero_point, lowest, lowest + 255);
     problem.quantization->input_scale = kInputScale;
     problem.quantization->output_scale = kOutputScale;
-    problem.quantization->output_zero_point = lowest + 120;
+    // They also depend on whether this one is odd, and the sum has a floor.
+    int32_t& output_zero_point = problem.quantization->output_zero_point;
+    output_zero_point = lowest + 120 + (output_zero_point & 1);
+    const int floor =
+        problem.integer_sum.low > static_cast<float>(lowest) ? 80 : 0;
     // With this own gain, two roundings stay within a step.
-    problem.integer_sum = {0.75F, 0.25F, 3, static_cast<float>(lowest + 80)};
+    problem.integer_sum = {0.75F, 0.25F, 3, static_cast<float>(lowest + floor)};
   }
   return problem;
 }

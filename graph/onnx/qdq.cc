@@ -291,6 +291,11 @@ Tensor ConvertKeepingIntegers(const Converter& converter, OnnxNode& n) {
       n.Has(0) ? QuantizerOf(*n.inputs[0]) : std::nullopt;
   if (!input) return converter.convert(n);
   if (ClipsNothing(n, *input)) return n.In(0);
+  if (n.Is("GlobalAveragePool")) {  // The mean reads the integers themselves.
+    n.inputs[0] = Widened(n.g, n.In(0).origin->stored);
+    return Linear(n.g, Linear(n.g, converter.convert(n), 1, -input->zero),
+                  input->scale, 0);
+  }
   if (!OnlyPicks(n)) return converter.convert(n);
   Dequantized origin = *n.In(0).origin;
   n.inputs[0] = origin.stored;

@@ -61,7 +61,8 @@ std::optional<Tensor> QuantizedDense(const OnnxNode& n, const Tensor& x,
 std::optional<Tensor> ConvertToIntegers(const OnnxNode& n,
                                         const Quantizer& next);
 
-// Calls the converter: on the integers of its input, if it only moves elements.
+// Calls the converter: on the integers of its input, if it only moves elements
+// or takes their mean.
 Tensor ConvertKeepingIntegers(const Converter& converter, OnnxNode& n);
 
 }  // namespace convd::importer

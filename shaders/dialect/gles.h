@@ -40,6 +40,7 @@ precision highp int;
 #define AS_IVEC4(bits) ivec4(bits)
 
 #define ABS(x) abs(x)
+#define ROUND_EVEN(x) roundEven(x)
 #define BIT_COUNT(word) bitCount(word)
 #define QuickExp(x) exp(x)
 #define QuickReciprocal(x) (1.0f / (x))

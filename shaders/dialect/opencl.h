@@ -54,6 +54,7 @@ typedef uint4 uvec4;
 #define AS_IVEC4(bits) as_int4(bits)
 
 #define ABS(x) fabs(x)
+#define ROUND_EVEN(x) rint(x)
 #define BIT_COUNT(word) ((int)popcount(word))
 // A value that the compiler must not merge into the arithmetic around it.
 #define OPAQUE4(x) (x)

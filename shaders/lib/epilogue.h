@@ -41,14 +41,13 @@ FUNCTION vec4 Saturated(vec4 y) {
 }
 
 FUNCTION uint PackBytes(CONTEXT, vec4 y) {
-#ifdef PACK_SATURATED
-  return PACK_SATURATED(y);
+#ifdef PTX_BYTES
+  return PackSaturated(y);
 #else
   return LowBytes(VEC4_BITS(OPAQUE4(Saturated(y)) + ROUNDER));
 #endif
 }
 
-// It rounds before it adds the zero point, as ONNX does.
 FUNCTION vec4 Transform(CONTEXT, int quad, Sum4 sum) {
   vec4 x = TO_VEC4(sum + AS_SUM(weights[BIAS_AT + quad]));
 #if ACTIVATION == ACTIVATION_IDENTITY
@@ -61,14 +60,16 @@ FUNCTION vec4 Transform(CONTEXT, int quad, Sum4 sum) {
   y = VEC4(IsNan(y.x) ? 0.0f : y.x, IsNan(y.y) ? 0.0f : y.y,
            IsNan(y.z) ? 0.0f : y.z, IsNan(y.w) ? 0.0f : y.w);
 #endif
+  // ONNX rounds before it adds the zero point, which matters only for an odd one.
+  if (RESIDUAL == 0 && ODD_ZERO_POINT == 0) return y + OUT_ZERO_POINT;
   return OPAQUE4(OPAQUE4(y) + ROUNDER) + (OUT_ZERO_POINT - ROUNDER);
 }
 
 #if RESIDUAL
 // IntegerSum in common/problem.h.
 FUNCTION vec4 IntegerSum(CONTEXT, vec4 y, vec4 added) {
-  return max(Saturated(y) * OWN_GAIN + (added * RESIDUAL_GAIN + SUM_SHIFT),
-             SPLAT4(SUM_LOW));
+  y = Saturated(y) * OWN_GAIN + (added * RESIDUAL_GAIN + SUM_SHIFT);
+  return SUM_HAS_FLOOR != 0 ? max(y, SPLAT4(SUM_LOW)) : y;
 }
 #endif
 #else

@@ -86,6 +86,10 @@ FUNCTION void StoreOne(CONTEXT, int index, float y) {
     dst[index] = FLOAT_BITS(y);
     return;
   }
+  if (SizeShift(DST_TYPE) == 0) {
+    StoreBits(PASS, index, FLOAT_BITS(OPAQUE4(SPLAT4(y)).x + ROUNDER), 0u);
+    return;
+  }
   float high = floor(ABS(y) * (1.0f / TWO_TO_32));
   uint size = TO_UINT(ABS(y) - high * TWO_TO_32);
   uint bits = y < 0.0f ? 0u - size : size;

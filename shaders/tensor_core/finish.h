@@ -62,34 +62,21 @@ FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
   return true;
 }
 
-#if RESIDUAL && WIDE_STORES
-FUNCTION global const void* ResidualAt(CONTEXT, Tile tile, int position, int quad) {
-  return residual + Over(RESIDUAL_AT, 4) + position * Over(RESIDUAL_CELL_STRIDE, 4) +
-         tile.group * OUT_QUADS + quad;
-}
-#endif
-
-// Has the L2 cache fetch the tile's residual. This is work item `own` of `count`.
-FUNCTION void PrefetchResidual(CONTEXT, Tile tile, int own, int count) {
-#if RESIDUAL && WIDE_STORES
-  int rows = min(TILE_M, POSITIONS - tile.position);
-  NO_UNROLL for (int row = own; row < rows; row += count) {
-    UNROLL for (int column = 0; column < TILE_N; column += 128 / ELEMENT_BYTES) {
-      int quad = min((tile.column + column) / 4, OUT_QUADS - 1);
-      PrefetchToL2(ResidualAt(PASS, tile, tile.position + row, quad));
-    }
-  }
-#endif
-}
-
 // Takes a run of quads at a position. Both that and its first quad are in range.
 FUNCTION void AddResidual(CONTEXT, Tile tile, int position, int quad, vec4* run) {
+#if RESIDUAL && WIDE_STORES && RUN > 1
+  global const void* from = residual + Over(RESIDUAL_AT, 4) +
+                            position * Over(RESIDUAL_CELL_STRIDE, 4) +
+                            tile.group * OUT_QUADS + quad;
+#endif
 #if RESIDUAL && WIDE_STORES && TYPE >= INT8
-  uvec2 words = *(global const uvec2*)ResidualAt(PASS, tile, position, quad);
-  run[0] = IntegerSum(PASS, run[0], UnpackBytes(words.x, TYPE, 0.0f));
-  run[1] = IntegerSum(PASS, run[1], UnpackBytes(words.y, TYPE, 0.0f));
+  uvec4 all = RUN == 4 ? *(global const uvec4*)from : (*(global const uvec2*)from).xyxy;
+  uint words[4] = {all.x, all.y, all.z, all.w};
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    run[i] = IntegerSum(PASS, run[i], UnpackBytes(words[i], TYPE, 0.0f));
+  }
 #elif RESIDUAL && WIDE_STORES && RUN == 2
-  uvec4 words = *(global const uvec4*)ResidualAt(PASS, tile, position, quad);
+  uvec4 words = *(global const uvec4*)from;
   run[0] += (vec4)(UnpackHalves(words.x), UnpackHalves(words.y));
   run[1] += (vec4)(UnpackHalves(words.z), UnpackHalves(words.w));
 #elif RESIDUAL
@@ -113,6 +100,9 @@ FUNCTION void StoreRun(CONTEXT, Tile tile, int position, int quad, vec4* run) {
   Store128If(inside, to, (uvec4)(HalvesOf(run[0]), HalvesOf(run[1])));
 #elif TYPE == FLOAT16
   Store64If(inside, to, HalvesOf(run[0]));
+#elif RUN == 4
+  Store128If(inside, to, UVEC4(PackBytes(PASS, run[0]), PackBytes(PASS, run[1]),
+                               PackBytes(PASS, run[2]), PackBytes(PASS, run[3])));
 #else
   Store64If(inside, to, UVEC2(PackBytes(PASS, run[0]), PackBytes(PASS, run[1])));
 #endif

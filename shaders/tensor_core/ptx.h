@@ -120,10 +120,6 @@ FUNCTION void Prefetch(global const void* address) {
   asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
 }
 
-FUNCTION void PrefetchToL2(global const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
-}
-
 // Stores that need no branch.
 FUNCTION void Store64If(bool wanted, global void* to, uvec2 words) {
   asm volatile(
@@ -172,26 +168,6 @@ FUNCTION float ClampKeepingNan(float x, float low, float high) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
   return x;
 }
-
-#if TYPE >= INT8
-// For lib/epilogue.h. The assembler makes one instruction of each pair.
-#define PACK_SATURATED PackSaturated
-#if TYPE == INT8
-#define PACK_PAIR "cvt.pack.sat.s8.s32.b32 "
-#else
-#define PACK_PAIR "cvt.pack.sat.u8.s32.b32 "
-#endif
-FUNCTION uint PackSaturated(vec4 y) {
-  uint word;
-  asm("{ .reg .s32 x, y, z, w; .reg .b32 high;\n"
-      "cvt.rni.s32.f32 x, %1; cvt.rni.s32.f32 y, %2;\n"
-      "cvt.rni.s32.f32 z, %3; cvt.rni.s32.f32 w, %4;\n"
-      PACK_PAIR "high, w, z, 0;\n" PACK_PAIR "%0, y, x, high; }"
-      : "=r"(word)
-      : "f"(y.x), "f"(y.y), "f"(y.z), "f"(y.w));
-  return word;
-}
-#endif
 
 #define OPERAND_TYPE (SCALED ? FLOAT16 : TYPE)
 

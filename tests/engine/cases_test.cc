@@ -191,6 +191,31 @@ TEST_P(Cases, DepthwiseWithOneChannelForEachWorkItem) {
   }
 }
 
+TEST_P(Cases, DepthwiseInPackedBytes) {
+  for (const int stride : {1, 2}) {
+    const Example example({.batch = 2,
+                           .groups = 48,
+                           .in_channels = 1,
+                           .out_channels = 1,
+                           .input = {1, 17, 9},
+                           .filter = {1, 3, 3},
+                           .stride = {1, stride, stride},
+                           .before = {0, 1, 2},
+                           .after = {0, 1, 0},
+                           .layout = Layout::kNhwc,
+                           .type = DataType::kInt8,
+                           .residual = stride == 2,
+                           .per_channel = true,
+                           .input_margins = {16, 32},
+                           .output_margins = {32, 0},
+                           .symmetric = true,
+                           .algorithm = "depthwise"});
+    ExpectRightAsOnAGpu(example, [](const Plan& plan) {
+      return plan.variant.starts_with("packed");
+    });
+  }
+}
+
 TEST_P(Cases, FftTilesFittedToOneShape) {
   Example example({.out_channels = 16,
                    .input = {1, 16, 250},

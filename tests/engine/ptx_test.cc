@@ -81,7 +81,8 @@ std::map<std::string, std::pair<std::string, Dispatch>> KernelsOf(
       const int64_t sums = ValueOf(plan, "TILE_M") * ValueOf(plan, "TILE_N");
       const std::string form = IsScaled(plan)    ? "persistent scaled"
                                : IsBundled(plan) ? "persistent bundled"
-                                                 : "persistent";
+                               : ValueOf(plan, "RUN") == 4 ? "persistent wide"
+                                                           : "persistent";
       if (sums <= most_sums[form]) continue;
       most_sums[form] = sums;
       kernels[form] = {plan.variant, dispatch};
@@ -231,11 +232,12 @@ TEST_P(OtherGpus, TheBenchmarkLayersGetPlansThatFit) {
         dispatch, capability, absl::StrCat("sm_", capability, "_", index++));
     std::smatch used;
     ASSERT_TRUE(std::regex_search(
-        report, used, std::regex(R"(Used (\d+) registers.* (\d+) bytes smem)")))
+        report, used,
+        std::regex(R"(Used (\d+) registers(?:.* (\d+) bytes smem)?)")))
         << report;
     EXPECT_LE(std::stoi(used[1]) * dispatch.group_size, 65536) << key;
     // The driver's compiler adds 16 bytes, which Clang does not.
-    EXPECT_LE(std::stoi(used[2]) + 16, kLocalBytes) << key;
+    EXPECT_LE(std::stoi("0" + used[2].str()) + 16, kLocalBytes) << key;
   }
 }
 

@@ -2,6 +2,8 @@ cc_library(
     name = "depthwise",
     srcs = [
         "depthwise.cc",
+        "packed.cc",
+        "packed.h",
         "planar.cc",
         "planar.h",
     ],

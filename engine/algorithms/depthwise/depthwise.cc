@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "engine/algorithms/depthwise/packed.h"
 #include "engine/algorithms/depthwise/planar.h"
 #include "engine/algorithms/parts/patch.h"
 
@@ -102,6 +103,7 @@ Candidates DepthwiseCandidates(const Problem& problem,
       AddSteps(plan, problem, device, patch, split, std::nullopt);
     }
   }
+  AddPackedPlans(problem, device, plans);
   AddPlanarPlans(problem, device, plans);
   return plans;
 }

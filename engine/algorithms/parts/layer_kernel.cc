@@ -146,13 +146,16 @@ void AddEpilogue(Dispatch& dispatch, const Problem& problem,
     dispatch
         .Float("OUT_RECIPROCAL_SCALE", 1 / problem.quantization->output_scale)
         .Float("OUT_ZERO_POINT",
-               static_cast<float>(problem.quantization->output_zero_point));
+               static_cast<float>(problem.quantization->output_zero_point))
+        .Int("ODD_ZERO_POINT", problem.quantization->output_zero_point & 1);
   }
   if (problem.quantization && residual) {
     dispatch.Float("OWN_GAIN", problem.integer_sum.own_gain)
         .Float("RESIDUAL_GAIN", problem.integer_sum.residual_gain)
         .Float("SUM_SHIFT", problem.integer_sum.shift)
-        .Float("SUM_LOW", problem.integer_sum.low);
+        .Float("SUM_LOW", problem.integer_sum.low)
+        .Int("SUM_HAS_FLOOR",
+             problem.integer_sum.low > RangeOf(problem.type).first ? 1 : 0);
   }
   const bool adds_last = problem.add_after_activation || problem.quantization;
   // A kernel that writes partial sums is the same for every activation.

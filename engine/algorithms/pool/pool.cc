@@ -80,7 +80,10 @@ LazyTensor Lower(const op::Pool& pool, NodeBuilder& build) {
   const std::vector<int> axes = pool.Axes(rank);
   const bool average = pool.kind == op::Pool::Kind::kAverage;
   if (pool.window.empty()) {
-    return Reduce(build, Gathered(build, input, axes), axes,
+    LazyTensor x = input;
+    // The kernels widen bytes as they load them.
+    if (x.steps.empty() && IsQuantized(x.view().type)) x.type = x.view().type;
+    return Reduce(build, Gathered(build, x, axes), axes,
                   {.combine = average ? Combine::kSum : Combine::kMax,
                    .mean = average,
                    .type = build.output().type});

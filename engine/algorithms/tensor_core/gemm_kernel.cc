@@ -81,6 +81,7 @@ Dispatch GemmKernel(Plan& plan, const Problem& problem,
   Dispatch kernel = StartKernel(problem, tile.group_size(), tiles * splits);
   kernel.ptx_target = tile.ptx_target();
   kernel.files.emplace_back("tensor_core/ptx.h");
+  if (problem.quantization) kernel.files.emplace_back("lib/ptx_bytes.h");
   AddInput(kernel, operands.view, true, operands.input);
   AddEpilogue(kernel, problem, {operands.weights});
   for (const std::string_view file : FilesFor(operands, tile))

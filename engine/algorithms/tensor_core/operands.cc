@@ -171,6 +171,10 @@ std::vector<Form> FormsOf(const Problem& problem) {
           0) {
     forms.push_back(Form::kByPlane);
   }
+  if (problem.quantization && problem.layout == Layout::kNhwc &&
+      problem.out_channels % 64 == 0) {
+    forms.push_back(Form::kWide);
+  }
   return forms;
 }
 
@@ -184,7 +188,9 @@ Operands AddOperands(Plan& plan, const Problem& problem, Form form,
       .in_chunks = ChunksOf(problem, folded * problem.in_channels),
       .columns_padded = RoundUp(problem.out_channels, 32),
       .parts = float32 && !problem.fast_math && form != Form::kScaled ? 2 : 1,
-      .run = float32 ? 1 : 2};
+      .run = float32               ? 1
+             : form == Form::kWide ? 4
+                                   : 2};
 
   if (problem.layout != Layout::kNhwc || folded > 1 ||
       operands.view.in_channels != problem.in_channels) {

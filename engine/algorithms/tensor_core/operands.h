@@ -22,6 +22,8 @@ enum class Form : uint8_t {
   kScaled,
   // Each plane of a 3-D filter starts a step, as the persistent loop needs.
   kByPlane,
+  // 8-bit outputs in runs of 16 bytes, for the persistent loop.
+  kWide,
 };
 
 // Those that a problem can take.

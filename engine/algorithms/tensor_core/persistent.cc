@@ -67,6 +67,14 @@ std::vector<Tile> PersistentTiles(const Operands& operands) {
   return WithColumns(kOnePartTiles, operands);
 }
 
+// Whether its warps have whole runs of 64 columns, and registers to finish
+// them.
+bool TakesWideRuns(const Tile& tile) {
+  constexpr int kOtherRegisters = 72;
+  return tile.columns / tile.warps_n % 64 == 0 &&
+         tile.sums() + kOtherRegisters <= RegistersOf(tile).consumer;
+}
+
 // About how much longer a scaled tile takes if it must recompute all of its
 // rows.
 constexpr double kRecomputingSlowdown = 30;
@@ -81,6 +89,8 @@ constexpr double kRowUs = 1.05e-3;  // Moving a row to registers.
 constexpr double kPauseUs = 0.113;  // From a warp's products to its next ones.
 // Scaling and splitting a row of a step, which the products do not hide.
 constexpr double kScalingRowUs = 1e-3;
+// Of the time to store a tile, if the runs are twice as long.
+constexpr double kWideStoreShare = 0.8;
 // The share of a problem's bytes that miss the L2 cache.
 constexpr double kMissedShare = 0.48;
 
@@ -101,8 +111,10 @@ double EstimateUs(const Problem& problem, const Operands& operands,
                 cubed(kRowUs * tile.rows * tile.warps_n * parts) +
                 cubed(patch_us / static_cast<double>(s.patches.steps)));
   const auto rounds = static_cast<double>(s.rounds());
-  const double busy_us = rounds * (static_cast<double>(s.steps()) * step_us +
-                                   StoreUs(problem, tile) + kTileUs);
+  const double store_us = StoreUs(problem, tile) *
+                          (operands.form == Form::kWide ? kWideStoreShare : 1);
+  const double busy_us =
+      rounds * (static_cast<double>(s.steps()) * step_us + store_us + kTileUs);
   const double memory_us = kMissedShare * MemoryUs(problem, operands, device);
   return device.speed.launch_us + kStartUs + patch_us +
          std::cbrt(cubed(busy_us) + cubed(memory_us)) +
@@ -154,11 +166,13 @@ void AddPersistentPlans(const Plan& base, const Problem& problem,
   if (device.ptx_target != 90) return;
   for (const Tile& tile : PersistentTiles(operands)) {
     if (tile.weight_rows() >= 2 * operands.columns_padded) continue;
+    if (operands.form == Form::kWide && !TakesWideRuns(tile)) continue;
     for (const Schedule& schedule : SchedulesFor(operands, tile, device)) {
       Plan plan = base;
       plan.variant =
           absl::StrCat(tile.Name(), operands.scaled() ? " scaled" : "",
-                       ", split ", schedule.split.splits);
+                       operands.form == Form::kWide ? " wide" : "", ", split ",
+                       schedule.split.splits);
       Dispatch kernel =
           PersistentKernel(plan, problem, operands, schedule, device);
       // A grid of one group for each compute unit cannot be cut into slices.

@@ -78,7 +78,7 @@ Candidates CandidatesIn(const std::vector<Form>& forms, const Problem& problem,
     if (FewestSplits(operands) > kMaxSplits) {
       return absl::FailedPreconditionError("its sums are too long");
     }
-    if (form != Form::kByPlane)
+    if (form != Form::kByPlane && form != Form::kWide)
       AddStagedPlans(base, problem, operands, device, plans);
     AddPersistentPlans(base, problem, operands, device, plans);
   }
