@@ -281,7 +281,8 @@ TEST_P(Pieces, SamplingAndDetection) {
                     {Input({2, 9, 15, 13}), Input({300, 4}, kFloat32, 12),
                      Input({300}, kInt64, 0)}));
   ExpectRight(Apply(op::SuppressBoxes{0.1F},
-                    {Input({30, 19, 4}), Input({30, 19}, kBool)}));
+                    {Input({90, 19, 4}), Input({90, 19}, kBool)}),
+              16384);
 }
 
 TEST_P(Pieces, ALineThatPassesABindingIsRefusedByItsSize) {

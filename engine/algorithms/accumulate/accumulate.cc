@@ -5,8 +5,13 @@
 namespace convd {
 namespace {
 
-// How many terms a work item combines. A running total reads each that often.
-int64_t FanOf(const AccumulateProblem& p) { return p.only_last ? 128 : 16; }
+// How many terms a work item combines. A running total reads each that often. A
+// small reduction has too few work items to hide the wait for each term.
+int64_t FanOf(const AccumulateProblem& p) {
+  constexpr int64_t kFewTerms = 1 << 15;
+  if (!p.only_last) return 16;
+  return p.rows.outer * p.length * p.rows.inner <= kFewTerms ? 32 : 128;
+}
 
 // ops/accumulate.kernel says what these mean.
 struct Round {

@@ -75,7 +75,8 @@ Candidates SuppressBoxesCandidates(const SuppressBoxesProblem& p,
                            64 * turns, turns * (kTurnBoxes + 3 * kMostTurns));
     sweep.locals = {{"rivals", kTurnBoxes, 4, true},
                     {"winners", kMostTurns, 4, true}};
-    plan.steps.emplace_back(sweep.LocalUints("counts", kMostTurns)
+    plan.steps.emplace_back(sweep.Define("MOST_TURNS", kMostTurns)
+                                .LocalUints("counts", kMostTurns)
                                 .Read("overlaps", overlaps, 4)
                                 .Write("dst", p.to.buffer));
   }
