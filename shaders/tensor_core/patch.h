@@ -13,6 +13,9 @@
 //           has PLANE_BANDS: 1, or one for each row, which makes patches smaller.
 //           Patches are ordered by slice, then band.
 //
+// With POINTWISE, each position reads only the cell of its own number. Such tiles
+// are short, so a kernel for one shape works out no windows for them.
+//
 // Chunks are swizzled within each 128 bytes of a patch, so that the eight rows
 // of a matrix fall into different banks.
 
@@ -25,6 +28,7 @@ FUNCTION uint SwizzledInPatch(CONTEXT, uint offset) {
 // The cell under a position's first tap, as if rows went on into the padding. It
 // never falls as the position rises: the host sees to that.
 FUNCTION int FirstCell(CONTEXT, int position) {
+  if (SPECIAL && POINTWISE) return position;
   Window window = WindowOf(PASS, position);
   int plane = Divide(Divide(position, BY_OUT_W), BY_OUT_H);
   if (GENERAL) plane = Divide(plane, BY_OUT_D) * IN_D + window.z;
@@ -105,6 +109,8 @@ FUNCTION LaneWindows LaneWindowsOf(CONTEXT, Tile tile) {
         min(tile.position + b * BLOCK_ROWS + OWN_ROW + LANE % 16, POSITIONS - 1);
     int cell = FirstCell(PASS, position) - FirstCell(PASS, tile.position);
     own.offset[b] = (cell * PATCH_CHUNKS + (SLICED ? LANE / 16 : 0)) * 16;
+    own.outside[b] = PAST_THE_FILTER;
+    if (SPECIAL && POINTWISE) continue;
     Window window = WindowOf(PASS, position);
     uint rows = TapsBefore(IN_H, window.y, FILTER_H, BY_TAP_SPACING_H) ^
                 TapsBefore(0, window.y, FILTER_H, BY_TAP_SPACING_H);

@@ -196,10 +196,12 @@ FUNCTION float ClampKeepingNan(float x, float low, float high) {
 typedef int Sum;
 #define MMA_SUM ".s32"
 #define SUM_OPERAND(x) "+r"(x)
+#define FRESH_SUM(x) "=r"(x)
 #else
 typedef float Sum;
 #define MMA_SUM ".f32"
 #define SUM_OPERAND(x) "+f"(x)
+#define FRESH_SUM(x) "=f"(x)
 #endif
 #define SUM_OPERANDS_4(d, i)                                       \
   SUM_OPERAND(d[i]), SUM_OPERAND(d[i + 1]), SUM_OPERAND(d[i + 2]), \

@@ -60,7 +60,7 @@ std::vector<Family> AllFamilies() {
       family("float32", kFloat32, 2, 64, 100),
       family("float32_whole_cells", kFloat32, 1, 20, 70),
       family("int8", kInt8, 1, 256, 136),
-      family("int8_embedded", kInt8, 1, 64, 128),
+      family("int8_embedded", kInt8, 1, 16, 128),
       family("uint8_whole_cells", kUint8, 1, 80, 44),
       family("float16_volume", kFloat16, 1, 64, 40),
       family("float16_volume_whole_cells", kFloat16, 1, 32, 32),

@@ -142,6 +142,7 @@ INSTANTIATE_TEST_SUITE_P(
         std::pair{"float16_long", Dense(DataType::kFloat16, 1024)},
         std::pair{"int8", Dense(DataType::kInt8, 128)},
         std::pair{"uint8_residual", Dense(DataType::kUint8, 64)},
+        std::pair{"int8_short", Dense(DataType::kInt8, 16)},
         std::pair{"volume", Spec{.rank = 3,
                                  .in_channels = 32,
                                  .out_channels = 32,

@@ -171,8 +171,9 @@ std::vector<Form> FormsOf(const Problem& problem) {
           0) {
     forms.push_back(Form::kByPlane);
   }
+  // Only after short sums do the stores matter.
   if (problem.quantization && problem.layout == Layout::kNhwc &&
-      problem.out_channels % 64 == 0) {
+      problem.out_channels % 64 == 0 && problem.terms() <= 256) {
     forms.push_back(Form::kWide);
   }
   return forms;

@@ -90,7 +90,7 @@ constexpr double kPauseUs = 0.113;  // From a warp's products to its next ones.
 // Scaling and splitting a row of a step, which the products do not hide.
 constexpr double kScalingRowUs = 1e-3;
 // Of the time to store a tile, if the runs are twice as long.
-constexpr double kWideStoreShare = 0.8;
+constexpr double kWideStoreShare = 0.95;
 // The share of a problem's bytes that miss the L2 cache.
 constexpr double kMissedShare = 0.48;
 
@@ -128,12 +128,17 @@ Dispatch PersistentKernel(Plan& plan, const Problem& problem,
   kernel.groups = s.groups;
   const Registers registers = RegistersOf(s.tile);
   const Patches& patches = s.patches;
+  const Problem& view = operands.view;
+  const bool pointwise = view.filter == kOnes && view.stride == kOnes &&
+                         view.pad == Dims{} && view.input == view.output;
   kernel.Define("FOLD_STEPS", FoldSteps(operands, s.steps()))
       .Define("SLICED", patches.sliced ? 1 : 0)
       .Define("STAGES_AT", kStagesAt)
       .Define("START_REGISTERS", registers.start)
       .Define("PRODUCER_REGISTERS", registers.producer)
       .Define("CONSUMER_REGISTERS", registers.consumer)
+      .Define(kSpecializedFlag, 0)
+      .Int("POINTWISE", pointwise ? 1 : 0)
       .Int("FILTER_D", operands.view.filter[kDepth])
       .Divisor("TAP_SPACING_D", operands.view.dilation[kDepth])
       .Divisor("TAP_SPACING_H", operands.view.dilation[kHeight])
