@@ -1,8 +1,8 @@
 """Copies of large arrays, made without the GIL and on several threads."""
 
-import contextlib
 import ctypes
 import functools
+import itertools
 import os
 import queue
 import threading
@@ -16,6 +16,7 @@ from convd._tensors import Array
 # A thread takes about as long to wake as this takes to copy.
 _BYTES_FOR_A_THREAD = 1 << 20
 _MOST_THREADS = 8  # More do not copy faster: the memory's bandwidth is spent.
+_PIECES_FOR_A_THREAD, _SMALLEST_PIECE = 3, 512 << 10
 _LARGEST_COPY_WITH_GIL = 256 << 10
 
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
@@ -27,26 +28,26 @@ _view_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
 _WRITABLE = 0x200  # PyBUF_WRITE
 
 
-class _Helpers:
-    """Threads that wait for pieces of copies, for as long as the process lasts."""
+_Jobs = queue.SimpleQueue[Callable[[], None]]
 
-    def __init__(self) -> None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-        self.count = min(cores, _MOST_THREADS) - 1
-        self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        for _ in range(self.count):
-            threading.Thread(target=self._work, name="convd-copy", daemon=True).start()
 
-    def _work(self) -> None:
-        while True:
-            self.jobs.get()()
+def _help(jobs: _Jobs) -> None:
+    while True:
+        jobs.get()()
 
 
 @functools.cache
-def _helpers(pid: int) -> _Helpers:
-    """By process, since the child of a fork has none of its parent's threads."""
-    return _Helpers()
+def _helpers(pid: int) -> list[_Jobs]:
+    """The queues of threads that last as long as the process. The child of a fork has none yet.
+
+    Each has a queue of its own, since those that wait on one queue wake one after another.
+    """
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    queues = [_Jobs() for _ in range(min(cores, _MOST_THREADS) - 1)]
+    for jobs in queues:
+        threading.Thread(target=_help, args=(jobs,), name="convd-copy", daemon=True).start()
+    return queues
 
 
 def copy(target: Array, source: Array) -> None:
@@ -54,32 +55,36 @@ def copy(target: Array, source: Array) -> None:
     if source.nbytes < 2 * _BYTES_FOR_A_THREAD:
         target[...] = source
         return
-    helpers = _helpers(os.getpid())
-    count = min(helpers.count + 1, source.nbytes // _BYTES_FOR_A_THREAD)
+    helpers = _helpers(os.getpid())[: source.nbytes // _BYTES_FOR_A_THREAD - 1]
+    # Threads that wake late take fewer pieces.
+    count = min(_PIECES_FOR_A_THREAD * (len(helpers) + 1), source.nbytes // _SMALLEST_PIECE)
     if source.flags.c_contiguous:
         target, source = target.reshape(-1), source.reshape(-1)
     # The outermost axis that is long enough keeps each piece's cells together.
-    axis = int(np.argmax(np.minimum(source.shape, count)))
-    edges = [source.shape[axis] * piece // count for piece in range(count + 1)]
-    pieces = [(slice(None),) * axis + (slice(*edges[i : i + 2]),) for i in range(count)]
-    copied: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+    lengths = [min(length, count) for length in source.shape]
+    axis = lengths.index(max(lengths))
+    length, whole = source.shape[axis], (slice(None),) * axis
+    taken, finished = itertools.count(), itertools.count(1)
+    errors: list[Exception] = []
+    done: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def copy_pieces() -> None:
         """Any thread takes any piece, so the caller does not wait for a helper that is busy."""
-        with contextlib.suppress(IndexError):
-            while piece := pieces.pop():
-                try:
-                    target[piece] = source[piece]
-                    copied.put(None)
-                except Exception as error:
-                    copied.put(error)
+        while (index := next(taken)) < count:
+            piece = (*whole, slice(length * index // count, length * (index + 1) // count))
+            try:
+                target[piece] = source[piece]
+            except Exception as error:
+                errors.append(error)
+            if next(finished) == count:
+                done.put(None)
 
-    for _ in range(count - 1):
-        helpers.jobs.put(copy_pieces)
+    for jobs in helpers:
+        jobs.put(copy_pieces)
     copy_pieces()
-    for _ in range(count):
-        if error := copied.get():
-            raise error
+    done.get()
+    if errors:
+        raise errors[0]
 
 
 def snapshot(arrays: Mapping[str, Array]) -> dict[str, Array]:
