@@ -146,8 +146,9 @@ class _Sockets:
     linking: dict[None, object] = field(default_factory=dict)  # Has an entry while a thread tries.
     next_link_time: float = 0
 
-    def __del__(self) -> None:
-        if self.link:  # Its thread would keep it open.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # Its thread would keep it open. As Python exits, the modules may be gone already.
+        if self.link and not is_finalizing():
             self.link.close()
 
 
