@@ -143,6 +143,11 @@ bool LocalConnection::Handle(const v1::LocalRequest& request) {
   } else if (request.has_allocate_bytes()) {
     Allocate(id, request.allocate_bytes());
   } else {
+    // A client pings as it starts to copy large inputs, so a run may follow.
+    if (const auto engine = handlers_.engines().Pick("");
+        engine.ok() && handlers_.engines().spin()) {
+      (*engine)->Wake();
+    }
     Reply(id, {});
   }
   return true;

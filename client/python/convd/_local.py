@@ -39,6 +39,8 @@ _PACKET_BYTES = 64 << 10
 _REQUEST_BYTES = 32 << 10  # Leaves a packet room for releases.
 _RELEASES_IN_A_PACKET = 1024
 _INLINE_BYTES = 16 << 10  # Inputs up to this size travel in the packet.
+# A ping has an idle server wake its threads. They spin while inputs of these sizes are copied.
+_WAKING_BYTES = 2 << 20, 32 << 20
 # As gRPC's keepalive: a server that is silent for 10 s gets a ping, and 10 s to answer it.
 _TICK_SECONDS, _TICKS_TO_PING, _TICKS_TO_GIVE_UP = 5, 2, 4
 # Each time that the GIL passes to the thread of replies and back, a caller loses the time for a
@@ -151,6 +153,8 @@ class Link:
         elif place := self._regions.place(layout.room) or self._grow(layout.room, patience):
             region, memory, offset = place
             staged, fields = {}, layout.fields_at(region, offset)
+            if _WAKING_BYTES[0] <= layout.size <= _WAKING_BYTES[1] and not self._waiting:
+                self._send(_packet(id=next(self._ids), ping=True), flags=_DONT_WAIT)
             self._is_copying = True
             for key, dtype, shape, start in layout.inputs:
                 staged[key] = target = np.ndarray(shape, dtype, memory, offset + start)
