@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "common/invalid.h"
@@ -141,6 +142,9 @@ absl::Status PictureReader::Read(const std::string& owner,
     decoders_.Post([this, job, index, file = std::move(files[index])] {
       const absl::Status status = ReadOne(job, index, file);
       if (!status.ok()) job->Deliver(index, status);
+      // A busy decoder never sleeps. Threads that carry calls in and out would
+      // wait for its time slice to end, while other decoders ran out of files.
+      std::this_thread::yield();
     });
   }
   return absl::OkStatus();
