@@ -1,5 +1,6 @@
 #include "engine/plan/box.h"
 
+#include <algorithm>
 #include <ranges>
 #include <utility>
 
@@ -32,7 +33,24 @@ Copy Reversed(Copy copy) {
 }
 
 Copy Rated(Copy copy, const DeviceInfo& device) {
-  copy.estimated_us = device.speed.launch_us +
+  // A driver takes the first axis in one call, so that is made as long as can
+  // be.
+  std::vector<Copy::Axis>& axes = copy.axes;
+  for (size_t i = axes.size(); i-- > 1;) {
+    Copy::Axis& inner = axes[i - 1];
+    if (axes[i].from_stride == inner.count * inner.from_stride &&
+        axes[i].to_stride == inner.count * inner.to_stride) {
+      inner.count *= axes[i].count;
+      axes.erase(axes.begin() + static_cast<int64_t>(i));
+    }
+  }
+  int64_t calls = 1;
+  if (!axes.empty()) {
+    std::iter_swap(axes.begin(),
+                   std::ranges::max_element(axes, {}, &Copy::Axis::count));
+    calls = RunsOf(copy) / axes[0].count;
+  }
+  copy.estimated_us = static_cast<double>(calls) * device.speed.launch_us +
                       2 * static_cast<double>(RunsOf(copy) * copy.run) /
                           device.speed.bytes_per_us;
   return copy;

@@ -29,7 +29,7 @@ Copy CopyOfBox(BufferId tensor, BufferId box, std::span<const BoxAxis> axes,
 // The same copy the other way.
 Copy Reversed(Copy copy);
 
-// Fills in the estimate of its time.
+// Arranges its axes for the fewest calls to the driver, and estimates its time.
 Copy Rated(Copy copy, const DeviceInfo& device);
 
 // How many contiguous runs it moves.

@@ -1,6 +1,7 @@
 // Plans as data: division, scratch lifetimes and the verifier.
 #include <random>
 
+#include "engine/plan/box.h"
 #include "engine/plan/memory.h"
 #include "engine/plan/verify.h"
 #include "gmock/gmock.h"
@@ -25,6 +26,17 @@ TEST(Reciprocal, DividesExactly) {
       ASSERT_EQ(sum >> shift, n / divisor) << n << " / " << divisor;
     }
   }
+}
+
+TEST(Copy, HasTheLongestAxisFirst) {
+  // Half of the channels of a volume, and then of half of its columns too.
+  std::vector<BoxAxis> box = {
+      {100, {0, 90}}, {20, {0, 20}}, {6, {0, 6}}, {64, {32, 32}}};
+  const auto axes = [&] { return CopyOfBox(0, 1, box, 4, DeviceInfo{}).axes; };
+  EXPECT_EQ(axes(), (std::vector<Copy::Axis>{{10'800, 256, 128}}));
+  box[2].range.count = 3;
+  EXPECT_EQ(axes(),
+            (std::vector<Copy::Axis>{{1800, 1536, 384}, {3, 256, 128}}));
 }
 
 TEST(Scratch, LiveBuffersNeverShareABlock) {
