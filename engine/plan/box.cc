@@ -46,8 +46,12 @@ Copy Rated(Copy copy, const DeviceInfo& device) {
   }
   int64_t calls = 1;
   if (!axes.empty()) {
-    std::iter_swap(axes.begin(),
-                   std::ranges::max_element(axes, {}, &Copy::Axis::count));
+    // Drivers refuse rows that overlap, as those of a broadcast do.
+    const auto rows = [&](const Copy::Axis& axis) {
+      return axis.from_stride < copy.run ? 0 : axis.count;
+    };
+    std::iter_swap(axes.begin(), std::ranges::max_element(axes, {}, rows));
+    if (rows(axes[0]) == 0) axes.insert(axes.begin(), {1, copy.run, copy.run});
     calls = RunsOf(copy) / axes[0].count;
   }
   copy.estimated_us = static_cast<double>(calls) * device.speed.launch_us +

@@ -56,7 +56,6 @@ Plan AsCopies(const ConcatProblem& p, const DeviceInfo& device) {
     const ConcatProblem::Part& part = p.parts[index];
     Copy copy{p.from[index].buffer, p.to.buffer, part.offset * kRunBytes,
               part.column * kRunBytes, part.width * kRunBytes};
-    if (part.pitch < part.width) copy.axes.push_back({1, copy.run, copy.run});
     copy.axes.push_back({p.rows, part.pitch * kRunBytes, p.pitch * kRunBytes});
     plan.steps.emplace_back(Rated(std::move(copy), device));
   }
