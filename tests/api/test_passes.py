@@ -16,6 +16,7 @@ PASSES = [
     "fold_constants",
     "free_batch",
     "fuse_activation",
+    "fuse_integer_sum",
     "fuse_norms",
     "fuse_padding",
     "fuse_residual",
@@ -53,5 +54,6 @@ def test_random_graphs_agree_with_onnx_runtime(start, client, skipped):
         usual = client.load_onnx(file, float16=float16)
         assert model.id == usual.id
         changed += len(model.explain(x.shape).nodes) != len(usual.explain(x.shape).nodes)
-    # These graphs' batch is free, and the importer leaves no node unused.
-    assert (changed > 0) == (skipped not in (None, "free_batch", "remove_unused"))
+    # These graphs have a free batch and no quantized layer, and the importer leaves no node unused.
+    idle = (None, "free_batch", "fuse_integer_sum", "remove_unused")
+    assert (changed > 0) == (skipped not in idle)
