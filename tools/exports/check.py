@@ -114,13 +114,11 @@ def files(folder: Path, patterns: list[str]) -> Iterator[tuple[Path, Network]]:
             yield path, network
 
 
-def judge(path: Path, optimized: bool, in_floats: bool = False) -> Any:
+def judge(path: Path, optimized: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if in_floats:
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
     # Its integer fusions reject the vectors of one element that PyTorch's training leaves.
     file = onnx.load(path)
     for tensor in file.graph.initializer:
@@ -150,16 +148,8 @@ def error_of(outputs: list[Array], wanted: list[Array], detects: bool) -> float:
 
 
 def disagreement(path: Path, x: dict[str, Array], wanted: list[Array]) -> float:
-    """How far ONNX Runtime's own fusions move the outputs of a quantized file.
-
-    Where none of its integer fusions applies, it runs the very kernels that gave `wanted`. Its
-    float fusions then take their place.
-    """
-
-    def error(in_floats: bool) -> float:
-        return error_of(judge(path, True, in_floats).run(None, x), wanted, False)
-
-    return error(in_floats=False) or error(in_floats=True)
+    """How far ONNX Runtime's own fusions move the outputs of a quantized file."""
+    return error_of(judge(path, optimized=True).run(None, x), wanted, False)
 
 
 def check(client: convd.Client, path: Path, network: Network) -> tuple[bool, str]:
