@@ -143,10 +143,18 @@ func (l *link) start(ctx context.Context, run *convdpb.RunRequest) *localRun {
 		request.Region = reserved.id
 		for i, input := range run.Inputs {
 			copies[i] = reserved.memory[offset:][:len(input.Data)]
-			inPieces(len(input.Data), func(start, end int) { copy(copies[i][start:end], input.Data[start:end]) })
 			request.Offsets = append(request.Offsets, int64(offset))
 			request.Lengths = append(request.Lengths, int64(len(input.Data)))
 			offset += roomFor(input.Data)
+		}
+		if size >= halvedBytes && l.regions.hasOneRun() {
+			copyPart(copies, run.Inputs, 0, 2)
+			announcement := proto.CloneOf(request)
+			announcement.HalfCopied = true
+			l.send(announcement)
+			copyPart(copies, run.Inputs, 1, 2)
+		} else {
+			copyPart(copies, run.Inputs, 0, 1)
 		}
 	}
 	results := make(chan localResult, 1)
@@ -168,6 +176,15 @@ func (l *link) start(ctx context.Context, run *convdpb.RunRequest) *localRun {
 	cancel := &convdpb.LocalRequest{Id: request.Id, Kind: &convdpb.LocalRequest_Cancel{Cancel: true}}
 	// A frozen server would hold up the send.
 	return &localRun{result: results, cancel: func() { go l.send(cancel) }}
+}
+
+// copyPart copies one of so many equal parts of each input.
+func copyPart(copies [][]byte, inputs []*convdpb.Tensor, part, parts int) {
+	for i, input := range inputs {
+		first, last := len(input.Data)*part/parts, len(input.Data)*(part+1)/parts
+		to, from := copies[i][first:last], input.Data[first:last]
+		inPieces(len(from), func(start, end int) { copy(to[start:end], from[start:end]) })
+	}
 }
 
 // resultOf copies the outputs. Go's collector cannot tell when a slice of mapped

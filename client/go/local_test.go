@@ -97,6 +97,26 @@ func TestTensorsOfAnySizeTakeTheRightWay(t *testing.T) {
 	}
 }
 
+func TestALargeBatchRunsInHalves(t *testing.T) {
+	const width, step = 1_100_000, 1000
+	client := connect(t, start(t, "127.0.0.1:0").address)
+	options := convd.ConvOptions{Stride: []int64{1, step}, Algorithm: "direct"}
+	model := must(client.Conv(t.Context(), convd.NewTensor([]float32{1}, 1, 1, 1, 1), options))(t)
+	x := row(0, 2*width)
+	x.Shape = []int64{2, 1, 1, width}
+	want := make([]float32, 2*width/step)
+	for i := range want {
+		want[i] = float32(i * step)
+	}
+	y := must(model.Run(t.Context(), x))(t)
+	if !slices.Equal(y.Data, convd.NewTensor(want, int64(len(want))).Data) {
+		t.Error("the output is wrong")
+	}
+	if runs := must(client.Devices(t.Context()))(t)[0].Counters.Runs; runs != 2 {
+		t.Errorf("the engine made %d runs; want 2", runs)
+	}
+}
+
 func TestRunsInSharedMemoryAreSentAgainFromTheirCopies(t *testing.T) {
 	client := connect(t, address)
 	model := scale(t, client, 1, "")

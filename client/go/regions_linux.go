@@ -10,6 +10,8 @@ import (
 const (
 	smallestRegion = 8 << 20
 	inputAlignment = 64
+	// The server may start on half of such inputs while the rest is copied.
+	halvedBytes = 8 << 20
 	// Copies are split into pieces of at least this size.
 	bytesForAGoroutine = 1 << 20
 	mostCopiers        = 8
@@ -64,6 +66,17 @@ func (r *inputRegions) reserve(size int) (*region, int) {
 		}
 	}
 	return nil, 0
+}
+
+// hasOneRun reports whether only one run has a reservation.
+func (r *inputRegions) hasOneRun() bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	runs := 0
+	for _, found := range r.regions {
+		runs += found.runs
+	}
+	return runs == 1
 }
 
 // finish ends one reservation.

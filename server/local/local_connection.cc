@@ -72,6 +72,11 @@ absl::Status CheckLengths(const v1::LocalRequest& request) {
   return absl::OkStatus();
 }
 
+// Tuning needs a check of the token, and a report may not fit in a packet.
+bool NeedsGrpc(const v1::RunRequest& run) {
+  return run.options().tune() || run.options().profile();
+}
+
 v1::LocalReply Resend() {
   v1::LocalReply reply;
   reply.mutable_outcome()->set_resend(true);
@@ -108,6 +113,7 @@ void LocalConnection::Serve(std::chrono::milliseconds idle_time) {
       break;
     }
   }
+  first_half_.reset();
   if (!leaving_) Abort();
   writer_.AwaitAtMost(0);
   shutdown(socket_.get(), SHUT_RDWR);
@@ -133,6 +139,10 @@ bool LocalConnection::Handle(const v1::LocalRequest& request) {
   }
   if (request.has_release()) {
     regions_.Release(id, request.release().retire());
+    return true;
+  }
+  if (request.has_run() && request.half_copied()) {
+    StartFirstHalf(request);
     return true;
   }
   if (request.kind_case() == v1::LocalRequest::KIND_NOT_SET) return false;
@@ -213,14 +223,31 @@ void LocalConnection::Allocate(uint64_t id, int64_t bytes) {
   });
 }
 
+absl::StatusOr<LocalTensors> LocalConnection::TensorsOf(
+    const v1::LocalRequest& request) const {
+  LocalTensors tensors{.offsets = request.offsets()};
+  if (request.region() == 0) return tensors;
+  tensors.region = regions_.FindInputs(request.region());
+  if (!tensors.region) {
+    return Invalid("region is ", request.region(),
+                   ", which this connection does not hold");
+  }
+  RETURN_IF_ERROR(CheckLengths(request));
+  return tensors;
+}
+
+void LocalConnection::StartFirstHalf(const v1::LocalRequest& request) {
+  announced_ = request.id();
+  first_half_.reset();
+  const absl::StatusOr<LocalTensors> tensors = TensorsOf(request);
+  if (!leaving_ && !NeedsGrpc(request.run()) && tensors.ok() && tensors->region)
+    first_half_ = handlers_.runs().StartFirstHalf(request.run(), *tensors);
+}
+
 void LocalConnection::Run(const v1::LocalRequest& request,
                           std::shared_ptr<Event> cancelled) {
   const uint64_t id = request.id();
-  const v1::RunOptions& options = request.run().options();
-  // Tuning needs a check of the token, and a report may not fit in a packet.
-  if (leaving_ || options.tune() || options.profile()) {
-    return Reply(id, Resend());
-  }
+  if (leaving_ || NeedsGrpc(request.run())) return Reply(id, Resend());
   const auto outputs = std::make_shared<OwnOutputs>(regions_.outputs());
   const auto done = [this, id, outputs,
                      start = std::chrono::steady_clock::now()](
@@ -237,16 +264,9 @@ void LocalConnection::Run(const v1::LocalRequest& request,
 absl::Status LocalConnection::StartRun(const v1::LocalRequest& request,
                                        std::shared_ptr<OwnOutputs> outputs,
                                        Call<v1::RunResponse> call) {
-  LocalTensors tensors{.offsets = request.offsets(),
-                       .outputs = std::move(outputs)};
-  if (request.region() != 0) {
-    tensors.region = regions_.FindInputs(request.region());
-    if (!tensors.region) {
-      return Invalid("region is ", request.region(),
-                     ", which this connection does not hold");
-    }
-    RETURN_IF_ERROR(CheckLengths(request));
-  }
+  ASSIGN_OR_RETURN(LocalTensors tensors, TensorsOf(request));
+  tensors.outputs = std::move(outputs);
+  if (request.id() == announced_) tensors.first_half = std::move(first_half_);
   RETURN_IF_ERROR(
       handlers_.runs().RunLocal(request.run(), tensors, std::move(call)));
   // A new engine copies from this region slowly. The client's next connection

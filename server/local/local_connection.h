@@ -58,6 +58,8 @@ class LocalConnection {
   bool HasOpenRequests() const;
 
   void Allocate(uint64_t id, int64_t bytes);
+  absl::StatusOr<LocalTensors> TensorsOf(const v1::LocalRequest& request) const;
+  void StartFirstHalf(const v1::LocalRequest& request);
   void Run(const v1::LocalRequest& request, std::shared_ptr<Event> cancelled);
   absl::Status StartRun(const v1::LocalRequest& request,
                         std::shared_ptr<OwnOutputs> outputs,
@@ -69,6 +71,10 @@ class LocalConnection {
   Handlers& handlers_;
   ClientRegions regions_;
   std::atomic<bool> leaving_ = false;
+  // The run that was announced last, and its half if that was started. Only the
+  // thread of Serve uses these.
+  uint64_t announced_ = 0;
+  std::unique_ptr<FirstHalf> first_half_;
   mutable Mutex mutex_;
   // The cancellation of each request that awaits its reply.
   absl::flat_hash_map<uint64_t, std::shared_ptr<Event>> open_

@@ -159,6 +159,34 @@ absl::Status RunHandlers::RunStaged(ModelPtr model,
   return absl::OkStatus();
 }
 
+absl::StatusOr<RunInputs> RunHandlers::ResolveLocal(
+    const v1::RunRequest& request, const NamedModel& named,
+    const LocalTensors& tensors, QueuedRun& run) {
+  ASSIGN_OR_RETURN(RunInputs inputs, Resolve(request, named, signatures_, run));
+  RETURN_IF_ERROR(CheckInputBytes(*run.signature));
+  if (tensors.region) {
+    ASSIGN_OR_RETURN(run.inputs, LocateInputs(inputs, *run.signature,
+                                              tensors.region, tensors.offsets));
+  } else {
+    RETURN_IF_ERROR(CheckDataLengths(inputs.data, *run.signature));
+  }
+  return inputs;
+}
+
+std::unique_ptr<FirstHalf> RunHandlers::StartFirstHalf(
+    const v1::RunRequest& request, const LocalTensors& tensors) {
+  const absl::StatusOr<NamedModel> named = store_.Resolve(request.model());
+  QueuedRun run{.options = request.options()};
+  if (!named.ok() || !ResolveLocal(request, *named, tensors, run).ok() ||
+      !run.signature->half || !AdmitRun(run.model->id(), run).ok()) {
+    return nullptr;
+  }
+  auto half = std::make_unique<FirstHalf>(run);
+  Call<v1::RunResponse> call = half->CutToFirst(run);
+  SubmitToBatcher(std::move(run), std::move(call));
+  return half;
+}
+
 absl::Status RunHandlers::RunLocal(const v1::RunRequest& request,
                                    const LocalTensors& tensors,
                                    Call<v1::RunResponse> call) {
@@ -167,19 +195,18 @@ absl::Status RunHandlers::RunLocal(const v1::RunRequest& request,
       named.statistics, std::move(call), [&](auto counted) -> absl::Status {
         QueuedRun run{.options = request.options()};
         ASSIGN_OR_RETURN(const RunInputs inputs,
-                         Resolve(request, named, signatures_, run));
-        RETURN_IF_ERROR(CheckInputBytes(*run.signature));
-        if (tensors.region) {
-          ASSIGN_OR_RETURN(run.inputs,
-                           LocateInputs(inputs, *run.signature, tensors.region,
-                                        tensors.offsets));
-        } else {
-          RETURN_IF_ERROR(CheckDataLengths(inputs.data, *run.signature));
-        }
+                         ResolveLocal(request, named, tensors, run));
+        FirstHalf* const first = tensors.first_half.get();
+        const bool in_halves = tensors.region && first && first->IsOf(run);
+        if (in_halves) run.ticket = first->ticket();
         RETURN_IF_ERROR(AdmitRun(run.model->id(), run));
         tensors.outputs->wanted =
             BytesOf(run.signature->outputs) > kSharedOutputBytes;
-        if (tensors.outputs->wanted) run.own_outputs = tensors.outputs;
+        if (in_halves) {
+          counted = first->CutToSecond(run, std::move(counted));
+        } else if (tensors.outputs->wanted) {
+          run.own_outputs = tensors.outputs;
+        }
         if (!tensors.region) {
           return StartRun(inputs.data, std::move(run), std::move(counted));
         }

@@ -18,16 +18,20 @@
 #include "server/models/model_store.h"
 #include "server/run/batcher.h"
 #include "server/run/call.h"
+#include "server/run/first_half.h"
 #include "server/run/run_upload.h"
 #include "server/run/signature.h"
 
 namespace convd {
+
+struct RunInputs;
 
 // Where the tensors of a local client's run lie.
 struct LocalTensors {
   RegionPool::Region region;         // Null if the inputs have their data.
   std::span<const int64_t> offsets;  // Of each input in `region`. Unchecked.
   std::shared_ptr<OwnOutputs> outputs;
+  std::unique_ptr<FirstHalf> first_half;  // If one was started for the run.
 };
 
 // What a run brings from an earlier step of its call.
@@ -54,6 +58,11 @@ class RunHandlers {
   absl::Status RunLocal(const v1::RunRequest& request,
                         const LocalTensors& tensors,
                         Call<v1::RunResponse> call);
+  // For a run of which `tensors.region` holds the first half of each input so
+  // far. Null if it does not go in halves, or would be refused: RunLocal then
+  // does all the work, and gives the error.
+  std::unique_ptr<FirstHalf> StartFirstHalf(const v1::RunRequest& request,
+                                            const LocalTensors& tensors);
   // Run in two steps, for a request that has only the start of its data.
   absl::StatusOr<RunUpload> BeginRun(const v1::RunRequest& head);
   void FinishRun(QueuedRun run, Call<v1::RunResponse> call);
@@ -77,6 +86,11 @@ class RunHandlers {
   // Gives a run that has its signature a place in the queue. Reads no data.
   absl::Status AdmitRun(const std::string& owner, QueuedRun& run);
   absl::Status CheckInputBytes(const Signature& signature) const;
+  // Resolves a local client's run, and checks its inputs.
+  absl::StatusOr<RunInputs> ResolveLocal(const v1::RunRequest& request,
+                                         const NamedModel& named,
+                                         const LocalTensors& tensors,
+                                         QueuedRun& run);
   absl::Status WakeEngine(const QueuedRun& run);
   absl::Status StartRun(std::span<const absl::Cord> inputs, QueuedRun run,
                         Call<v1::RunResponse> call);

@@ -27,6 +27,9 @@ struct Signature {
   // How many such requests may be joined along axis 0: a power of two.
   int64_t capacity = 1;
   std::string not_batched_reason;  // Why `capacity` is 1, if it is.
+  // That of either half of the batch, if a run gains from starting on its first
+  // half while the second is being copied. Otherwise null.
+  std::shared_ptr<const Signature> half;
 };
 
 using SignaturePtr = std::shared_ptr<const Signature>;

@@ -57,11 +57,11 @@ class LocalPeer(contextlib.ExitStack):
         region = self.send(allocate_bytes=size)
         return region, cells(self.receive()[1])
 
-    def start(self, model, x, region, offset=0):
+    def start(self, model, x, region, offset=0, **fields):
         """Runs on what the region holds. `x` only gives the type and the shape."""
         run = run_request(model, x)
         run.inputs[0].ClearField("data")
-        return self.send(run=run, region=region, offsets=[offset], lengths=[x.nbytes])
+        return self.send(run=run, region=region, offsets=[offset], lengths=[x.nbytes], **fields)
 
     def is_closed(self):
         try:

@@ -147,6 +147,26 @@ TEST_P(ClientTest, ThreadsMapInputsOfAnySizeInOrder) {
   map();
 }
 
+TEST_P(ClientTest, ALargeBatchInSharedMemoryRunsInHalves) {
+  constexpr int kWidth = 1'100'000;
+  constexpr int kStep = 1000;
+  v1::Layer layer;
+  layer.mutable_convolution()->add_strides(1);
+  layer.mutable_convolution()->add_strides(kStep);
+  *layer.mutable_weights() = MakeTensor<float>({1}, {1, 1, 1, 1});
+  const Model model = client_.CreateLayer(layer, "").value();
+  const auto runs = [&] {
+    return client_.ListDevices().value()[0].counters().runs();
+  };
+  Tensor x = Row(0, 2 * kWidth);
+  x.set_shape(0, 2);
+  x.set_shape(3, kWidth);
+  const int64_t before = runs();
+  EXPECT_TRUE(model.Run(x).value().data() ==
+              Row(0, 2 * kWidth / kStep, kStep).data());
+  EXPECT_EQ(runs() - before, GetParam() ? 2 : 1);
+}
+
 TEST_P(ClientTest, MapStopsAtTheFirstError) {
   const Model model = Gain(client_, 2);
   int sent = 0;

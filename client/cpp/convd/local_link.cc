@@ -22,6 +22,8 @@ constexpr int64_t kInlineBytes = 16 << 10;  // Such inputs travel in the packet.
 constexpr size_t kLargestRequest = 31 << 10;  // Leaves room for releases.
 constexpr size_t kReleasesInAPacket = 1024;
 constexpr int64_t kSmallestRegion = 8 << 20;
+// The server may start on half of such inputs while the rest is copied.
+constexpr int64_t kHalvedBytes = 8 << 20;
 constexpr int64_t kAlignment = 64;
 // A thread takes about as long to start as a tenth of this takes to copy.
 constexpr size_t kBytesForAThread = 2 << 20;
@@ -181,9 +183,22 @@ std::optional<LocalLink::Started> LocalLink::Start(const v1::RunRequest& run,
   request.set_region(place->region->id);
   for (int index = 0; index < run.inputs_size(); ++index) {
     request.set_offsets(index, place->offset);
-    Copy(run.inputs(index).data(),
-         place->region->memory->data() + place->offset);
     place->offset += RoomFor(run.inputs(index));
+  }
+  const size_t parts = bytes >= kHalvedBytes && HasOneRun() ? 2 : 1;
+  for (size_t part = 0; part < parts; ++part) {
+    if (part == 1) {
+      v1::LocalRequest announcement = request;
+      announcement.set_half_copied(true);
+      Send(std::move(announcement), MSG_DONTWAIT);
+    }
+    for (int index = 0; index < run.inputs_size(); ++index) {
+      const absl::Cord& data = run.inputs(index).data();
+      const size_t start = data.size() * part / parts;
+      const size_t end = data.size() * (part + 1) / parts;
+      Copy(data.Subcord(start, end - start),
+           place->region->memory->data() + request.offsets(index) + start);
+    }
   }
   return Started{id, Ask(std::move(request), {.region = place->region})};
 }
@@ -193,6 +208,13 @@ void LocalLink::Cancel(uint64_t id) {
   request.set_id(id);
   request.set_cancel(true);
   Send(std::move(request), MSG_DONTWAIT);
+}
+
+bool LocalLink::HasOneRun() {
+  const MutexLock lock(mutex_);
+  int runs = 0;
+  for (const Region& region : regions_) runs += region.runs;
+  return runs == 1;
 }
 
 std::optional<LocalLink::Place> LocalLink::Reserve(int64_t bytes) {

@@ -74,6 +74,8 @@ class LocalLink {
     int64_t offset = 0;
   };
 
+  // Whether only one run has a place in a region.
+  bool HasOneRun();
   std::optional<Place> Reserve(int64_t bytes);
   // As Reserve, but it asks for a new region, and waits a little for it.
   std::optional<Place> Grow(int64_t bytes, absl::Time deadline);

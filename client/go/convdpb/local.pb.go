@@ -39,9 +39,14 @@ type LocalRequest struct {
 	// If this is not 0, the inputs of `run` have no data: they lie in this
 	// region, at these offsets, with these counts of bytes. They must not change
 	// until the reply.
-	Region        uint64  `protobuf:"varint,7,opt,name=region,proto3" json:"region,omitempty"`
-	Offsets       []int64 `protobuf:"varint,8,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
-	Lengths       []int64 `protobuf:"varint,9,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	Region  uint64  `protobuf:"varint,7,opt,name=region,proto3" json:"region,omitempty"`
+	Offsets []int64 `protobuf:"varint,8,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	Lengths []int64 `protobuf:"varint,9,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	// Announces `run`, of which the region holds the first half of each input so
+	// far. It gets no reply, and opens no request: the client sends the same
+	// again without this field, once it has copied the rest. The server may start
+	// on that half meanwhile. It remembers only the last announcement.
+	HalfCopied    bool `protobuf:"varint,10,opt,name=half_copied,json=halfCopied,proto3" json:"half_copied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +159,13 @@ func (x *LocalRequest) GetLengths() []int64 {
 		return x.Lengths
 	}
 	return nil
+}
+
+func (x *LocalRequest) GetHalfCopied() bool {
+	if x != nil {
+		return x.HalfCopied
+	}
+	return false
 }
 
 type isLocalRequest_Kind interface {
@@ -424,7 +436,7 @@ var File_convd_v1_local_proto protoreflect.FileDescriptor
 
 const file_convd_v1_local_proto_rawDesc = "" +
 	"\n" +
-	"\x14convd/v1/local.proto\x12\bconvd.v1\x1a\x16convd/v1/service.proto\"\xa4\x02\n" +
+	"\x14convd/v1/local.proto\x12\bconvd.v1\x1a\x16convd/v1/service.proto\"\xc5\x02\n" +
 	"\fLocalRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
 	"\x03run\x18\x02 \x01(\v2\x14.convd.v1.RunRequestH\x00R\x03run\x12'\n" +
@@ -434,7 +446,10 @@ const file_convd_v1_local_proto_rawDesc = "" +
 	"\arelease\x18\x06 \x01(\v2\x11.convd.v1.ReleaseH\x00R\arelease\x12\x16\n" +
 	"\x06region\x18\a \x01(\x04R\x06region\x12\x18\n" +
 	"\aoffsets\x18\b \x03(\x03R\aoffsets\x12\x18\n" +
-	"\alengths\x18\t \x03(\x03R\alengthsB\x06\n" +
+	"\alengths\x18\t \x03(\x03R\alengths\x12\x1f\n" +
+	"\vhalf_copied\x18\n" +
+	" \x01(\bR\n" +
+	"halfCopiedB\x06\n" +
 	"\x04kind\"!\n" +
 	"\aRelease\x12\x16\n" +
 	"\x06retire\x18\x01 \x01(\bR\x06retire\"\xb7\x01\n" +

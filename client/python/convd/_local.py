@@ -28,7 +28,7 @@ from convd import _regions as regions
 from convd import _run_messages as messages
 from convd import _tensors as tensors
 from convd import _wire as wire
-from convd._local_layout import layout_of
+from convd._local_layout import Layout, layout_of
 from convd._output_regions import OutputRegions, Outputs
 from convd._run_messages import RunOutcome, RunResponse
 from convd._tensors import Array
@@ -41,6 +41,7 @@ _RELEASES_IN_A_PACKET = 1024
 _INLINE_BYTES = 16 << 10  # Inputs up to this size travel in the packet.
 # A ping has an idle server wake its threads. They spin while inputs of these sizes are copied.
 _WAKING_BYTES = 2 << 20, 32 << 20
+_HALVED_BYTES = 8 << 20  # The server may start on half of such inputs while the rest is copied.
 # As gRPC's keepalive: a server that is silent for 10 s gets a ping, and 10 s to answer it.
 _TICK_SECONDS, _TICKS_TO_PING, _TICKS_TO_GIVE_UP = 5, 2, 4
 # Each time that the GIL passes to the thread of replies and back, a caller loses the time for a
@@ -48,6 +49,8 @@ _TICK_SECONDS, _TICKS_TO_PING, _TICKS_TO_GIVE_UP = 5, 2, 4
 _BUSY_RUNS, _GATHER_SECONDS = 8, 0.0005
 _PACKETS_AT_A_TIME = 16  # Each may hold a descriptor open.
 
+_REQUESTS = local.ClientPacket.REQUESTS_FIELD_NUMBER
+_HALF_COPIED = wire.number(local.LocalRequest.HALF_COPIED_FIELD_NUMBER, True)
 _FD = struct.Struct("i")
 # Not every system has them.
 _NO_SIGNAL, _DONT_WAIT = (int(getattr(socket, f"MSG_{x}", 0)) for x in ("NOSIGNAL", "DONTWAIT"))
@@ -145,7 +148,7 @@ class Link:
         patience: float,
     ) -> LocalRun | None:
         """Copies the inputs. If that needs a new region, it waits up to `patience` seconds."""
-        layout = layout_of(model, inputs)
+        layout, name = layout_of(model, inputs), next(self._ids)
         if layout.size <= _INLINE_BYTES:
             staged = copies.snapshot(inputs)
             run = b"".join(messages.request_parts(model, staged))
@@ -153,21 +156,37 @@ class Link:
         elif place := self._regions.place(layout.room) or self._grow(layout.room, patience):
             region, memory, offset = place
             staged, fields = {}, layout.fields_at(region, offset)
-            if _WAKING_BYTES[0] <= layout.size <= _WAKING_BYTES[1] and not self._waiting:
-                self._send(_packet(id=next(self._ids), ping=True), flags=_DONT_WAIT)
-            self._is_copying = True
             for key, dtype, shape, start in layout.inputs:
-                staged[key] = target = np.ndarray(shape, dtype, memory, offset + start)
-                copies.copy(target, inputs[key])
-            self._is_copying = False
+                staged[key] = np.ndarray(shape, dtype, memory, offset + start)
         else:
             return None
-        name = next(self._ids)
         body = wire.number(local.LocalRequest.ID_FIELD_NUMBER, name) + fields
-        packet = wire.field(local.ClientPacket.REQUESTS_FIELD_NUMBER, body)
-        if len(packet) > _REQUEST_BYTES:
+        if len(body) > _REQUEST_BYTES:
             return None
-        return LocalRun(name, packet, staged, deliver)
+        if layout.size > _INLINE_BYTES:
+            self._copy(staged, inputs, layout, body)
+        return LocalRun(name, wire.field(_REQUESTS, body), staged, deliver)
+
+    def _copy(
+        self, staged: dict[str, Array], inputs: Mapping[str, Array], layout: Layout, request: bytes
+    ) -> None:
+        """The server of a lone run gets ready meanwhile."""
+        is_alone = not (self._waiting or self._is_copying)
+        if is_alone and _WAKING_BYTES[0] <= layout.size <= _WAKING_BYTES[1]:
+            self._send(_packet(id=next(self._ids), ping=True), flags=_DONT_WAIT)
+        self._is_copying = True
+        try:
+            if is_alone and layout.size >= _HALVED_BYTES and layout.has_halves:
+                for key, target in staged.items():
+                    copies.copy(target[: len(target) // 2], inputs[key][: len(target) // 2])
+                self._send(wire.field(_REQUESTS, request + _HALF_COPIED), flags=_DONT_WAIT)
+                for key, target in staged.items():
+                    copies.copy(target[len(target) // 2 :], inputs[key][len(target) // 2 :])
+            else:
+                for key, target in staged.items():
+                    copies.copy(target, inputs[key])
+        finally:
+            self._is_copying = False
 
     def start(self, run: LocalRun) -> None:
         self._waiting[run.id] = functools.partial(self._finish, run)

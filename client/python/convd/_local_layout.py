@@ -25,6 +25,7 @@ class Layout:
     def __init__(self, model: bytes, inputs: tuple[_Input, ...]) -> None:
         sizes = [math.prod(shape) * dtype.itemsize for _, dtype, shape in inputs]
         self.size = sum(sizes)
+        self.has_halves = all(shape and shape[0] % 2 == 0 for *_, shape in inputs)
         self.room = 0  # The size with the gaps that align the inputs.
         # Each has its type as it is stored, and then its offset from the first.
         self.inputs: list[tuple[str, np.dtype[Any], tuple[int, ...], int]] = []

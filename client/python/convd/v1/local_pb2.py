@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from convd.v1 import service_pb2 as convd_dot_v1_dot_service__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x63onvd/v1/local.proto\x12\x08\x63onvd.v1\x1a\x16\x63onvd/v1/service.proto\"\xdb\x01\n\x0cLocalRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12#\n\x03run\x18\x02 \x01(\x0b\x32\x14.convd.v1.RunRequestH\x00\x12\x18\n\x0e\x61llocate_bytes\x18\x03 \x01(\x03H\x00\x12\x0e\n\x04ping\x18\x04 \x01(\x08H\x00\x12\x10\n\x06\x63\x61ncel\x18\x05 \x01(\x08H\x00\x12$\n\x07release\x18\x06 \x01(\x0b\x32\x11.convd.v1.ReleaseH\x00\x12\x0e\n\x06region\x18\x07 \x01(\x04\x12\x0f\n\x07offsets\x18\x08 \x03(\x03\x12\x0f\n\x07lengths\x18\t \x03(\x03\x42\x06\n\x04kind\"\x19\n\x07Release\x12\x0e\n\x06retire\x18\x01 \x01(\x08\"\x85\x01\n\nLocalReply\x12\n\n\x02id\x18\x01 \x01(\x04\x12%\n\x07outcome\x18\x02 \x01(\x0b\x32\x14.convd.v1.RunOutcome\x12\x14\n\x0cregion_bytes\x18\x03 \x01(\x03\x12\x0f\n\x07offsets\x18\x04 \x03(\x03\x12\x0f\n\x07lengths\x18\x05 \x03(\x03\x12\x0c\n\x04\x63opy\x18\x06 \x01(\x08\"8\n\x0c\x43lientPacket\x12(\n\x08requests\x18\x01 \x03(\x0b\x32\x16.convd.v1.LocalRequest\"5\n\x0cServerPacket\x12%\n\x07replies\x18\x01 \x03(\x0b\x32\x14.convd.v1.LocalReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x63onvd/v1/local.proto\x12\x08\x63onvd.v1\x1a\x16\x63onvd/v1/service.proto\"\xf0\x01\n\x0cLocalRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12#\n\x03run\x18\x02 \x01(\x0b\x32\x14.convd.v1.RunRequestH\x00\x12\x18\n\x0e\x61llocate_bytes\x18\x03 \x01(\x03H\x00\x12\x0e\n\x04ping\x18\x04 \x01(\x08H\x00\x12\x10\n\x06\x63\x61ncel\x18\x05 \x01(\x08H\x00\x12$\n\x07release\x18\x06 \x01(\x0b\x32\x11.convd.v1.ReleaseH\x00\x12\x0e\n\x06region\x18\x07 \x01(\x04\x12\x0f\n\x07offsets\x18\x08 \x03(\x03\x12\x0f\n\x07lengths\x18\t \x03(\x03\x12\x13\n\x0bhalf_copied\x18\n \x01(\x08\x42\x06\n\x04kind\"\x19\n\x07Release\x12\x0e\n\x06retire\x18\x01 \x01(\x08\"\x85\x01\n\nLocalReply\x12\n\n\x02id\x18\x01 \x01(\x04\x12%\n\x07outcome\x18\x02 \x01(\x0b\x32\x14.convd.v1.RunOutcome\x12\x14\n\x0cregion_bytes\x18\x03 \x01(\x03\x12\x0f\n\x07offsets\x18\x04 \x03(\x03\x12\x0f\n\x07lengths\x18\x05 \x03(\x03\x12\x0c\n\x04\x63opy\x18\x06 \x01(\x08\"8\n\x0c\x43lientPacket\x12(\n\x08requests\x18\x01 \x03(\x0b\x32\x16.convd.v1.LocalRequest\"5\n\x0cServerPacket\x12%\n\x07replies\x18\x01 \x03(\x0b\x32\x14.convd.v1.LocalReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,13 +23,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'convd.v1.local_pb2', _globa
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_LOCALREQUEST']._serialized_start=59
-  _globals['_LOCALREQUEST']._serialized_end=278
-  _globals['_RELEASE']._serialized_start=280
-  _globals['_RELEASE']._serialized_end=305
-  _globals['_LOCALREPLY']._serialized_start=308
-  _globals['_LOCALREPLY']._serialized_end=441
-  _globals['_CLIENTPACKET']._serialized_start=443
-  _globals['_CLIENTPACKET']._serialized_end=499
-  _globals['_SERVERPACKET']._serialized_start=501
-  _globals['_SERVERPACKET']._serialized_end=554
+  _globals['_LOCALREQUEST']._serialized_end=299
+  _globals['_RELEASE']._serialized_start=301
+  _globals['_RELEASE']._serialized_end=326
+  _globals['_LOCALREPLY']._serialized_start=329
+  _globals['_LOCALREPLY']._serialized_end=462
+  _globals['_CLIENTPACKET']._serialized_start=464
+  _globals['_CLIENTPACKET']._serialized_end=520
+  _globals['_SERVERPACKET']._serialized_start=522
+  _globals['_SERVERPACKET']._serialized_end=575
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class LocalRequest(_message.Message):
-    __slots__ = ("id", "run", "allocate_bytes", "ping", "cancel", "release", "region", "offsets", "lengths")
+    __slots__ = ("id", "run", "allocate_bytes", "ping", "cancel", "release", "region", "offsets", "lengths", "half_copied")
     ID_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     ALLOCATE_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +17,7 @@ class LocalRequest(_message.Message):
     REGION_FIELD_NUMBER: _ClassVar[int]
     OFFSETS_FIELD_NUMBER: _ClassVar[int]
     LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    HALF_COPIED_FIELD_NUMBER: _ClassVar[int]
     id: int
     run: _service_pb2.RunRequest
     allocate_bytes: int
@@ -26,7 +27,8 @@ class LocalRequest(_message.Message):
     region: int
     offsets: _containers.RepeatedScalarFieldContainer[int]
     lengths: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, id: _Optional[int] = ..., run: _Optional[_Union[_service_pb2.RunRequest, _Mapping]] = ..., allocate_bytes: _Optional[int] = ..., ping: bool = ..., cancel: bool = ..., release: _Optional[_Union[Release, _Mapping]] = ..., region: _Optional[int] = ..., offsets: _Optional[_Iterable[int]] = ..., lengths: _Optional[_Iterable[int]] = ...) -> None: ...
+    half_copied: bool
+    def __init__(self, id: _Optional[int] = ..., run: _Optional[_Union[_service_pb2.RunRequest, _Mapping]] = ..., allocate_bytes: _Optional[int] = ..., ping: bool = ..., cancel: bool = ..., release: _Optional[_Union[Release, _Mapping]] = ..., region: _Optional[int] = ..., offsets: _Optional[_Iterable[int]] = ..., lengths: _Optional[_Iterable[int]] = ..., half_copied: bool = ...) -> None: ...
 
 class Release(_message.Message):
     __slots__ = ("retire",)
