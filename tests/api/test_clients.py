@@ -70,6 +70,16 @@ def test_map_takes_inputs_of_any_sizes(client, source):
         assert np.array_equal(y, 2 * x)
 
 
+@pytest.mark.parametrize("window", [1, 3, 8, 32])
+def test_map_of_a_list_gives_every_result_before_a_bad_item(client, window):
+    frames = [LARGE[..., :400, :400] + index for index in range(19)]
+    results = gain(client, 2).map([*frames, PIXELS.astype(np.float64)], window=window)
+    for x in frames:
+        assert np.array_equal(next(results), 2 * x)
+    with refused(Code.INVALID_ARGUMENT, "float64"):
+        next(results)
+
+
 def test_map_sends_what_is_waiting_in_one_message(start):
     server = start("--model-cache-count=1", "--max-message-bytes=100KiB")
     model = gain(server.wire_client, 2)

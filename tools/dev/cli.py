@@ -42,6 +42,7 @@ SERVER_TESTS = [
     "chunks",
     "clients",
     "faults",
+    "halves",
     "local_protocol",
     "model_uploads",
     "monitoring",

@@ -15,6 +15,7 @@ from convd._tensors import Array
 
 # A thread takes about as long to wake as this takes to copy.
 _BYTES_FOR_A_THREAD = 1 << 20
+SPLIT_BYTES = 2 * _BYTES_FOR_A_THREAD  # One thread copies a smaller array.
 _MOST_THREADS = 8  # More do not copy faster: the memory's bandwidth is spent.
 _PIECES_FOR_A_THREAD, _SMALLEST_PIECE = 3, 512 << 10
 _LARGEST_COPY_WITH_GIL = 256 << 10
@@ -52,10 +53,10 @@ def _helpers(pid: int) -> list[_Jobs]:
 
 def copy(target: Array, source: Array) -> None:
     """`target` is dense, and has the shape of `source`, which may have any layout."""
-    if source.nbytes < 2 * _BYTES_FOR_A_THREAD:
+    if source.nbytes < SPLIT_BYTES:
         target[...] = source
         return
-    helpers = _helpers(os.getpid())[: source.nbytes // _BYTES_FOR_A_THREAD - 1]
+    helpers = _helpers_for(source.nbytes)
     # Threads that wake late take fewer pieces.
     count = min(_PIECES_FOR_A_THREAD * (len(helpers) + 1), source.nbytes // _SMALLEST_PIECE)
     if source.flags.c_contiguous:
@@ -64,24 +65,50 @@ def copy(target: Array, source: Array) -> None:
     lengths = [min(length, count) for length in source.shape]
     axis = lengths.index(max(lengths))
     length, whole = source.shape[axis], (slice(None),) * axis
+
+    def copy_piece(index: int) -> None:
+        piece = (*whole, slice(length * index // count, length * (index + 1) // count))
+        target[piece] = source[piece]
+
+    _share(copy_piece, count, helpers)
+
+
+def copy_each(pairs: Sequence[tuple[Array, Array]]) -> None:
+    """As `copy` for each target and source, side by side. Each is too small to be split."""
+
+    def copy_pair(index: int) -> None:
+        target, source = pairs[index]
+        target[...] = source
+
+    _share(copy_pair, len(pairs), _helpers_for(sum([target.nbytes for target, _ in pairs])))
+
+
+def _helpers_for(size: int) -> list[_Jobs]:
+    wanted = size // _BYTES_FOR_A_THREAD - 1
+    return _helpers(os.getpid())[:wanted] if wanted > 0 else []
+
+
+def _share(work: Callable[[int], None], count: int, helpers: list[_Jobs]) -> None:
+    """Calls `work` with each index below `count`, which is not 0.
+
+    Any thread takes any index, so the caller does not wait for a helper that is busy.
+    """
     taken, finished = itertools.count(), itertools.count(1)
     errors: list[Exception] = []
     done: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def copy_pieces() -> None:
-        """Any thread takes any piece, so the caller does not wait for a helper that is busy."""
+    def take_turns() -> None:
         while (index := next(taken)) < count:
-            piece = (*whole, slice(length * index // count, length * (index + 1) // count))
             try:
-                target[piece] = source[piece]
+                work(index)
             except Exception as error:
                 errors.append(error)
             if next(finished) == count:
                 done.put(None)
 
     for jobs in helpers:
-        jobs.put(copy_pieces)
-    copy_pieces()
+        jobs.put(take_turns)
+    take_turns()
     done.get()
     if errors:
         raise errors[0]

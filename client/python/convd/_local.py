@@ -37,6 +37,8 @@ from convd.v1 import service_pb2 as api
 
 _PACKET_BYTES = 64 << 10
 _REQUEST_BYTES = 32 << 10  # Leaves a packet room for releases.
+MOST_GROUPED_RUNS = 8
+_GROUPED_REQUEST_BYTES = _REQUEST_BYTES // MOST_GROUPED_RUNS
 _RELEASES_IN_A_PACKET = 1024
 _INLINE_BYTES = 16 << 10  # Inputs up to this size travel in the packet.
 # A ping has an idle server wake its threads. They spin while inputs of these sizes are copied.
@@ -66,6 +68,7 @@ class LocalRun:
     request: bytes  # As a packet of its own.
     inputs: dict[str, Array]  # Copies, which never change. The run drops them when it ends.
     deliver: Callable[[RunOutcome], object]  # Called once, on any thread. It must not block.
+    uncopied: list[tuple[Array, Array]] | None = None  # Targets and sources, for `start_group`.
 
 
 def connect(address: str, ask: Callable[[api.ShareMemoryRequest], str]) -> "Link | None":
@@ -146,13 +149,17 @@ class Link:
         inputs: Mapping[str, Array],
         deliver: Callable[[RunOutcome], object],
         patience: float,
+        may_group: bool = False,
     ) -> LocalRun | None:
-        """Copies the inputs. If that needs a new region, it waits up to `patience` seconds."""
+        """Copies the inputs. If that needs a new region, it waits up to `patience` seconds.
+
+        With `may_group`, inputs that only one thread would copy are left `uncopied`.
+        """
         layout, name = layout_of(model, inputs), next(self._ids)
         if layout.size <= _INLINE_BYTES:
             staged = copies.snapshot(inputs)
-            run = b"".join(messages.request_parts(model, staged))
-            fields = wire.field(local.LocalRequest.RUN_FIELD_NUMBER, run)
+            message = b"".join(messages.request_parts(model, staged))
+            fields = wire.field(local.LocalRequest.RUN_FIELD_NUMBER, message)
         elif place := self._regions.place(layout.room) or self._grow(layout.room, patience):
             region, memory, offset = place
             staged, fields = {}, layout.fields_at(region, offset)
@@ -163,9 +170,14 @@ class Link:
         body = wire.number(local.LocalRequest.ID_FIELD_NUMBER, name) + fields
         if len(body) > _REQUEST_BYTES:
             return None
-        if layout.size > _INLINE_BYTES:
+        run = LocalRun(name, wire.field(_REQUESTS, body), staged, deliver)
+        if layout.size <= _INLINE_BYTES:
+            return run
+        if may_group and layout.size < copies.SPLIT_BYTES and len(body) <= _GROUPED_REQUEST_BYTES:
+            run.uncopied = [(staged[key], x) for key, x in inputs.items()]
+        else:
             self._copy(staged, inputs, layout, body)
-        return LocalRun(name, wire.field(_REQUESTS, body), staged, deliver)
+        return run
 
     def _copy(
         self, staged: dict[str, Array], inputs: Mapping[str, Array], layout: Layout, request: bytes
@@ -191,6 +203,18 @@ class Link:
     def start(self, run: LocalRun) -> None:
         self._waiting[run.id] = functools.partial(self._finish, run)
         self._send(run.request, [run.id])
+
+    def start_group(self, runs: Sequence[LocalRun]) -> None:
+        """Copies the inputs of up to `MOST_GROUPED_RUNS` side by side, and sends one packet."""
+        self._is_copying = True
+        try:
+            copies.copy_each([pair for run in runs for pair in run.uncopied or ()])
+        finally:
+            self._is_copying = False
+        for run in runs:
+            run.uncopied = None
+            self._waiting[run.id] = functools.partial(self._finish, run)
+        self._send(b"".join([run.request for run in runs]), [run.id for run in runs])
 
     def cancel(self, run: LocalRun) -> None:
         """Never waits. It does nothing to a run that has ended."""

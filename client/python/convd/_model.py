@@ -99,7 +99,7 @@ class Model:
             sender.submit(arrays, deadline, outcome.put)
             return outcome
 
-        with Pipeline(start, inputs, window) as responses, sender:
+        with Pipeline(start, sender.flush, inputs, window) as responses, sender:
             for response in responses:
                 yield outputs_like(named.popleft(), response)
 

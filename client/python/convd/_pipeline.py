@@ -81,13 +81,19 @@ class Pipeline(Generic[_Item, _Result]):
     A reader thread takes items from the source, at most `window` ahead of the consumer, and calls
     `start` with each. The consumer waits for nothing but the oldest result, so a source that
     blocks delays no result. An exception, of the source or of the work, is raised in its place in
-    the order.
+    the order. `start` may leave work for `flush`, which is called before the reader waits for the
+    consumer, and at the end. It must not raise.
     """
 
     def __init__(
-        self, start: Callable[[_Item], Outcome[_Result]], items: Iterable[_Item], window: int
+        self,
+        start: Callable[[_Item], Outcome[_Result]],
+        flush: Callable[[], object],
+        items: Iterable[_Item],
+        window: int,
     ) -> None:
         self._start = start
+        self._flush = flush
         self._items = items
         self._window = window
         self._stopped = False
@@ -119,6 +125,8 @@ class Pipeline(Generic[_Item, _Result]):
                 if not self._stopped:
                     self._outcomes.put(self._start(item))
                 if count >= self._window:
+                    if self._room.empty():
+                        self._flush()
                     self._room.get()
                 if self._stopped:
                     return
@@ -127,4 +135,5 @@ class Pipeline(Generic[_Item, _Result]):
             failure.put(error)
             self._outcomes.put(failure)
         finally:
+            self._flush()
             self._outcomes.put(None)

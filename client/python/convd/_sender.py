@@ -12,7 +12,7 @@ from convd import _run_chunks as chunks
 from convd._connection import LARGE_BYTES
 from convd._errors import Error
 from convd._grouper import Grouper
-from convd._local import Link, LocalRun
+from convd._local import MOST_GROUPED_RUNS, Link, LocalRun
 from convd._run_messages import RunManyRequest, RunManyResponse, RunOutcome, RunResponse
 from convd._runner import Runner
 from convd._tensors import Array, total_bytes
@@ -35,6 +35,9 @@ class Sender:
     All else goes by gRPC, with one RunMany for each group of runs. A run that must be retried, or
     whose model was lost, becomes a call of its own.
 
+    One thread cannot copy images as fast as a GPU takes them. So where the inputs last, a few runs
+    are held until `flush`, and several threads then copy them.
+
     One thread submits. Leaving the `with` block cancels the runs in flight.
     """
 
@@ -43,7 +46,8 @@ class Sender:
         Args:
             window: The most runs that will be in flight.
             inputs_last: The arrays stay as they are, so gRPC may read them with no copy.
-            may_wait: `submit` may wait for the server, as it must not on an event loop.
+            may_wait: `submit` may wait for the server, as it must not on an event loop. With both
+                of these, the caller must `flush` before it waits for a result.
         """
         self._runner = runner
         self._connection = runner.connection
@@ -52,6 +56,7 @@ class Sender:
         self._grouper = Grouper(self._send, window)
         self._workers = self._grouper.workers
         self._local_runs: dict[_Job, tuple[Link, LocalRun]] = {}
+        self._held: list[tuple[_Job, Link, LocalRun]] = []  # All of one link.
 
     def __enter__(self) -> "Sender":
         return self
@@ -64,27 +69,51 @@ class Sender:
         """`deliver` is called once, on any thread, unless the sender is stopped first."""
         job = _Job(inputs, total_bytes(inputs), deadline, deliver)
         # Workers would copy side by side, but lose more than that in waiting for the GIL.
-        if not self._start_locally(job, self._may_wait):
+        if not self._start_locally(job, self._may_wait, self._may_wait and self._inputs_last):
             if not self._inputs_last:
                 job.inputs = copies.snapshot(inputs)
             self._grouper.put(job, job.size)
 
-    def _start_locally(self, job: _Job, may_wait: bool) -> bool:
+    def flush(self) -> None:
+        """Starts the runs that are held."""
+        held, self._held = self._held, []
+        if not held:
+            return
+        jobs, links, runs = zip(*held, strict=True)
+        try:
+            links[0].start_group(runs)
+        except Exception as error:
+            for job in jobs:
+                job.deliver(error)
+        if self._workers.stopped:
+            self._cancel_local_runs()
+
+    def _start_locally(self, job: _Job, may_wait: bool, may_hold: bool = False) -> bool:
         link = self._connection.link(job.deadline) if may_wait else self._connection.open_link()
         if not link or job.tried_locally:
             return False
         patience = cancellation.left(job.deadline) if may_wait else 0
         finish = functools.partial(self._finish_locally, job)
-        run = link.stage(self._runner.model, job.inputs, finish, patience)
+        run = link.stage(self._runner.model, job.inputs, finish, patience, may_hold)
         job.tried_locally = may_wait or run is not None
         if not run:
             return False
         job.inputs = run.inputs
         self._local_runs[job] = link, run
+        if run.uncopied:
+            self._hold(job, link, run)
+            return True
         link.start(run)
         if self._workers.stopped:
             self._cancel_local_runs()
         return True
+
+    def _hold(self, job: _Job, link: Link, run: LocalRun) -> None:
+        if self._held and self._held[0][1] is not link:
+            self.flush()
+        self._held.append((job, link, run))
+        if len(self._held) == MOST_GROUPED_RUNS:
+            self.flush()
 
     def _finish_locally(self, job: _Job, outcome: RunOutcome) -> None:
         self._local_runs.pop(job, None)
