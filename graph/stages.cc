@@ -5,7 +5,6 @@
 #include <set>
 
 #include "graph/ops/cast.h"
-#include "graph/ops/read_size.h"
 
 namespace convd {
 namespace {
@@ -105,8 +104,7 @@ class Cutter {
     for (const Node* node : std::views::reverse(needs.nodes)) {
       const Node& copy = Copy(*node, stage, copies);
       if (ReadsSize(*node)) {
-        stage.sizes.push_back(
-            {node->output()->id, node->As<op::ReadSize>()->low});
+        stage.sizes.push_back({node->output()->id, *node->As<op::ReadSize>()});
         sizes.push_back(copy.output());
         continue;
       }

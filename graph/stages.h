@@ -5,11 +5,11 @@
 #ifndef CONVD_GRAPH_STAGES_H_
 #define CONVD_GRAPH_STAGES_H_
 
-#include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/ops/read_size.h"
 
 namespace convd {
 
@@ -19,10 +19,9 @@ std::vector<int> StagesOfValues(const Graph& graph);
 bool HasStages(const Graph& graph);
 
 struct Stage {
-  // The output of an op::ReadSize, and that operator's `low`.
   struct Size {
-    int value = 0;
-    int64_t low = 0;
+    int value = 0;  // The output of `op`.
+    op::ReadSize op;
   };
 
   // Its inputs declare no type. Its outputs are `outputs`, and then the int64

@@ -27,10 +27,8 @@ struct StageRunner::Progress {
   void Finish(const RunResult& part) {
     const Stage& stage = current().stage;
     for (size_t i = 0; i < stage.sizes.size(); ++i) {
-      const auto [value, low] = stage.sizes[i];
-      values[value] = {
-          {DataType::kBool,
-           {std::clamp(sizes[i], low, op::ReadSize::kFarthest) - low}}};
+      const auto& [value, op] = stage.sizes[i];
+      values[value] = {{DataType::kBool, {op.SizeFor(sizes[i])}}};
     }
     for (size_t i = 0; i < stage.nodes.size(); ++i) {
       std::string& algorithm = result.algorithms[stage.nodes[i]];

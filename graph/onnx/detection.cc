@@ -30,8 +30,10 @@ Tensor NonMaxSuppression(OnnxNode& n) {
   const Scalar rows = g.SizeOf(scores, 0) * classes;
   const Scalar length = g.SizeOf(scores, 2);
   const Scalar asked = n.Has(2) ? n.One("max_output_boxes_per_class", 2) : 0;
-  const Scalar most =
-      Compute(SizeOperation::kMinimum, AtLeastZero(asked), length);
+  // "No limit" is written as 2^63 - 1, which shape rules cannot compare.
+  const Scalar limit = Compute(SizeOperation::kMinimum, AtLeastZero(asked),
+                               static_cast<double>(kMaxTensorElements));
+  const Scalar most = Compute(SizeOperation::kMinimum, limit, length);
 
   const Tensor order = g.Apply(op::ArgSort{2, true}, {scores});
   const Tensor sorted =

@@ -7,6 +7,8 @@
 #ifndef CONVD_GRAPH_OPS_READ_SIZE_H_
 #define CONVD_GRAPH_OPS_READ_SIZE_H_
 
+#include <bit>
+
 #include "graph/data_sizes.h"
 #include "graph/operator.h"
 
@@ -21,11 +23,25 @@ struct ReadSize {
   int64_t id = 0;  // No other such node of the graph has it.
   int64_t low = 0;
   Scalar high = static_cast<double>(kFarthest);
+  // To one of a few sizes, which may pass `high`: see passes/pad_selections.cc.
+  bool rounds_up = false;
+
+  // Of the output's axis.
+  int64_t SizeFor(int64_t integer) const {
+    constexpr int64_t kLeastStep = 256;
+    const int64_t size = std::clamp(integer, low, kFarthest) - low;
+    if (!rounds_up) return size;
+    // Four sizes to each doubling.
+    const auto octave = std::bit_floor(static_cast<uint64_t>(size));
+    const int64_t step = std::max(static_cast<int64_t>(octave / 4), kLeastStep);
+    return (size + step - 1) / step * step;
+  }
 
   void Attributes(AttributeCodec& a) {
     a("id", id);
     a("low", low);
     a("high", high);
+    a("rounds_up", rounds_up);
   }
 
   absl::Status Validate() const {

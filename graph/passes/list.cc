@@ -17,6 +17,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"remove_unused", pass::RemoveUnused},
     {"expand_composites", pass::ExpandComposites, false},
     {"fold_constants", pass::FoldConstants},
+    {"simplify_indexing", pass::SimplifyIndexing},
     {"raise_swish", pass::RaiseSwish},
     {"raise_gelu", pass::RaiseGelu},
     {"raise_norms", pass::RaiseNorms},
@@ -36,6 +37,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // A layer that stayed in float32 can now take what was kept apart from it.
     {"fuse_activation", pass::FuseActivation},
     {"shuffle_transposed", pass::ShuffleTransposed},
+    {"pad_selections", pass::PadSelections},
     // Last, since the others rely on the sizes that the graph declares.
     {"free_batch", pass::FreeBatch},
 });

@@ -48,6 +48,8 @@ absl::Status RemoveUnused(Graph& graph, PassContext& context);
 absl::Status ExpandComposites(Graph& graph, PassContext& context);
 absl::Status FoldConstants(Graph& graph, PassContext& context);
 absl::Status RemoveNanGuards(Graph& graph, PassContext& context);
+absl::Status SimplifyIndexing(Graph& graph, PassContext& context);
+absl::Status PadSelections(Graph& graph, PassContext& context);
 absl::Status FreeBatch(Graph& graph, PassContext& context);
 absl::Status RaiseSwish(Graph& graph, PassContext& context);
 absl::Status RaiseGelu(Graph& graph, PassContext& context);

@@ -116,6 +116,21 @@ def test_only_the_first_boxes_are_kept(client, start, end, step):
     assert_agrees(client, file, x)
 
 
+@pytest.mark.parametrize("rows", [[0], [1, 2], [3], [0, 1, 2, 3], [2, 1], [-1], [0, 2]])
+def test_constant_rows_are_replaced(client, rows):
+    n = Net((4, 3))
+    updates = n.Neg(n.Slice("input", [0], [len(rows)], [0]))
+    assert_agrees(client, n.model(n.ScatterND("input", np.c_[rows], updates)), normal(4, 3))
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, 3), (1, 2), (2, 4), (3, 9), (-2, -1), (3, 3)])
+def test_a_slice_of_a_concatenation(client, start, end):
+    n = Net(("n", 3))
+    whole = n.Concat(n.Neg("input"), n.Relu("input"), axis=1)
+    parts = n.Slice(whole, [start], [end], [1]), n.Slice(n.Transpose(whole), [start], [end], [0])
+    assert_agrees(client, n.model(*parts), normal(4, 3))
+
+
 def test_regions_of_any_number_are_pooled(each_backend):
     n = Net(("n", 6))
     regions = n.Mul(n.Abs(n.Slice(_rows_above(n, 0.0), [1], [5], [1])), [4.0, 4.0, 15.0, 15.0])

@@ -20,6 +20,7 @@ PASSES = [
     "fuse_norms",
     "fuse_padding",
     "fuse_residual",
+    "pad_selections",
     "raise_attention",
     "raise_gelu",
     "raise_norms",
@@ -28,6 +29,7 @@ PASSES = [
     "remove_nan_guards",
     "remove_unused",
     "shuffle_transposed",
+    "simplify_indexing",
     "sink_views",
 ]
 
@@ -54,6 +56,8 @@ def test_random_graphs_agree_with_onnx_runtime(start, client, skipped):
         usual = client.load_onnx(file, float16=float16)
         assert model.id == usual.id
         changed += len(model.explain(x.shape).nodes) != len(usual.explain(x.shape).nodes)
-    # These graphs have a free batch and no quantized layer, and the importer leaves no node unused.
+    # These graphs have a free batch, no quantized layer and no indexing, and the importer leaves no
+    # node unused.
     idle = (None, "free_batch", "fuse_integer_sum", "remove_unused")
+    idle += ("pad_selections", "simplify_indexing")
     assert (changed > 0) == (skipped not in idle)
