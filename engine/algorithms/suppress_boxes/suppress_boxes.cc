@@ -76,7 +76,6 @@ Candidates SuppressBoxesCandidates(const SuppressBoxesProblem& p,
     sweep.locals = {{"rivals", kTurnBoxes, 4, true},
                     {"winners", kMostTurns, 4, true}};
     plan.steps.emplace_back(sweep.Define("MOST_TURNS", kMostTurns)
-                                .LocalUints("counts", kMostTurns)
                                 .Read("overlaps", overlaps, 4)
                                 .Write("dst", p.to.buffer));
   }
