@@ -5,6 +5,29 @@
 #include <utility>
 
 namespace convd {
+namespace {
+
+// A driver takes the first axis in one call, so that is made as long as can be.
+void ArrangeAxes(Copy& copy) {
+  std::vector<Copy::Axis>& axes = copy.axes;
+  if (axes.empty()) return;
+  for (size_t i = axes.size(); i-- > 1;) {
+    Copy::Axis& inner = axes[i - 1];
+    if (axes[i].from_stride == inner.count * inner.from_stride &&
+        axes[i].to_stride == inner.count * inner.to_stride) {
+      inner.count *= axes[i].count;
+      axes.erase(axes.begin() + static_cast<int64_t>(i));
+    }
+  }
+  // Drivers refuse rows that overlap, as those of a broadcast do.
+  const auto rows = [&](const Copy::Axis& axis) {
+    return axis.from_stride < copy.run ? 0 : axis.count;
+  };
+  std::iter_swap(axes.begin(), std::ranges::max_element(axes, {}, rows));
+  if (rows(axes[0]) == 0) axes.insert(axes.begin(), {1, copy.run, copy.run});
+}
+
+}  // namespace
 
 Copy CopyOfBox(BufferId tensor, BufferId box, std::span<const BoxAxis> axes,
                int element_bytes, const DeviceInfo& device) {
@@ -33,27 +56,9 @@ Copy Reversed(Copy copy) {
 }
 
 Copy Rated(Copy copy, const DeviceInfo& device) {
-  // A driver takes the first axis in one call, so that is made as long as can
-  // be.
-  std::vector<Copy::Axis>& axes = copy.axes;
-  for (size_t i = axes.size(); i-- > 1;) {
-    Copy::Axis& inner = axes[i - 1];
-    if (axes[i].from_stride == inner.count * inner.from_stride &&
-        axes[i].to_stride == inner.count * inner.to_stride) {
-      inner.count *= axes[i].count;
-      axes.erase(axes.begin() + static_cast<int64_t>(i));
-    }
-  }
-  int64_t calls = 1;
-  if (!axes.empty()) {
-    // Drivers refuse rows that overlap, as those of a broadcast do.
-    const auto rows = [&](const Copy::Axis& axis) {
-      return axis.from_stride < copy.run ? 0 : axis.count;
-    };
-    std::iter_swap(axes.begin(), std::ranges::max_element(axes, {}, rows));
-    if (rows(axes[0]) == 0) axes.insert(axes.begin(), {1, copy.run, copy.run});
-    calls = RunsOf(copy) / axes[0].count;
-  }
+  ArrangeAxes(copy);
+  const int64_t calls =
+      copy.axes.empty() ? 1 : RunsOf(copy) / copy.axes[0].count;
   copy.estimated_us = static_cast<double>(calls) * device.speed.launch_us +
                       2 * static_cast<double>(RunsOf(copy) * copy.run) /
                           device.speed.bytes_per_us;

@@ -1,7 +1,5 @@
 #include "engine/algorithms/banded/banded.h"
 
-#include <functional>
-#include <numeric>
 #include <utility>
 
 #include "engine/algorithms/operator_parts/operator_kernel.h"
@@ -11,16 +9,17 @@ namespace {
 
 BandedProblem ProblemOf(const op::BandedMatMul& product, const Shape& x,
                         const Shape& bands, std::vector<View> from, View to) {
-  const auto axis = x.begin() + product.axis;
-  const auto cells = [](auto first, auto last) {
-    return std::accumulate(first, last, int64_t{1}, std::multiplies());
-  };
+  const auto axis = static_cast<int>(product.axis);
+  Shape y = x;
+  y[axis] = bands[1];
+  const Rows rows =
+      RowsOf(x, y, AxesFrom(1, static_cast<int>(x.size()) - 1), {axis});
   return {.from = std::move(from),
           .to = std::move(to),
           .samples = x[0],
-          .outer = cells(x.begin() + 1, axis),
-          .inner = cells(axis + 1, x.end()),
-          .in_size = *axis,
+          .outer = rows.outer,
+          .inner = rows.inner,
+          .in_size = x[axis],
           .out_size = bands[1],
           .taps = bands[2] - 1};
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "engine/algorithms/depthwise/planar.h"
 
 namespace convd {
 namespace {
@@ -11,10 +12,8 @@ constexpr int kGroupSize = 128;
 constexpr int kPtxBytesTarget = 75;  // See shaders/lib/ptx_bytes.h.
 
 bool Suits(const Problem& p) {
-  const bool flat =
-      p.input[kDepth] == 1 && p.output[kDepth] == 1 && p.pad[kDepth] == 0;
   return p.quantization && p.weight_type == DataType::kInt8 &&
-         p.zero_point_count == 0 && flat && p.filter == Dims{1, 3, 3} &&
+         p.zero_point_count == 0 && IsFlat(p) && p.filter == Dims{1, 3, 3} &&
          p.upsample == kOnes && p.dilation == kOnes &&
          p.stride[kHeight] == p.stride[kWidth] && p.stride[kWidth] <= 2 &&
          p.in_channels == 1 && p.out_channels == 1 && AlignedQuads(p, p.groups);

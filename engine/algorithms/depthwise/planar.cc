@@ -21,9 +21,7 @@ constexpr auto kPatches = std::to_array<Patch>({{.height = 7, .width = 7},
                                                 {.height = 4, .width = 8}});
 
 bool Suits(const Problem& p) {
-  const bool flat = p.input[kDepth] == 1 && p.output[kDepth] == 1 &&
-                    p.filter[kDepth] == 1 && p.pad[kDepth] == 0;
-  return flat && p.upsample == kOnes && p.layout == Layout::kNhwc &&
+  return IsFlat(p) && p.upsample == kOnes && p.layout == Layout::kNhwc &&
          p.scale_count == 0 && p.in_channels == 1 && p.out_channels == 1 &&
          HasTunedForm(p) && p.stride[kHeight] == p.stride[kWidth] &&
          p.dilation[kHeight] == 1 && p.filter[kHeight] <= kMaxFilterHeight &&
@@ -76,6 +74,11 @@ Plan PlanOf(const Problem& problem, const DeviceInfo& device,
 }
 
 }  // namespace
+
+bool IsFlat(const Problem& p) {
+  return p.input[kDepth] == 1 && p.output[kDepth] == 1 &&
+         p.filter[kDepth] == 1 && p.pad[kDepth] == 0;
+}
 
 void AddPlanarPlans(const Problem& problem, const DeviceInfo& device,
                     std::vector<Plan>& plans) {

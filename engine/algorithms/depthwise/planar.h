@@ -9,6 +9,9 @@
 
 namespace convd {
 
+// Whether the problem has no depth.
+bool IsFlat(const Problem& p);
+
 // Appends them to `plans`, if the kernel suits the problem and the device.
 void AddPlanarPlans(const Problem& problem, const DeviceInfo& device,
                     std::vector<Plan>& plans);
