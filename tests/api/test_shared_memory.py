@@ -77,7 +77,7 @@ def sum_and_difference(client):
 
 @settings(max_examples=30)
 @given(
-    st.sampled_from([(3, 5), (41, 51), (1, 700_001), (1500, 1001)]),
+    st.sampled_from([(3, 5), (41, 51), (1, 800_001), (1500, 1001)]),
     st.sampled_from(FORMS),
     st.sampled_from(FORMS),
 )

@@ -13,11 +13,11 @@ import numpy as np
 from convd import _tensors as tensors
 from convd._tensors import Array
 
-# A thread takes about as long to wake as this takes to copy.
-_BYTES_FOR_A_THREAD = 1 << 20
+# For less, waking a thread and passing it the GIL cost more than it saves.
+_BYTES_FOR_A_THREAD = 1536 << 10
 SPLIT_BYTES = 2 * _BYTES_FOR_A_THREAD  # One thread copies a smaller array.
 _MOST_THREADS = 8  # More do not copy faster: the memory's bandwidth is spent.
-_PIECES_FOR_A_THREAD, _SMALLEST_PIECE = 3, 512 << 10
+_PIECES_FOR_A_THREAD = 3  # At most. Threads that wake late take fewer.
 _LARGEST_COPY_WITH_GIL = 256 << 10
 
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
@@ -57,8 +57,8 @@ def copy(target: Array, source: Array) -> None:
         target[...] = source
         return
     helpers = _helpers_for(source.nbytes)
-    # Threads that wake late take fewer pieces.
-    count = min(_PIECES_FOR_A_THREAD * (len(helpers) + 1), source.nbytes // _SMALLEST_PIECE)
+    threads = len(helpers) + 1
+    count = threads * min(source.nbytes // (threads * _BYTES_FOR_A_THREAD), _PIECES_FOR_A_THREAD)
     if source.flags.c_contiguous:
         target, source = target.reshape(-1), source.reshape(-1)
     # The outermost axis that is long enough keeps each piece's cells together.
