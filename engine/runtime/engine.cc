@@ -247,7 +247,7 @@ class EngineImpl final : public Engine {
 
   const std::shared_ptr<Device> device_;
   std::atomic<int64_t> runs_ = 0;
-  StageRunner stages_{std::bind_front(&EngineImpl::RunOnePlan, this),
+  StageRunner stages_{*device_, std::bind_front(&EngineImpl::RunOnePlan, this),
                       [this] { return executor_.NewDeviceTensor(); }};
   KernelCache kernels_;
   TuningTable table_;

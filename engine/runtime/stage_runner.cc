@@ -1,9 +1,11 @@
 #include "engine/runtime/stage_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "common/quote.h"
+#include "engine/device/device.h"
 #include "graph/ops/read_size.h"
 #include "graph/shapes.h"
 
@@ -19,6 +21,17 @@ struct StageRunner::StageModel {
   std::shared_ptr<const Model> model;
 };
 
+// A driver downloads sooner to pinned memory, and pins whole pages.
+struct StageRunner::SizeBuffer {
+  static constexpr size_t kSizesInPage = 512;
+  struct alignas(kSizesInPage * sizeof(int64_t)) Page {
+    std::array<int64_t, kSizesInPage> sizes;
+  };
+
+  std::vector<Page> pages;
+  std::shared_ptr<void> pin;
+};
+
 // One request, between its stages.
 struct StageRunner::Progress {
   const StageModel& current() const { return (*stages)[index]; }
@@ -28,7 +41,7 @@ struct StageRunner::Progress {
     const Stage& stage = current().stage;
     for (size_t i = 0; i < stage.sizes.size(); ++i) {
       const auto& [value, op] = stage.sizes[i];
-      values[value] = {{DataType::kBool, {op.SizeFor(sizes[i])}}};
+      values[value] = {{DataType::kBool, {op.SizeFor(sizes.get()[i])}}};
     }
     for (size_t i = 0; i < stage.nodes.size(); ++i) {
       std::string& algorithm = result.algorithms[stage.nodes[i]];
@@ -49,7 +62,7 @@ struct StageRunner::Progress {
   Stages stages;
   size_t index = 0;
   std::map<int, InputTensor> values;  // By their ids in the whole graph.
-  std::vector<int64_t> sizes;         // The current stage downloads into it.
+  std::shared_ptr<int64_t> sizes;     // The current stage downloads into it.
   RunResult result;
 };
 
@@ -95,6 +108,31 @@ absl::StatusOr<std::vector<TensorDesc>> StageRunner::ResultsOf(
   return descs;
 }
 
+std::shared_ptr<int64_t> StageRunner::BorrowSizes(size_t count) {
+  if (count == 0) return nullptr;
+  const size_t pages = count / SizeBuffer::kSizesInPage + 1;
+  std::shared_ptr<SizeBuffer> buffer;
+  MutexLock lock(mutex_);
+  const auto idle = std::ranges::find_if(
+      idle_sizes_, [&](const auto& one) { return one->pages.size() >= pages; });
+  if (idle != idle_sizes_.end()) {
+    buffer = std::move(*idle);
+    idle_sizes_.erase(idle);
+  }
+  lock.unlock();
+  if (!buffer) {
+    buffer = std::make_shared<SizeBuffer>();
+    buffer->pages.resize(pages);
+    // If the driver refuses, downloads are only slower.
+    buffer->pin = device_.Pin(std::as_writable_bytes(std::span(buffer->pages)))
+                      .value_or(nullptr);
+  }
+  return {buffer->pages[0].sizes.data(), [this, buffer](int64_t* /*sizes*/) {
+            const MutexLock lock(mutex_);
+            idle_sizes_.push_back(buffer);
+          }};
+}
+
 absl::StatusOr<RunRequest> StageRunner::NextRequest(Progress& progress) {
   const RunRequest& whole = progress.request;
   const auto& [stage, model] = progress.current();
@@ -129,8 +167,9 @@ absl::StatusOr<RunRequest> StageRunner::NextRequest(Progress& progress) {
   }
   for (const auto& [id, value] : stage.measured)
     progress.values[id] = {*desc++};
-  progress.sizes.assign(stage.sizes.size(), 0);
-  for (int64_t& size : progress.sizes)
+  progress.sizes = nullptr;  // So that it can be borrowed again.
+  progress.sizes = BorrowSizes(stage.sizes.size());
+  for (int64_t& size : std::span(progress.sizes.get(), stage.sizes.size()))
     request.outputs.push_back(std::as_writable_bytes(std::span(&size, 1)));
   return request;
 }

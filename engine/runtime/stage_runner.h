@@ -25,8 +25,10 @@ class StageRunner {
   using RunStage = std::function<void(RunRequest request, Done done)>;
   using NewTensor = std::function<std::shared_ptr<DeviceTensor>()>;
 
-  StageRunner(RunStage run_stage, NewTensor new_tensor)
-      : run_stage_(std::move(run_stage)), new_tensor_(std::move(new_tensor)) {}
+  StageRunner(Device& device, RunStage run_stage, NewTensor new_tensor)
+      : device_(device),
+        run_stage_(std::move(run_stage)),
+        new_tensor_(std::move(new_tensor)) {}
 
   void Run(RunRequest request, Done done);
   void Forget(const Model& model);
@@ -34,21 +36,26 @@ class StageRunner {
  private:
   struct StageModel;
   struct Progress;
+  struct SizeBuffer;
   using Stages = std::shared_ptr<const std::vector<StageModel>>;
 
   Stages StagesOf(const Model& model);
   // Those of the stage's `outputs`, and then of what it has `measured`.
   absl::StatusOr<std::vector<TensorDesc>> ResultsOf(
       const StageModel& stage, const std::vector<TensorDesc>& inputs);
+  // Host memory for `count` sizes, which is reused once it is dropped.
+  std::shared_ptr<int64_t> BorrowSizes(size_t count);
   absl::StatusOr<RunRequest> NextRequest(Progress& progress);
   void Advance(const std::shared_ptr<Progress>& progress);
 
+  Device& device_;
   const RunStage run_stage_;
   const NewTensor new_tensor_;
 
   Mutex mutex_;
   std::map<std::string, Stages> stages_ ABSL_GUARDED_BY(mutex_);  // By model.
   LruMap<std::vector<TensorDesc>> results_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<SizeBuffer>> idle_sizes_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace convd
