@@ -79,7 +79,7 @@ def call_ms(model: convd.Model, x: Array) -> float:
 
 
 def time_detector(client: convd.Client, folder: Path, side: int) -> None:
-    """As a caller sees it. The images go twice: at first each count of boxes needs a plan."""
+    """As a caller sees it. The images go twice: at first their counts of boxes are new."""
     for patch in (side // 8, side):
         x = scene(side, patch, seed=0)
         plain, whole = (
