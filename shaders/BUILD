@@ -3,6 +3,7 @@ genrule(
     srcs = glob([
         "*/*.h",
         "*/*.kernel",
+        "*/*.ptx",
     ]),
     outs = ["embedded.cc"],
     cmd = "$(location embed.sh) $(SRCS) > $@",

@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -28,6 +29,8 @@ class DeviceKernel {
   virtual ~DeviceKernel() = default;
   // For Device::Load. Empty if the driver has none to give.
   virtual std::string TakeBinary() = 0;
+  // Its PTX, on a device that has megakernels. Otherwise it may be empty.
+  virtual std::string_view ptx() const { return {}; }
   // The most work items in a group that the driver will launch it with. That
   // may be fewer than the device allows other kernels.
   virtual int max_group_size() const { return std::numeric_limits<int>::max(); }
@@ -74,7 +77,8 @@ class Device {
   virtual ~Device() = default;
   virtual const DeviceInfo& info() const = 0;
 
-  // Safe on any thread but the device thread.
+  // Safe on any thread but the device thread. A device that has megakernels
+  // also compiles PTX, which must start with its .version.
   virtual absl::StatusOr<std::unique_ptr<DeviceKernel>> Compile(
       const std::string& source) = 0;
   virtual absl::StatusOr<std::unique_ptr<DeviceKernel>> Load(

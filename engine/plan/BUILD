@@ -4,6 +4,7 @@ cc_library(
     name = "plan",
     srcs = [
         "box.cc",
+        "direction.cc",
         "dispatch.cc",
         "memory.cc",
         "piece.cc",
@@ -13,6 +14,7 @@ cc_library(
     ],
     hdrs = [
         "box.h",
+        "direction.h",
         "dispatch.h",
         "memory.h",
         "piece.h",

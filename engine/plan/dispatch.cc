@@ -63,7 +63,8 @@ int64_t Dispatch::local_bytes() const {
 }
 
 std::vector<int32_t> Dispatch::Arguments() const {
-  std::vector<int32_t> words = {static_cast<int32_t>(first_group)};
+  std::vector<int32_t> words = {
+      static_cast<int32_t>(backwards ? 1 - first_group - groups : first_group)};
   for (const Parameter& parameter : parameters) {
     if (parameter.fixed) continue;
     words.push_back(static_cast<int32_t>(parameter.value));

@@ -62,11 +62,15 @@ struct Dispatch {
   int64_t groups = 1;
   int64_t first_group = 0;  // Added to GROUP_ID when a grid is sliced.
   int64_t grain = 1;        // A slice holds a multiple of this many groups.
+  // Its groups start from the last, since the step before it ended there. That
+  // changes no result.
+  bool backwards = false;
   std::vector<Parameter> parameters;
   std::vector<Binding> bindings;
   std::vector<LocalArray> locals;
 
   int ptx_target = 0;  // The least DeviceInfo::ptx_target that can run it.
+  int registers = 0;   // That a work item cannot do without, if they are many.
   // An upper bound for one work item, over all loops, with none unrolled.
   int64_t loop_iterations = 0;
   double estimated_us = 0;  // Launch included.
@@ -88,8 +92,9 @@ struct Dispatch {
 
   std::string_view name() const;
   int64_t local_bytes() const;
-  // What is passed at launch: first_group, then each parameter that is not
-  // fixed. A divisor takes three words: value, multiplier, shift.
+  // What is passed at launch: first_group, or minus the last group if it runs
+  // backwards, then each parameter that is not fixed. A divisor takes three
+  // words: value, multiplier, shift.
   std::vector<int32_t> Arguments() const;
 
   bool operator==(const Dispatch&) const = default;

@@ -10,7 +10,7 @@ int64_t ScratchLayout::bytes() const {
   return std::reduce(block_bytes.begin(), block_bytes.end());
 }
 
-ScratchLayout LayOutScratch(const Program& program) {
+ScratchLayout LayOutScratch(const Program& program, size_t idle_steps) {
   std::vector<size_t> last_use(program.buffers.size());
   for (size_t step = 0; step < program.steps.size(); ++step) {
     for (const BufferId id : BuffersOf(program.steps[step])) {
@@ -41,7 +41,7 @@ ScratchLayout LayOutScratch(const Program& program) {
         busy_until.push_back(0);
         layout.block_bytes.push_back(0);
       }
-      busy_until[best] = last_use[id];
+      busy_until[best] = last_use[id] + idle_steps;
       layout.block_bytes[best] =
           std::max(layout.block_bytes[best], buffer.bytes);
       layout.block_of[id] = best;

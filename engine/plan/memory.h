@@ -17,7 +17,8 @@ struct ScratchLayout {
 };
 
 // A buffer lives from the first step that names it to the last.
-ScratchLayout LayOutScratch(const Program& program);
+// A block is taken again no sooner than `idle_steps` after its last use.
+ScratchLayout LayOutScratch(const Program& program, size_t idle_steps = 0);
 
 }  // namespace convd
 

@@ -25,7 +25,8 @@ void ForEachId(StepType& step, Visit visit) {
 }
 
 void AppendDetails(const Dispatch& dispatch, std::string& text) {
-  absl::StrAppend(&text, " first_group=", dispatch.first_group);
+  absl::StrAppend(&text, " first_group=", dispatch.first_group,
+                  dispatch.backwards ? " backwards" : "");
   for (const Parameter& parameter : dispatch.parameters) {
     absl::StrAppend(&text, " ", parameter.name, "=", parameter.value);
   }

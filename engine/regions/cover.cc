@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "engine/plan/direction.h"
 #include "engine/plan/verify.h"
 #include "engine/regions/lowerings.h"
 #include "engine/regions/precompute.h"
@@ -188,6 +189,8 @@ absl::StatusOr<Plan> Link(const Covering& covering, std::vector<Plan> plans,
     plan.Splice(plans[index], region.inputs[0], region.output,
                 {region.inputs.begin() + 1, region.inputs.end()});
   }
+  // The GLES dialect has no such order, and it was measured only on NVIDIA.
+  if (device.ptx_target > 0) AlternateDirections(plan);
   RETURN_IF_ERROR(Verify(plan, device));
   return plan;
 }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/sha256.h"
 #include "common/status_macros.h"
+#include "engine/megakernel/megakernel.h"
 #include "engine/plan/verify.h"
 #include "engine/planner/partition.h"
 #include "engine/runtime/executable.h"
@@ -15,6 +16,13 @@ namespace convd {
 namespace {
 
 constexpr double kCompileUs = 500'000;
+// Megakernels are tried on a plan that spends this share of its time on
+// launches.
+constexpr double kLeastLaunchShare = 0.1;
+// The check of megakernels has copies of a plan's tensors on the host.
+constexpr int64_t kMostJoinedTensorBytes = 128 << 20;
+// About what it costs to end a megakernel, and to start the next.
+constexpr double kBreakUs = 1;
 
 // Equal for regions that may share a tuned winner.
 std::string TuningKey(const Region& region, const Ranking& ranking) {
@@ -28,10 +36,10 @@ std::string TuningKey(const Region& region, const Ranking& ranking) {
 }
 
 // Takes the tuned winner, unless it is stale: no longer among the candidates.
-void PreferWinner(RegionChoice& choice, Ranking& ranking, TuningTable& table,
+bool PreferWinner(RegionChoice& choice, Ranking& ranking,
+                  const std::optional<Winner>& winner,
                   const Blocklist& blocklist) {
-  const std::optional<Winner> winner = table.Find(choice.tuning_key);
-  if (!winner) return;
+  if (!winner) return false;
   for (const Plan& plan : ranking.Eligible()) {
     if (plan.algorithm != winner->algorithm || plan.variant != winner->variant)
       continue;
@@ -43,8 +51,41 @@ void PreferWinner(RegionChoice& choice, Ranking& ranking, TuningTable& table,
                                   plan.variant + ", specialized", *reason);
     }
     choice.measured_us = winner->device_us;
-    return;
+    return true;
   }
+  return false;
+}
+
+void PreferJoined(RegionChoice& choice, Ranking& ranking, TuningTable& table,
+                  const Blocklist& blocklist) {
+  const std::optional<Winner> winner = table.Find(JoinedKey(choice));
+  choice.joined = winner && choice.measured_us &&
+                  winner->device_us < *choice.measured_us + kBreakUs &&
+                  PreferWinner(choice, ranking, winner, blocklist);
+}
+
+// Empty unless all regions are tuned, and megakernels might gain.
+std::string JoiningKey(const Choice& choice, const DeviceInfo& device) {
+  const Plan& values = choice.covering.values;
+  if (!CanJoin({}, device) || !choice.tuned() ||
+      values.BytesOf(Role::kInput) + values.BytesOf(Role::kOutput) >
+          kMostJoinedTensorBytes) {
+    return "";
+  }
+  std::string keys;
+  double us = 0;
+  double steps = 0;
+  for (size_t index = 0; index < choice.regions.size(); ++index) {
+    if (choice.covering.precomputed.regions.contains(index)) continue;
+    const RegionChoice& region = choice.regions[index];
+    if (!region.can_be_tuned) return "";
+    absl::StrAppend(&keys, region.tuning_key, "\n");
+    us += region.plan.estimated_us();
+    steps += static_cast<double>(region.plan.steps.size());
+  }
+  if (steps < 2 || steps * device.speed.launch_us < kLeastLaunchShare * us)
+    return "";
+  return absl::StrCat("graph ", Sha256Hex(keys));
 }
 
 // Returns whether it swapped the plan for one that needs no compile.
@@ -114,9 +155,25 @@ bool Choice::tuned() const {
   return std::ranges::none_of(regions, &RegionChoice::awaits_tuning);
 }
 
-absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
-                              const Planner& planner, TuningTable& table,
-                              Checker& checker) {
+std::vector<bool> Choice::JoinedSteps() const {
+  std::vector<bool> joined;
+  for (size_t index = 0; index < regions.size(); ++index) {
+    if (covering.precomputed.regions.contains(index)) continue;
+    joined.insert(joined.end(), regions[index].plan.steps.size(),
+                  regions[index].joined);
+  }
+  return joined;
+}
+
+std::string JoinedKey(const RegionChoice& region) {
+  return region.tuning_key + " joined";
+}
+
+namespace {
+
+absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal, bool join,
+                                     const Planner& planner, TuningTable& table,
+                                     Checker& checker) {
   Blocklist& blocklist = checker.blocklist();
   Choice choice{.blocklist_version = blocklist.version()};
   ASSIGN_OR_RETURN(choice.covering, Cover(run.graph, run.inputs));
@@ -132,7 +189,8 @@ absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
         (!run.sized_by_data || region.workload.layer() != nullptr);
     if (chosen.can_be_tuned) {
       chosen.tuning_key = TuningKey(region, ranking);
-      PreferWinner(chosen, ranking, table, blocklist);
+      PreferWinner(chosen, ranking, table.Find(chosen.tuning_key), blocklist);
+      if (join) PreferJoined(chosen, ranking, table, blocklist);
     }
     if (goal == Goal::kExplain)
       chosen.candidates = ReportCandidates(chosen, ranking);
@@ -140,6 +198,30 @@ absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
       choice.interim = true;
     }
   }
+  return choice;
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
+                              const Planner& planner, TuningTable& table,
+                              Checker& checker) {
+  ASSIGN_OR_RETURN(Choice choice,
+                   ChooseRegions(run, goal, false, planner, table, checker));
+  std::string key = JoiningKey(choice, planner.device());
+  if (key.empty()) return choice;
+  const std::optional<Winner> winner = table.Find(key);
+  if (goal == Goal::kJoined ||
+      (winner && winner->algorithm == kMegakernelsWon)) {
+    if (goal == Goal::kFirstAnswer) {
+      choice.interim = true;
+    } else {
+      ASSIGN_OR_RETURN(choice,
+                       ChooseRegions(run, goal, true, planner, table, checker));
+    }
+  }
+  choice.joining_key = std::move(key);
+  choice.awaits_joining = !winner || winner->algorithm.empty();
   return choice;
 }
 

@@ -24,6 +24,7 @@ struct RegionChoice {
   std::optional<double> measured_us;        // Set if it is a tuned winner.
   std::vector<CandidateReport> candidates;  // Only for Goal::kExplain.
   bool can_be_tuned = true;
+  bool joined = false;  // Its steps run in a megakernel.
 
   Plan AsItRuns() const;
   bool IsChecked(const Checker& checker) const;
@@ -36,12 +37,18 @@ struct Choice {
   std::vector<RegionChoice> regions;  // For each of covering.regions.
   bool interim = false;  // A plan was taken because it needed no compile.
   int64_t blocklist_version = 0;  // From before it was chosen.
+  // The tuning table has under this key whether megakernels won. It is empty if
+  // they are not worth a try.
+  std::string joining_key;
+  bool awaits_joining = false;  // The table does not say yet.
 
   absl::StatusOr<Plan> Linked(const DeviceInfo& device) const;
   // These two are as Checker's, for every region.
   bool IsChecked(const Checker& checker) const;
   absl::Status Check(Checker& checker) const;
   bool tuned() const;
+  // For each step of the linked plan: whether its region is joined.
+  std::vector<bool> JoinedSteps() const;
 };
 
 enum class Goal : uint8_t {
@@ -50,6 +57,7 @@ enum class Goal : uint8_t {
   // where that answers sooner.
   kFirstAnswer,
   kExplain,  // The best, with a report of the candidates that lost.
+  kJoined,   // With megakernels, whether or not they have won.
 };
 
 struct GraphRun {
@@ -59,6 +67,14 @@ struct GraphRun {
   // them, and no operator is compiled for them.
   bool sized_by_data = false;
 };
+
+// What the tuning table has under Choice::joining_key, as the algorithm. An
+// empty one is as good as none.
+inline constexpr std::string_view kMegakernelsWon = "megakernels";
+inline constexpr std::string_view kLaunchesWon = "launches";
+
+// The key of the plan that is fastest for a region as a part of a megakernel.
+std::string JoinedKey(const RegionChoice& region);
 
 // A choice keeps only the chosen plans: a layer's others take a megabyte.
 absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,

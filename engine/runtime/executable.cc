@@ -1,7 +1,11 @@
 #include "engine/runtime/executable.h"
 
+#include <future>
+#include <utility>
+
 #include "common/sha256.h"
 #include "common/status_macros.h"
+#include "engine/megakernel/link.h"
 
 namespace convd {
 namespace {
@@ -32,6 +36,8 @@ size_t HostBytesOf(const CompiledProgram& compiled) {
                  BytesOf(program.steps) + BytesOf(compiled.kernels) +
                  BytesOf(compiled.arguments);
   for (const auto& arguments : compiled.arguments) bytes += BytesOf(arguments);
+  // The driver keeps their text.
+  for (const auto& joined : compiled.megakernels) bytes += joined.ptx_bytes;
   for (const Step& step : program.steps) {
     if (const auto* dispatch = std::get_if<Dispatch>(&step)) {
       bytes += BytesOf(dispatch->files) + BytesOf(dispatch->parameters) +
@@ -71,6 +77,33 @@ absl::StatusOr<std::shared_ptr<const Executable>> Compile(
     preparation.key = Sha256Hex(identity);
   }
   return executable;
+}
+
+absl::StatusOr<std::shared_ptr<const Executable>> WithMegakernels(
+    const Executable& separate, const std::vector<bool>& wanted,
+    const DeviceInfo& device, KernelCache& kernels) {
+  auto joined = std::make_shared<Executable>(separate);
+  Program& program = joined->program;
+  const BufferId counters = program.Add({Role::kCounters, kCounterBytes});
+  // A step that took the last one's block could not be in a phase with it.
+  joined->scratch = LayOutScratch(program, 1);
+  std::vector<std::future<KernelCache::Result>> compiling;
+  for (Megakernel& megakernel :
+       JoinSteps(program, joined->scratch, wanted, counters, device)) {
+    std::vector<std::string_view> members;
+    for (int step = megakernel.first_step; step < megakernel.end_step(); ++step)
+      members.push_back(joined->kernels[step]->ptx());
+    ASSIGN_OR_RETURN(std::string ptx,
+                     LinkMegakernel(megakernel, program, members));
+    joined->megakernels.push_back({std::move(megakernel), nullptr, ptx.size()});
+    compiling.push_back(std::async(std::launch::async,
+                                   &KernelCache::GetMegakernel, &kernels,
+                                   std::move(ptx)));
+  }
+  for (size_t index = 0; index < compiling.size(); ++index) {
+    ASSIGN_OR_RETURN(joined->megakernels[index].kernel, compiling[index].get());
+  }
+  return joined;
 }
 
 }  // namespace convd

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/megakernel/megakernel.h"
 #include "engine/plan/memory.h"
 #include "engine/plan/plan.h"
 #include "engine/runtime/kernel_cache.h"
@@ -13,12 +14,19 @@
 
 namespace convd {
 
+struct CompiledMegakernel : Megakernel {
+  std::shared_ptr<DeviceKernel> kernel;
+  size_t ptx_bytes = 0;
+};
+
 struct CompiledProgram {
   Program program;
   ScratchLayout scratch;
   // By step; empty for a copy.
   std::vector<std::shared_ptr<DeviceKernel>> kernels;
   std::vector<std::vector<int32_t>> arguments;
+  // Each stands for its steps, wherever a schedule has all of them in order.
+  std::vector<CompiledMegakernel> megakernels;
 };
 
 struct CompiledPreparation : CompiledProgram {
@@ -29,7 +37,7 @@ struct CompiledPreparation : CompiledProgram {
 struct Executable : CompiledProgram {
   std::vector<CompiledPreparation> preparations;
 
-  // About how much host memory it takes, without the kernels, which are shared.
+  // About how much host memory it takes, without the kernels that are shared.
   int64_t HostBytes() const;
 };
 
@@ -39,6 +47,11 @@ void StartCompiling(const Plan& plan, KernelCache& kernels);
 absl::StatusOr<std::shared_ptr<const Executable>> Compile(const Plan& plan,
                                                           const Model* model,
                                                           KernelCache& kernels);
+
+// The same with megakernels for the steps that are `wanted`: see JoinSteps.
+absl::StatusOr<std::shared_ptr<const Executable>> WithMegakernels(
+    const Executable& separate, const std::vector<bool>& wanted,
+    const DeviceInfo& device, KernelCache& kernels);
 
 }  // namespace convd
 

@@ -33,6 +33,7 @@ RegionReport ReportRegion(const Region& region, const RegionChoice& chosen) {
     work.push_back((serves_layer ? "a pass for " : "") + Describe(*node));
   }
   report.work = absl::StrJoin(work, " + ");
+  if (chosen.joined) report.work += ", joined";
   return report;
 }
 

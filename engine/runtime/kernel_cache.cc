@@ -77,6 +77,18 @@ std::shared_future<KernelCache::Result> KernelCache::Get(
   return future;
 }
 
+KernelCache::Result KernelCache::GetMegakernel(const std::string& ptx) {
+  if (stopped_) return absl::CancelledError("the engine is stopping");
+  MutexLock lock(mutex_);
+  const auto start = running_.insert(Clock::now());
+  lock.unlock();
+  std::string binary;
+  Result result = Compile(ptx, binary);
+  lock.lock();
+  running_.erase(start);
+  return result;
+}
+
 bool KernelCache::IsChecked(const Dispatch& dispatch) {
   const std::string key = KernelKey(dispatch);
   const MutexLock lock(mutex_);

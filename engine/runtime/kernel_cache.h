@@ -41,6 +41,10 @@ class KernelCache {
   // Starts to compile the kernel, unless it is cached. A failure is not cached.
   std::shared_future<Result> Get(const Dispatch& dispatch);
 
+  // The same for a megakernel, and it waits. It has no file: it is linked anew
+  // from kernels that do, and the driver keeps its machine code.
+  Result GetMegakernel(const std::string& ptx);
+
   // Whether the kernel is compiled and has passed its check, in this engine or
   // an earlier one.
   bool IsChecked(const Dispatch& dispatch);

@@ -9,6 +9,7 @@
 
 #include "common/status_macros.h"
 #include "engine/runtime/tuner.h"
+#include "engine/runtime/whole_runs.h"
 #include "graph/ops/layer.h"
 #include "spdlog/spdlog.h"
 
@@ -28,6 +29,10 @@ constexpr int64_t kHotUses = 32;
 constexpr size_t kMaxQueued = 16;
 // Several keep a GPU's compiler busy. A CPU driver needs the cores to time.
 constexpr int kGpuRegionsAtOnce = 8;
+// A launch that takes longer than this would gain too little from a megakernel.
+constexpr double kMostJoinedUs = 16;
+// Megakernels leave the other lane no room, so they must gain this factor.
+constexpr double kLeastJoinedGain = 1.03;
 // Background tuning waits for a pause this long between requests. On a GPU it
 // gives up after kPatience, and then takes a turn after each kPause. A CPU
 // driver would stall requests while it compiles.
@@ -149,6 +154,10 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Build(const Query& query,
   auto entry = std::make_shared<CachedPlan>();
   ASSIGN_OR_RETURN(entry->executable,
                    Compile(plan, query.model.get(), kernels_));
+  if (std::ranges::any_of(choice.regions, &RegionChoice::joined)) {
+    ASSIGN_OR_RETURN(entry->executable,
+                     CheckedMegakernels(query, choice, entry->executable));
+  }
   for (const Node& node : query.model->graph.nodes()) {
     entry->algorithms.emplace_back(node.op->name());
   }
@@ -161,21 +170,24 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Build(const Query& query,
   entry->floor_us = FloorUs(plan, planner_.device().speed);
   entry->interim = choice.interim;
   entry->blocklist_version = choice.blocklist_version;
-  entry->tuned = choice.tuned();
+  entry->tuned = choice.tuned() && !choice.awaits_joining;
   entry->host_bytes = entry->executable->HostBytes();
   return entry;
 }
 
 absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
-                                    int at_once,
+                                    bool joined, int at_once,
                                     const std::function<absl::Status()>& pace) {
   std::vector<size_t> pending;
   std::set<std::string> keys;  // Regions with one problem share its winner.
   for (size_t index = 0; index < choice.regions.size(); ++index) {
     const RegionChoice& chosen = choice.regions[index];
-    if (chosen.awaits_tuning() && keys.insert(chosen.tuning_key).second) {
+    const auto steps = static_cast<double>(chosen.plan.steps.size());
+    const bool wanted = joined ? chosen.measured_us < kMostJoinedUs * steps &&
+                                     !table_.Find(JoinedKey(chosen))
+                               : chosen.awaits_tuning();
+    if (wanted && keys.insert(chosen.tuning_key).second)
       pending.push_back(index);
-    }
   }
   std::atomic<size_t> next = 0;
   const auto work = [&]() -> absl::Status {
@@ -185,12 +197,15 @@ absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
       ASSIGN_OR_RETURN(const Ranking allowed,
                        planner_.Rank(region.workload, region.algorithm));
       ASSIGN_OR_RETURN(const Ranking all, planner_.Rank(region.workload, ""));
-      Tuner tuner({query.model, region.nodes[0]->id, region.workload},
+      Tuner tuner({query.model, region.nodes[0]->id, region.workload, joined},
                   planner_.device(), kernels_, executor_, checker_, pace);
-      ASSIGN_OR_RETURN(const Winner winner,
-                       tuner.Tune(allowed.Eligible(), all.plans));
-      table_.Put(chosen.tuning_key, winner);
-      if (region.workload.layer() != nullptr) ++tunings_;
+      const absl::StatusOr<Winner> winner =
+          tuner.Tune(allowed.Eligible(), all.plans);
+      // It keeps its own launches.
+      if (joined && absl::IsFailedPrecondition(winner.status())) continue;
+      RETURN_IF_ERROR(winner.status());
+      table_.Put(joined ? JoinedKey(chosen) : chosen.tuning_key, *winner);
+      if (!joined && region.workload.layer() != nullptr) ++tunings_;
     }
     return absl::OkStatus();
   };
@@ -203,6 +218,57 @@ absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
   return status;
 }
 
+absl::Status PlanCache::DropMegakernels(const Choice& choice,
+                                        const absl::Status& cause) {
+  if (absl::IsCancelled(cause) || absl::IsAborted(cause)) return cause;
+  spdlog::warn("a shape keeps a launch for each step: {}", cause.message());
+  table_.Put(choice.joining_key, {std::string(kLaunchesWon)});
+  return absl::AbortedError("its megakernels were dropped");
+}
+
+absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::CheckedMegakernels(
+    const Query& query, const Choice& choice,
+    const std::shared_ptr<const Executable>& separate) {
+  auto joined = WithMegakernels(*separate, choice.JoinedSteps(),
+                                planner_.device(), kernels_);
+  if (!joined.ok()) return DropMegakernels(choice, joined.status());
+  // Should they bring this engine down, the next one will not try them again.
+  const Winner verdict = table_.Find(choice.joining_key).value_or(Winner());
+  table_.Put(choice.joining_key, {std::string(kLaunchesWon)});
+  const absl::Status status = WholeRuns(query.model, query.inputs, executor_)
+                                  .CheckSameBits(*joined, separate);
+  table_.Put(choice.joining_key, verdict);
+  if (!status.ok()) return DropMegakernels(choice, status);
+  return joined;
+}
+
+absl::StatusOr<PlanCache::Entry> PlanCache::TryMegakernels(
+    const Query& query, const Choice& choice, const Entry& separate,
+    int at_once, const std::function<absl::Status()>& pace) {
+  RETURN_IF_ERROR(TuneRegions(query, choice, true, at_once, pace));
+  ASSIGN_OR_RETURN(
+      Choice other,
+      Choose({query.model->graph, query.inputs, query.sized_by_data},
+             Goal::kJoined, planner_, table_, checker_));
+  other.awaits_joining = false;
+  ASSIGN_OR_RETURN(const Entry joined, Build(query, other));
+  WholeRuns runs(query.model, query.inputs, executor_);
+  RETURN_IF_ERROR(pace());
+  ASSIGN_OR_RETURN(const double separate_us, runs.Time(separate->executable));
+  RETURN_IF_ERROR(pace());
+  ASSIGN_OR_RETURN(const double joined_us, runs.Time(joined->executable));
+  spdlog::debug("separate launches take {:.0f} us, and megakernels {:.0f}",
+                separate_us, joined_us);
+  const bool won = !joined->executable->megakernels.empty() &&
+                   joined_us * kLeastJoinedGain < separate_us;
+  table_.Put(choice.joining_key,
+             {.algorithm = std::string(won ? kMegakernelsWon : kLaunchesWon),
+              .device_us = won ? joined_us : separate_us});
+  if (won) return joined;
+  ASSIGN_OR_RETURN(other, ChooseFor(query, false));
+  return Build(query, other);
+}
+
 absl::StatusOr<PlanCache::Entry> PlanCache::BuildBest(
     const Query& query, int at_once,
     const std::function<absl::Status()>& pace) {
@@ -210,12 +276,25 @@ absl::StatusOr<PlanCache::Entry> PlanCache::BuildBest(
   RETURN_IF_ERROR(checker_.UntilNoneIsDropped([&]() -> absl::Status {
     ASSIGN_OR_RETURN(Choice choice, ChooseFor(query, false));
     if (query.tune) {
-      RETURN_IF_ERROR(TuneRegions(query, choice, at_once, pace));
+      RETURN_IF_ERROR(TuneRegions(query, choice, false, at_once, pace));
       ASSIGN_OR_RETURN(choice, ChooseFor(query, false));
     }
     ASSIGN_OR_RETURN(entry, Build(query, choice));
     // So that the switch costs no request a preparation.
-    return executor_.SubmitAndWait({entry->executable, query.model}).status();
+    RETURN_IF_ERROR(
+        executor_.SubmitAndWait({entry->executable, query.model}).status());
+    if (!query.tune || !choice.awaits_joining) return absl::OkStatus();
+    // It serves meanwhile, and starts no other tuning.
+    entry->uses = kHotUses;
+    Store(query, entry);
+    const absl::StatusOr<Entry> best =
+        TryMegakernels(query, choice, entry, at_once, pace);
+    if (!best.ok()) {
+      entry->uses = 0;
+      return DropMegakernels(choice, best.status());
+    }
+    entry = *best;
+    return absl::OkStatus();
   }));
   Store(query, entry);
   return entry;

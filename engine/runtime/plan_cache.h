@@ -2,7 +2,8 @@
 //
 // The first request for a shape gets a plan that needs no compile, if there is
 // one: an interim plan. After a few uses the shape moves to the cost model's
-// first choice, and after some more it is tuned between requests. Each
+// first choice, and after some more it is tuned between requests, which
+// on Hopper ends with a try of megakernels. Each
 // of these is built on a pool's thread and then replaces the entry, so no
 // request waits for it. Plans have a budget of host memory, and the least
 // recently used go first. Thread-safe.
@@ -78,9 +79,21 @@ class PlanCache {
   // It tunes up to `at_once` regions at a time.
   absl::StatusOr<Entry> BuildBest(const Query& query, int at_once,
                                   const std::function<absl::Status()>& pace);
+  // With `joined`, as parts of a megakernel.
   absl::Status TuneRegions(const Query& query, const Choice& choice,
-                           int at_once,
+                           bool joined, int at_once,
                            const std::function<absl::Status()>& pace);
+  // Gives `separate`, or the same with megakernels if that is faster.
+  absl::StatusOr<Entry> TryMegakernels(
+      const Query& query, const Choice& choice, const Entry& separate,
+      int at_once, const std::function<absl::Status()>& pace);
+  // Unless `cause` is CANCELLED or ABORTED, it settles on separate launches,
+  // and gives ABORTED.
+  absl::Status DropMegakernels(const Choice& choice, const absl::Status& cause);
+  // Drops them if they cannot be built, or are wrong.
+  absl::StatusOr<std::shared_ptr<const Executable>> CheckedMegakernels(
+      const Query& query, const Choice& choice,
+      const std::shared_ptr<const Executable>& separate);
   void Store(const Query& query, const Entry& entry);
   void Erase(const std::string& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Improve(Query query, const CachedPlan& entry);

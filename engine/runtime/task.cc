@@ -1,6 +1,9 @@
 #include "engine/runtime/task.h"
 
+#include <algorithm>
+#include <array>
 #include <numeric>
+#include <ranges>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/cord.h"
@@ -67,6 +70,29 @@ absl::Status Task::QueueStep(Device& device, int index) {
   return status;
 }
 
+const CompiledMegakernel* Task::NextMegakernel() const {
+  for (const CompiledMegakernel& megakernel : compiled_.megakernels) {
+    if (std::ranges::equal(
+            std::views::iota(megakernel.first_step, megakernel.end_step()),
+            std::span(schedule_).subspan(next_) |
+                std::views::take(megakernel.members.size()))) {
+      return &megakernel;
+    }
+  }
+  return nullptr;
+}
+
+absl::Status Task::QueueMegakernel(Device& device,
+                                   const CompiledMegakernel& megakernel) {
+  static constexpr std::array<int32_t, 1> kUnused{};
+  std::vector<DeviceBuffer*> bound;
+  bound.reserve(megakernel.buffers.size());
+  for (const BufferId id : megakernel.buffers)
+    bound.push_back(buffers_[id].device.get());
+  return device.Run({megakernel.kernel.get(), bound, kUnused,
+                     Megakernel::kGroupSize, megakernel.groups});
+}
+
 absl::Status Task::QueueSlice(Device& device) {
   if (next_ == 0) {
     for (const BoundBuffer& buffer : buffers_) {
@@ -81,6 +107,12 @@ absl::Status Task::QueueSlice(Device& device) {
       continue;
     }
     if (slice_us_ >= kSliceUs) return absl::OkStatus();
+    if (const CompiledMegakernel* megakernel = NextMegakernel()) {
+      slice_us_ += megakernel->estimated_us;
+      next_ += megakernel->members.size() - 1;
+      RETURN_IF_ERROR(QueueMegakernel(device, *megakernel));
+      continue;
+    }
     const Step& step = compiled_.program.steps[index];
     const auto* dispatch = std::get_if<Dispatch>(&step);
     slice_us_ +=

@@ -53,6 +53,10 @@ class Task {
 
  private:
   absl::Status QueueStep(Device& device, int index);
+  // The one that does what the schedule has next, or null.
+  const CompiledMegakernel* NextMegakernel() const;
+  absl::Status QueueMegakernel(Device& device,
+                               const CompiledMegakernel& megakernel);
 
   const CompiledProgram& compiled_;
   std::vector<BoundBuffer> buffers_;

@@ -18,6 +18,7 @@ constexpr double kMaxEstimateRatio = 3;
 // A CPU driver compiles for seconds, on the cores that requests need.
 constexpr int kGpuTrials = 14;
 constexpr int kCpuTrials = 3;
+constexpr int kJoinedTrials = 6;          // Each is assembled for its shape.
 constexpr size_t kGpuOperatorTrials = 3;  // Each is compiled for its shape.
 // A layer that takes fewer launches' time than this gains nothing from being
 // compiled for its shape.
@@ -27,6 +28,8 @@ constexpr double kLeastSpecializedLaunches = 2.5;
 constexpr double kRunnerUpRatio = 1.3;
 constexpr int kSamples = 3;
 constexpr double kBatchUs = 400;
+// A plan is timed in a megakernel that runs it this many times.
+constexpr int kJoinedRuns = 16;
 
 bool IsPlain(const Step& step) {
   const auto* dispatch = std::get_if<Dispatch>(&step);
@@ -70,6 +73,28 @@ absl::StatusOr<std::vector<double>> Tuner::Time(const Plan& candidate,
   return stopwatch.Read(timestamps);
 }
 
+absl::StatusOr<double> Tuner::TimeJoined(const Plan& candidate) {
+  Plan trial = TimingTrial(subject_.workload, candidate);
+  const auto first =
+      static_cast<int>(trial.steps.size() - candidate.steps.size());
+  const std::vector<Step> once(trial.steps.begin() + first, trial.steps.end());
+  for (int run = 1; run < kJoinedRuns; ++run)
+    trial.steps.insert(trial.steps.end(), once.begin(), once.end());
+  const auto end = static_cast<int>(trial.steps.size());
+  ASSIGN_OR_RETURN(Job job, JobFor(std::move(trial)));
+  std::vector<bool> wanted(first, false);
+  wanted.resize(end, true);
+  ASSIGN_OR_RETURN(job.executable,
+                   WithMegakernels(*job.executable, wanted, device_, kernels_));
+  Stopwatch stopwatch(job.executable->program);
+  stopwatch.Run(0, first);
+  stopwatch.Measure(first, end, kSamples, kBatchUs);
+  job.schedule = stopwatch.schedule();
+  RETURN_IF_ERROR(pace_());
+  ASSIGN_OR_RETURN(const auto timestamps, executor_.SubmitAndWait(job));
+  return stopwatch.Read(timestamps)[0] / kJoinedRuns;
+}
+
 absl::StatusOr<const Plan*> Tuner::ReferenceFor(
     const Plan& candidate, std::span<const Plan> references) {
   for (const Plan& plan : references) {
@@ -101,6 +126,7 @@ absl::StatusOr<double> Tuner::CheckAndTime(const Timed& trial) {
   RETURN_IF_ERROR(pace_());
   RETURN_IF_ERROR(
       checker_.Check(subject_.workload, *trial.generic, trial.specialized));
+  if (subject_.joined) return TimeJoined(trial.plan());
   const auto us = Time(trial.plan(), false);
   RETURN_IF_ERROR(checker_.DropIfRefused(us.status()));
   return us->front();
@@ -117,8 +143,10 @@ absl::Status Tuner::TimeAll(std::vector<Timed> trials,
       trial.us = *us;
       timed.push_back(trial);
     } else if (!absl::IsAborted(us.status())) {  // The checker logs those.
-      spdlog::warn("tuning leaves out {} ({}): {}", trial.generic->algorithm,
-                   trial.generic->variant, us.status().message());
+      // It is no fault that a kernel cannot be joined.
+      spdlog::log(subject_.joined ? spdlog::level::debug : spdlog::level::warn,
+                  "tuning leaves out {} ({}): {}", trial.generic->algorithm,
+                  trial.generic->variant, us.status().message());
     }
   }
   std::ranges::stable_sort(timed, {}, &Timed::us);
@@ -130,14 +158,16 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
   // On a GPU, every algorithm near the best gets a try.
   std::vector<Timed> trials;
   std::map<std::string, int> tried;
+  const int most_alone = device_.is_gpu ? kGpuTrials : kCpuTrials;
+  const int most_trials = subject_.joined ? kJoinedTrials : most_alone;
   for (const Plan& plan : candidates) {
     if (plan.estimated_us() >
         kMaxEstimateRatio * candidates[0].estimated_us()) {
       break;
     }
+    if (subject_.joined && !CanJoin(plan, device_)) continue;
     const bool first = tried[plan.algorithm]++ == 0;
-    if (std::ssize(trials) < (device_.is_gpu ? kGpuTrials : kCpuTrials) ||
-        (first && device_.is_gpu)) {
+    if (std::ssize(trials) < most_trials || (first && device_.is_gpu)) {
       trials.push_back({&plan});
     }
   }
@@ -146,7 +176,9 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
     return TuneOperator(candidates[0], std::move(trials));
   RETURN_IF_ERROR(TimeAll(std::exchange(trials, {}), timed));
   // GLES has a barrier after each launch, which hides none of a kernel's time.
-  const bool overlaps = device_.backend != Backend::kGles || !device_.is_gpu;
+  // Nor does a megakernel.
+  const bool overlaps = !subject_.joined &&
+                        (device_.backend != Backend::kGles || !device_.is_gpu);
   const double least_us =
       overlaps ? kLeastSpecializedLaunches * device_.speed.launch_us : 0;
   if (!timed.empty() && timed[0].us > least_us) {

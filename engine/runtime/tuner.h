@@ -19,6 +19,7 @@ class Tuner {
     std::shared_ptr<const Model> model;
     int node = 0;
     Workload workload;
+    bool joined = false;  // Plans are timed as parts of a megakernel.
   };
 
   // `pace` is called before each use of the device: it may wait, or end the
@@ -57,6 +58,7 @@ class Tuner {
   // Null if there is none.
   absl::StatusOr<const Plan*> ReferenceFor(const Plan& candidate,
                                            std::span<const Plan> references);
+  absl::StatusOr<double> TimeJoined(const Plan& candidate);
   absl::StatusOr<double> CheckAndTime(const Timed& trial);
   // Adds those that run to `timed`, and sorts it.
   absl::Status TimeAll(std::vector<Timed> trials, std::vector<Timed>& timed);

@@ -4,6 +4,7 @@ cc_library(
     hdrs = ["source.h"],
     visibility = [
         "//bench:__pkg__",
+        "//engine/megakernel:__pkg__",
         "//engine/planner:__pkg__",
         "//engine/runtime:__pkg__",
         "//tests/engine:__subpackages__",

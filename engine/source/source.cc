@@ -28,13 +28,6 @@ std::string_view TypeOf(const LocalArray& array) {
   return (array.is_uint ? kWordTypes : kFloatTypes)[array.words / 2];
 }
 
-std::string_view FileText(std::string_view path) {
-  const auto files = EmbeddedFiles();
-  const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
-  CHECK(file != files.end()) << path << " is not embedded";
-  return file->text;
-}
-
 // A macro for each row of a table: its name in capitals, and its number.
 void DefineRows(std::string& text, std::string_view prefix, const auto& table,
                 auto number) {
@@ -146,14 +139,21 @@ Frame GlesFrame(const Dispatch& dispatch) {
 
 }  // namespace
 
+std::string_view ShaderText(std::string_view path) {
+  const auto files = EmbeddedFiles();
+  const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
+  CHECK(file != files.end()) << path << " is not embedded";
+  return file->text;
+}
+
 std::string KernelSource(const Dispatch& dispatch, Backend backend) {
   const bool opencl = backend == Backend::kOpenCl;
   const Frame frame = opencl ? OpenClFrame(dispatch) : GlesFrame(dispatch);
   std::string text = absl::StrCat(
       opencl ? "" : "#version 310 es\n",
-      FileText(opencl ? "dialect/opencl.h" : "dialect/gles.h"), Codes(),
-      Macros(dispatch), frame.head, FileText("dialect/common.h"));
-  for (const std::string_view file : dispatch.files) text += FileText(file);
+      ShaderText(opencl ? "dialect/opencl.h" : "dialect/gles.h"), Codes(),
+      Macros(dispatch), frame.head, ShaderText("dialect/common.h"));
+  for (const std::string_view file : dispatch.files) text += ShaderText(file);
   return text + frame.tail;
 }
 

@@ -3,6 +3,7 @@
 #define CONVD_ENGINE_SOURCE_SOURCE_H_
 
 #include <string>
+#include <string_view>
 
 #include "engine/device/device_info.h"
 #include "engine/plan/dispatch.h"
@@ -15,6 +16,9 @@ std::string KernelSource(const Dispatch& dispatch, Backend backend);
 
 // Short, and equal exactly when the sources are.
 std::string KernelKey(const Dispatch& dispatch);
+
+// `path` is under shaders/.
+std::string_view ShaderText(std::string_view path);
 
 // The text of all embedded files: it changes when any kernel does.
 std::string AllKernelText();

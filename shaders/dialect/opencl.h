@@ -23,8 +23,11 @@ typedef uint4 uvec4;
 #define NO_UNROLL _Pragma("unroll 1")
 
 #define ARGUMENT(index) arguments.word[index]
-#define GROUP_ID ((int)get_group_id(0) + ARGUMENT(0))
-#define LOCAL_ID ((int)get_local_id(0))
+// See Dispatch::backwards.
+#define BACKWARDS (ARGUMENT(0) < 0)
+#define GROUP_ID ((int)abs((int)get_group_id(0) + ARGUMENT(0)))
+// The mask tells the compiler that it is not negative, which shortens divisions.
+#define LOCAL_ID ((int)get_local_id(0) & 1023)
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 // Atomically raises a uint in local memory to at least `value`.
 #define LOCAL_MAX(cell, value) atomic_max(&(cell), value)

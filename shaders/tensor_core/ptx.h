@@ -39,6 +39,11 @@ FUNCTION void SyncWarp(void) { asm volatile("bar.warp.sync -1;" : : : "memory");
 #define ARRIVE_AT_BARRIER(number, count) \
   asm volatile("bar.arrive %0, %1;" : : "n"(number), "n"(count) : "memory")
 
+// In a megakernel, a step starts before the earlier ones have ended. Until here it
+// may read only its weights. Every warp must come here once. A kernel without this
+// waits at its start.
+#define AWAIT_INPUTS() asm volatile("//await" : : : "memory")
+
 FUNCTION uint SharedAddress(local const void* pointer) {
   return (uint)(size_t)pointer;
 }

@@ -42,6 +42,7 @@ FUNCTION Tile TileAt(CONTEXT, int number) {
   int tile_m = Divide(above_n, BY_OUT_GROUPS);
   tile.column = (tile.index - above_n * TILES_N) * TILE_N;
   tile.group = above_n - tile_m * OUT_GROUPS;
+  if (PERSISTENT && BACKWARDS) tile_m = Over(POSITIONS - 1, TILE_M) - tile_m;
   tile.position = tile_m * TILE_M;
   return tile;
 }

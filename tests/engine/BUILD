@@ -6,6 +6,7 @@
         data = ["//bench:layers.csv"],
         deps = [
             "//common:read_file",
+            "//engine/megakernel",
             "//engine/regions",
             "//engine/runtime:engine",
             "//engine/runtime:tuner",

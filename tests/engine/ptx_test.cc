@@ -1,9 +1,7 @@
 // Without a GPU, the tensor-core variants can at least be compiled: to PTX by
 // clang, and then by NVIDIA's assembler.
-#include "engine/device/ptx.h"
+#include "tests/engine/support/ptx.h"
 
-#include <cstdlib>
-#include <fstream>
 #include <iterator>
 #include <map>
 #include <regex>
@@ -24,46 +22,10 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-// What a driver's library would define.
-constexpr std::string_view kBuiltins = R"(
-#define asm __asm__
-#define get_group_id(axis) __nvvm_read_ptx_sreg_ctaid_x()
-#define get_local_id(axis) __nvvm_read_ptx_sreg_tid_x()
-#define barrier(flags) __syncthreads()
-#define min __builtin_elementwise_min
-#define max __builtin_elementwise_max
-#define fabs __builtin_elementwise_abs
-#define select(a, b, c) ((c) ? (b) : (a))
-#define convert_int4(x) __builtin_convertvector(x, int4)
-#define convert_float4(x) __builtin_convertvector(x, float4)
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
-typedef half half2 __attribute__((ext_vector_type(2)));
-#define vload_half2(i, p) __builtin_convertvector(*(half2*)(p), float2)
-#define vstore_half2_rte(x, i, p) *(half2*)(p) = __builtin_convertvector(x, half2)
-)";
-
-// Returns the assembler's report, for the GPUs of compute capability `gpu`.
 std::string Assemble(const Dispatch& dispatch, int gpu,
                      const std::string& name) {
-  const std::string stem = ::testing::TempDir() + name;
-  const auto run = [&](const std::string& command) {
-    const std::string line = absl::StrCat(command, " >", stem, ".log 2>&1");
-    const int status = std::system(line.c_str());  // NOLINT
-    EXPECT_EQ(status, 0) << ReadFile(stem + ".log").value();
-  };
-  std::ofstream(stem + ".cl")
-      << kBuiltins << KernelSource(dispatch, Backend::kOpenCl);
-  run(absl::StrCat("clang -O2 -S -w -cl-std=CL1.2 -target nvptx64-nvidia-nvcl ",
-                   "-mllvm -force-remove-attribute=noinline ",
-                   "-mllvm -force-attribute=alwaysinline ",
-                   "-Xclang -target-feature -Xclang +ptx83 -march=sm_",
-                   dispatch.ptx_target, " ", stem, ".cl -o ", stem, ".ptx"));
-  const std::string ptx = EnableHopper(ReadFile(stem + ".ptx").value());
-  std::ofstream(stem + ".ptx") << ptx;
-  run(absl::StrCat("ptxas -v -arch sm_", gpu,
-                   dispatch.ptx_target == 90 ? "a " : " ", stem, ".ptx -o ",
-                   stem, ".cubin"));
-  return ReadFile(stem + ".log").value();
+  return AssemblerReport(PtxOf(dispatch, name), gpu, dispatch.ptx_target == 90,
+                         name);
 }
 
 // The distinct PTX kernels that a Hopper GPU would be offered. The persistent

@@ -88,6 +88,10 @@ Dispatch GemmKernel(Plan& plan, const Problem& problem,
     kernel.files.push_back(file);
   const bool wide = problem.layout == Layout::kNhwc &&
                     problem.out_channels % (4 * operands.run) == 0;
+  const Problem& view = operands.view;
+  const bool pointwise = view.filter == kOnes && view.stride == kOnes &&
+                         view.upsample == kOnes && view.pad == Dims{} &&
+                         view.input == view.output;
   kernel.Define("WEIGHT_TYPE", static_cast<int>(problem.weight_type))
       .Define("ELEMENT_BYTES", SizeOf(problem.type))
       .Define("TILE_M", tile.rows)
@@ -101,6 +105,8 @@ Dispatch GemmKernel(Plan& plan, const Problem& problem,
       .Define("SCALED", operands.scaled() ? 1 : 0)
       .Define("RUN", operands.run)
       .Define("WIDE_STORES", wide ? 1 : 0)
+      .Define(kSpecializedFlag, 0)
+      .Int("POINTWISE", pointwise ? 1 : 0)
       .Divisor("IN_CHUNKS", operands.in_chunks)
       .Int("COLUMNS_PADDED", operands.columns_padded)
       .Int("PADDING_BYTE", PaddingByte(problem))

@@ -127,18 +127,14 @@ Dispatch PersistentKernel(Plan& plan, const Problem& problem,
   Dispatch kernel = GemmKernel(plan, problem, operands, s.tile, s.split.splits);
   kernel.groups = s.groups;
   const Registers registers = RegistersOf(s.tile);
+  kernel.registers = registers.consumer;
   const Patches& patches = s.patches;
-  const Problem& view = operands.view;
-  const bool pointwise = view.filter == kOnes && view.stride == kOnes &&
-                         view.pad == Dims{} && view.input == view.output;
   kernel.Define("FOLD_STEPS", FoldSteps(operands, s.steps()))
       .Define("SLICED", patches.sliced ? 1 : 0)
       .Define("STAGES_AT", kStagesAt)
       .Define("START_REGISTERS", registers.start)
       .Define("PRODUCER_REGISTERS", registers.producer)
       .Define("CONSUMER_REGISTERS", registers.consumer)
-      .Define(kSpecializedFlag, 0)
-      .Int("POINTWISE", pointwise ? 1 : 0)
       .Int("FILTER_D", operands.view.filter[kDepth])
       .Divisor("TAP_SPACING_D", operands.view.dilation[kDepth])
       .Divisor("TAP_SPACING_H", operands.view.dilation[kHeight])

@@ -39,6 +39,11 @@ void AddStagedPlans(const Plan& base, const Problem& problem,
     if (tile.weight_rows() >= 2 * operands.columns_padded) continue;
     for (const Split split :
          SplitsFor(operands.steps, fewest, TileCount(operands, tile), device)) {
+      const int64_t groups = TileCount(operands, tile) * split.splits;
+      if (tile.slices > 1 && (groups > device.speed.compute_units ||
+                              split.steps_each() < tile.slices)) {
+        continue;
+      }
       const int fold_steps = FoldSteps(operands, split.steps_each());
       if (fold_steps > 0 &&
           (tile.sums() > kMaxFoldedSums ||
@@ -48,12 +53,15 @@ void AddStagedPlans(const Plan& base, const Problem& problem,
       }
       Plan& plan = plans.emplace_back(base);
       plan.variant = absl::StrCat(tile.Name(), ", split ", split.splits);
-      plan.universal = split.splits == fewest;
+      plan.universal = split.splits == fewest && tile.slices == 1;
       const int64_t local_bytes =
-          tile.stages * tile.stage_bytes(operands.parts) + (wgmma ? 1024 : 0);
+          tile.slices * tile.stages * tile.stage_bytes(operands.parts) +
+          (wgmma ? 1024 : 0);
       Dispatch kernel = GemmKernel(plan, problem, operands, tile, split.splits);
       kernel.grain = split.splits;
+      kernel.registers = RegistersOf(tile, operands, fold_steps > 0);
       kernel.Define("STAGES", tile.stages)
+          .Define("K_SLICES", tile.slices)
           .Define("FOLD_STEPS", fold_steps)
           .Int("K_CHUNKS", operands.view.taps() * operands.in_chunks)
           .Int("SPLIT_STEPS", split.steps_each())

@@ -13,6 +13,10 @@ using enum Instruction;
 
 constexpr int64_t kUnitLocalBytes = 227 << 10;
 
+constexpr Tile Sliced(int columns, int stages, int slices) {
+  return {kWgmma, 64, columns, 4, 1, stages, 0, false, 0, slices};
+}
+
 // Each wgmma tile wins some kind of shape in bench/sweep.cc. The mma tiles
 // serve the other GPUs, so they keep below 48 KiB of local memory.
 constexpr auto kNarrowTypeTiles = std::to_array<Tile>({
@@ -28,6 +32,10 @@ constexpr auto kNarrowTypeTiles = std::to_array<Tile>({
     {kWgmma, 64, 128, 4, 1, 2, 0},
     {kWgmma, 64, 64, 4, 1, 6, 1},
     {kWgmma, 64, 32, 4, 1, 8, 1},
+    Sliced(64, 4, 3),
+    Sliced(32, 4, 4),
+    Sliced(32, 6, 3),
+    Sliced(32, 8, 2),
     {kMma, 96, 64, 2, 2, 2},
     {kMma, 128, 32, 4, 1, 2},
     {kMma, 64, 32, 4, 1, 3},
@@ -43,6 +51,7 @@ constexpr auto kFloat32Tiles = std::to_array<Tile>({
     {kWgmma, 64, 64, 4, 1, 3},
     {kWgmma, 64, 32, 4, 1, 4},
     {kWgmma, 64, 16, 4, 1, 4},
+    Sliced(32, 4, 3),
     {kMma, 96, 32, 2, 1, 2},
     {kMma, 64, 32, 4, 1, 2},
     {kMma, 64, 48, 4, 1, 2},
@@ -64,15 +73,14 @@ constexpr double kStartUs = 0.08;
 constexpr double kStepUs = 0.117;
 constexpr double kFetchUs = 0.234;  // Shared among the steps in flight.
 constexpr double kAwaitedShare = 0.59;
+constexpr double kSlicesUs = 0.15;  // To add up their sums.
 constexpr double kSplitUs = 1.22;
 constexpr double kPartialSumUs = 0.0082;
 
 // How many work groups a Hopper compute unit holds at once.
 int64_t Resident(const Tile& tile, const Operands& operands,
                  const Dispatch& kernel, bool folds) {
-  const bool float32 = operands.view.type == DataType::kFloat32;
-  const int registers =
-      std::min(tile.sums() * (folds ? 2 : 1) + (float32 ? 64 : 40), 255);
+  const int registers = std::min(RegistersOf(tile, operands, folds), 255);
   return std::max<int64_t>(
       std::min<int64_t>(kUnitLocalBytes / (kernel.local_bytes() + 1024),
                         kUnitRegisters / (registers * tile.group_size())),
@@ -86,7 +94,8 @@ std::string Tile::Name() const {
       rows, "x", columns, instruction == kBundle ? " bundled" : "");
   if (persistent) return "persistent " + shape;
   return absl::StrCat(instruction == kWgmma ? "wgmma " : "mma ", shape, ", ",
-                      warps_m * warps_n, " warps, ", stages, " stages");
+                      warps_m * warps_n, " warps, ", stages, " stages",
+                      slices > 1 ? absl::StrCat(", ", slices, " slices") : "");
 }
 
 std::vector<Tile> TilesFor(const Operands& operands) {
@@ -107,6 +116,11 @@ std::vector<Tile> WithColumns(std::span<const Tile> tiles,
     tile.group_columns = tile.columns / operands.bundle;
   }
   return result;
+}
+
+int RegistersOf(const Tile& tile, const Operands& operands, bool folds) {
+  const bool float32 = operands.view.type == DataType::kFloat32;
+  return tile.sums() * (folds ? 2 : 1) + (float32 ? 64 : 40);
 }
 
 double PeakRatio(const Operands& operands) {
@@ -151,7 +165,9 @@ double EstimateUs(const Problem& problem, const Operands& operands,
   const int64_t waves =
       CeilDiv(per_unit, Resident(tile, operands, kernel, folds));
   const double latency_us =
-      static_cast<double>(waves) * (kStartUs + steps * step_us);
+      static_cast<double>(waves) *
+      (kStartUs + std::ceil(steps / tile.slices) * step_us +
+       (tile.slices > 1 ? kSlicesUs : 0));
 
   const double memory_us = MemoryUs(problem, operands, device);
   return device.speed.launch_us + SplitUs(tile, split.splits) +

@@ -28,11 +28,12 @@ struct Tile {
   int lag = 0;  // Steps whose products may still run when the next begins.
   bool persistent = false;
   int group_columns = 0;  // Of each group in a bundle.
+  int slices = 1;         // Of the reduction: see gemm.kernel.
 
-  // The work items that multiply.
+  // The work items that multiply, in each slice.
   int multipliers() const { return 32 * warps_m * warps_n; }
   int group_size() const {
-    return multipliers() + (persistent ? kProducers : 0);
+    return slices * multipliers() + (persistent ? kProducers : 0);
   }
   int sums() const { return rows * columns / multipliers(); }  // Of each.
   int ptx_target() const {
@@ -57,6 +58,10 @@ std::vector<Tile> TilesFor(const Operands& operands);
 // `tiles`, where those for bundles have got the operands' columns.
 std::vector<Tile> WithColumns(std::span<const Tile> tiles,
                               const Operands& operands);
+
+// About how many a work item of gemm.kernel needs. `folds` says whether it
+// keeps a second set of sums.
+int RegistersOf(const Tile& tile, const Operands& operands, bool folds);
 
 // Operations for each microsecond at best, as multiples of the float32 rate.
 double PeakRatio(const Operands& operands);

@@ -22,9 +22,13 @@ cl_mem HandleOf(DeviceBuffer& buffer) {
 struct Kernel final : DeviceKernel {
   Built built;
   Owned<cl_kernel> handle;
+  bool keeps_binary = false;  // For megakernels.
   size_t most_items = std::numeric_limits<int>::max();
 
-  std::string TakeBinary() override { return std::move(built.binary); }
+  std::string TakeBinary() override {
+    return keeps_binary ? built.binary : std::move(built.binary);
+  }
+  std::string_view ptx() const override { return built.binary; }
   int max_group_size() const override { return static_cast<int>(most_items); }
 };
 
@@ -89,6 +93,9 @@ class OpenClDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<DeviceKernel>> Compile(
       const std::string& source) override {
+    if (source.starts_with(".version")) {
+      return EntryOf(BuildBinary(context_.get(), id_, source));
+    }
     // PoCL makes a binary by compiling the kernel a second time, and keeps a
     // cache of its own.
     return EntryOf(BuildSource(context_.get(), id_, source, info_.is_gpu));
@@ -232,6 +239,8 @@ class OpenClDevice final : public Device {
     ASSIGN_OR_RETURN(kernel->handle,
                      Create("clCreateKernel", Cl().clCreateKernel,
                             kernel->built.program.get(), "entry"));
+    kernel->keeps_binary =
+        info_.ptx_target == 90 && !kernel->built.binary.starts_with(".version");
     // NVIDIA's driver says 256 for kernels that it launches with 1,024.
     if (info_.ptx_target > 0) return kernel;
     RETURN_IF_ERROR(

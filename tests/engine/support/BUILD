@@ -7,6 +7,7 @@ cc_library(
     deps = [
         "//common:descriptors",
         "//common:mutex",
+        "//common:read_file",
         "//common:sha256",
         "//common:status_macros",
         "//engine/algorithms:list",

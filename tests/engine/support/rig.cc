@@ -93,7 +93,7 @@ std::vector<Plan> Rig::Plans(const Example& example) const {
 }
 
 absl::StatusOr<std::vector<std::byte>> Rig::Run(const Example& example,
-                                                const Plan& plan) {
+                                                const Plan& plan, bool joined) {
   const Problem p = example.problem();
   const std::vector<std::byte> input =
       WithMargins(example.input_bytes(), p.all_in_channels(), p.input_margins,
@@ -108,6 +108,12 @@ absl::StatusOr<std::vector<std::byte>> Rig::Run(const Example& example,
                   p.residual_margins, SizeOf(p.type));
   if (example.spec().residual) job.inputs.push_back({residual});
   ASSIGN_OR_RETURN(job.executable, Compile(plan, job.model.get(), kernels_));
+  if (joined) {
+    ASSIGN_OR_RETURN(
+        job.executable,
+        WithMegakernels(*job.executable, std::vector(plan.steps.size(), true),
+                        info(), kernels_));
+  }
   for (const Dispatch* dispatch : DispatchesOf(plan)) {
     const MutexLock lock(mutex_);
     kernels_run_.insert(KernelKey(*dispatch));

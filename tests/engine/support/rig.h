@@ -79,8 +79,10 @@ class Rig {
   // Of the example's algorithm, or all if it names none. Ends the test if the
   // example is refused.
   std::vector<Plan> Plans(const Example& example) const;
+  // With `joined`, as a megakernel.
   absl::StatusOr<std::vector<std::byte>> Run(const Example& example,
-                                             const Plan& plan);
+                                             const Plan& plan,
+                                             bool joined = false);
   ::testing::AssertionResult Passes(const Example& example, const Plan& plan);
   // The first plan, or on a GPU every one.
   ::testing::AssertionResult Passes(const Example& example);

@@ -1,0 +1,36 @@
+// Turns a compiled kernel into a block of PTX that a team of a megakernel runs.
+// PTX keeps the registers and labels of a block to itself, so only what the
+// kernel takes from its launch has to change.
+#ifndef CONVD_ENGINE_MEGAKERNEL_PTX_BLOCK_H_
+#define CONVD_ENGINE_MEGAKERNEL_PTX_BLOCK_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "engine/plan/dispatch.h"
+
+namespace convd {
+
+// The block uses these names, which shaders/megakernel/ declares:
+//
+//   %item, %group   The work item's number in its team, and the team's in its
+//   step %barrier        The team's own barrier %memory         The address of
+//   the team's local memory %buffer0, ...   The step's bindings team_done It
+//   jumps here where the kernel returns
+//
+// The step's arguments become constants.
+struct PtxBlock {
+  // It has $AWAIT where each warp must wait for the step's inputs.
+  std::string text;
+  bool has_barriers = false;
+};
+
+// `teams` run side by side. UNIMPLEMENTED if the kernel does something that a
+// block cannot.
+absl::StatusOr<PtxBlock> AsBlock(std::string_view ptx, const Dispatch& dispatch,
+                                 int teams);
+
+}  // namespace convd
+
+#endif  // CONVD_ENGINE_MEGAKERNEL_PTX_BLOCK_H_
