@@ -58,6 +58,13 @@ def test_convolve_shares_memory(server):
     assert server.metric("convd_requests_total", method="RunChunked") == before
 
 
+def test_convolve_by_grpc_sends_slabs_that_need_no_chunks(server):
+    before = server.metric("convd_requests_total", method="RunChunked")
+    y = server.wire_client.convolve(LARGE[0, 0], [[2]], method="direct")
+    np.testing.assert_array_equal(y, 2 * LARGE[0, 0])
+    assert server.metric("convd_requests_total", method="RunChunked") == before
+
+
 FORMS = [
     lambda x: x,
     np.asfortranarray,

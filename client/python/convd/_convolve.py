@@ -27,6 +27,8 @@ from convd.v1 import service_pb2 as api
 _REQUESTS_KEPT = 16
 # Several slabs of this size keep a network and a device busy, in little memory.
 _SLAB_BYTES = 32 << 20
+# By gRPC smaller ones are faster: each is about the most that travels as one message.
+_GRPC_SLAB_BYTES = 8 << 20
 # Through shared memory one slab is faster, since its result needs no copy.
 _LARGEST_WHOLE_IMAGE = 256 << 20
 _WHOLE_SLAB_BYTES = 640 << 20
@@ -186,12 +188,13 @@ class Convolver:
         return None
 
     def _preferred_bytes(self, image: Source, out: object) -> int:
+        if image.stored or images.is_stored(out):
+            return _SLAB_BYTES // 2  # A store copies each slab again, as it packs or unpacks it.
+        if not self._connection.link(self._connection.deadline()):
+            return _GRPC_SLAB_BYTES
         size = math.prod(image.shape) * image.dtype.itemsize
         whole = out is None and image.in_memory and size <= _LARGEST_WHOLE_IMAGE
-        if whole and self._connection.link(self._connection.deadline()):
-            return _WHOLE_SLAB_BYTES
-        # A store copies each slab again, as it packs or unpacks its chunks.
-        return _SLAB_BYTES // (2 if image.stored or images.is_stored(out) else 1)
+        return _WHOLE_SLAB_BYTES if whole else _SLAB_BYTES
 
 
 def _is_too_large(error: Error) -> bool:
