@@ -1,13 +1,15 @@
 // A megakernel runs many steps of a program in one launch, which saves the
 // host's time for each launch and the device's pause after it.
 //
-// It has one work group for each compute unit. Every step is cut into
-// *tickets*, which the work groups draw in order from one counter. A ticket
-// stands for some of the step's own work groups, which are called *teams* here.
-// A second counter has the number of finished tickets, and a ticket's teams
-// touch no tensor before it has reached their step's `due`. A ticket thus waits
-// only for earlier ones, which running work groups hold. So there is no
-// deadlock, however few of the groups the device runs at once.
+// It has one large work group for each compute unit. Every step is cut into
+// *tickets*, which those groups draw in order from one counter. A ticket stands
+// for some of the step's own, smaller work groups. To run them, the large group
+// divides its work items into *teams* of that size.
+//
+// A second counter has the number of finished tickets. Each step has a count
+// that is *due* there before it may touch a tensor. A ticket thus waits only
+// for earlier ones, which running work groups hold. So there is no deadlock,
+// however few of the groups the device runs at once.
 #ifndef CONVD_ENGINE_MEGAKERNEL_MEGAKERNEL_H_
 #define CONVD_ENGINE_MEGAKERNEL_MEGAKERNEL_H_
 

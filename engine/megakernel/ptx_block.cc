@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/status_macros.h"
+#include "engine/megakernel/megakernel.h"
 
 namespace convd {
 namespace {
@@ -91,13 +92,14 @@ class Rewriter {
   }
 
   // From ".shared .align 16 .b8 name[bytes];". The register hides the name.
-  std::string LocalArrayAsRegister(const Words& words) {
+  absl::StatusOr<std::string> LocalArrayAsRegister(const Words& words) {
     const std::string_view name = words[4];
     const int64_t bytes =
         words.size() > 5 ? NumberIn(words[5]) : NumberIn(words[2]);
     const int64_t offset = local_bytes_;
     local_bytes_ += RoundUp(bytes, 16);
     arrays_.push_back(name);
+    if (local_bytes_ > TeamBytes(dispatch_)) return Unsupported(name);
     return absl::StrCat(".reg .b64 ", name, ";\nadd.u64 ", name, ", %memory, ",
                         offset, ";");
   }

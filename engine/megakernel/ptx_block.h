@@ -14,10 +14,12 @@ namespace convd {
 
 // The block uses these names, which shaders/megakernel/ declares:
 //
-//   %item, %group   The work item's number in its team, and the team's in its
-//   step %barrier        The team's own barrier %memory         The address of
-//   the team's local memory %buffer0, ...   The step's bindings team_done It
-//   jumps here where the kernel returns
+//   %item      The work item's number in its team
+//   %group     The number of the step's work group that the team runs
+//   %barrier   The team's own barrier
+//   %memory    The address of the team's local memory
+//   %bufferN   The step's bindings
+//   team_done  The block jumps here where the kernel returns
 //
 // The step's arguments become constants.
 struct PtxBlock {

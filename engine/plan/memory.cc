@@ -11,6 +11,7 @@ int64_t ScratchLayout::bytes() const {
 }
 
 ScratchLayout LayOutScratch(const Program& program, size_t idle_steps) {
+  constexpr int64_t kSmallBytes = 4 << 20;
   std::vector<size_t> last_use(program.buffers.size());
   for (size_t step = 0; step < program.steps.size(); ++step) {
     for (const BufferId id : BuffersOf(program.steps[step])) {
@@ -41,7 +42,8 @@ ScratchLayout LayOutScratch(const Program& program, size_t idle_steps) {
         busy_until.push_back(0);
         layout.block_bytes.push_back(0);
       }
-      busy_until[best] = last_use[id] + idle_steps;
+      busy_until[best] =
+          last_use[id] + (buffer.bytes <= kSmallBytes ? idle_steps : 0);
       layout.block_bytes[best] =
           std::max(layout.block_bytes[best], buffer.bytes);
       layout.block_of[id] = best;

@@ -17,7 +17,7 @@ struct ScratchLayout {
 };
 
 // A buffer lives from the first step that names it to the last.
-// A block is taken again no sooner than `idle_steps` after its last use.
+// The block of a small one then stays idle for `idle_steps`.
 ScratchLayout LayOutScratch(const Program& program, size_t idle_steps = 0);
 
 }  // namespace convd

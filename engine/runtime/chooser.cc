@@ -65,7 +65,7 @@ void PreferJoined(RegionChoice& choice, Ranking& ranking, TuningTable& table,
 }
 
 // Empty unless all regions are tuned, and megakernels might gain.
-std::string JoiningKey(const Choice& choice, const DeviceInfo& device) {
+std::string VerdictKey(const Choice& choice, const DeviceInfo& device) {
   const Plan& values = choice.covering.values;
   if (!CanJoin({}, device) || !choice.tuned() ||
       values.BytesOf(Role::kInput) + values.BytesOf(Role::kOutput) >
@@ -208,7 +208,8 @@ absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
                               Checker& checker) {
   ASSIGN_OR_RETURN(Choice choice,
                    ChooseRegions(run, goal, false, planner, table, checker));
-  std::string key = JoiningKey(choice, planner.device());
+  if (goal == Goal::kSeparate) return choice;
+  std::string key = VerdictKey(choice, planner.device());
   if (key.empty()) return choice;
   const std::optional<Winner> winner = table.Find(key);
   if (goal == Goal::kJoined ||
@@ -220,8 +221,8 @@ absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
                        ChooseRegions(run, goal, true, planner, table, checker));
     }
   }
-  choice.joining_key = std::move(key);
-  choice.awaits_joining = !winner || winner->algorithm.empty();
+  choice.verdict_key = std::move(key);
+  choice.awaits_verdict = !winner;
   return choice;
 }
 

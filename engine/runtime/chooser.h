@@ -39,8 +39,8 @@ struct Choice {
   int64_t blocklist_version = 0;  // From before it was chosen.
   // The tuning table has under this key whether megakernels won. It is empty if
   // they are not worth a try.
-  std::string joining_key;
-  bool awaits_joining = false;  // The table does not say yet.
+  std::string verdict_key;
+  bool awaits_verdict = false;  // The table does not say yet.
 
   absl::StatusOr<Plan> Linked(const DeviceInfo& device) const;
   // These two are as Checker's, for every region.
@@ -56,8 +56,9 @@ enum class Goal : uint8_t {
   // Swaps each plan that would wait for the compiler for one that would not,
   // where that answers sooner.
   kFirstAnswer,
-  kExplain,  // The best, with a report of the candidates that lost.
-  kJoined,   // With megakernels, whether or not they have won.
+  kExplain,   // The best, with a report of the candidates that lost.
+  kSeparate,  // The best without megakernels.
+  kJoined,    // With megakernels, whether or not they have won.
 };
 
 struct GraphRun {
@@ -68,8 +69,7 @@ struct GraphRun {
   bool sized_by_data = false;
 };
 
-// What the tuning table has under Choice::joining_key, as the algorithm. An
-// empty one is as good as none.
+// What the tuning table has under Choice::verdict_key, as the algorithm.
 inline constexpr std::string_view kMegakernelsWon = "megakernels";
 inline constexpr std::string_view kLaunchesWon = "launches";
 

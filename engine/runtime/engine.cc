@@ -71,7 +71,7 @@ class EngineImpl final : public Engine {
         lean_planner_(AllAlgorithms(), device_info(), {0, 0},
                       &checker_.blocklist()),
         plans_(planner_, kernels_, table_, executor_, checker_,
-               options.idle_tuning) {}
+               {.improve = options.idle_tuning, .join = true}) {}
   EngineImpl(const EngineImpl&) = delete;
   EngineImpl& operator=(const EngineImpl&) = delete;
 
@@ -183,8 +183,9 @@ class EngineImpl final : public Engine {
   // Made on first use, because a plan cache has threads.
   PlanCache& LeanPlans() {
     std::call_once(lean_plans_made_, [this] {
-      lean_plans_in_use_ = &lean_plans_.emplace(lean_planner_, kernels_, table_,
-                                                executor_, checker_, false);
+      lean_plans_in_use_ =
+          &lean_plans_.emplace(lean_planner_, kernels_, table_, executor_,
+                               checker_, PlanCache::Options());
     });
     return *lean_plans_;
   }

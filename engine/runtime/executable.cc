@@ -85,7 +85,8 @@ absl::StatusOr<std::shared_ptr<const Executable>> WithMegakernels(
   auto joined = std::make_shared<Executable>(separate);
   Program& program = joined->program;
   const BufferId counters = program.Add({Role::kCounters, kCounterBytes});
-  // A step that took the last one's block could not be in a phase with it.
+  // A step that reused the memory of the step before it would wait for that
+  // one.
   joined->scratch = LayOutScratch(program, 1);
   std::vector<std::future<KernelCache::Result>> compiling;
   for (Megakernel& megakernel :

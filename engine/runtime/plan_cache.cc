@@ -9,7 +9,6 @@
 
 #include "common/status_macros.h"
 #include "engine/runtime/tuner.h"
-#include "engine/runtime/whole_runs.h"
 #include "graph/ops/layer.h"
 #include "spdlog/spdlog.h"
 
@@ -31,8 +30,6 @@ constexpr size_t kMaxQueued = 16;
 constexpr int kGpuRegionsAtOnce = 8;
 // A launch that takes longer than this would gain too little from a megakernel.
 constexpr double kMostJoinedUs = 16;
-// Megakernels leave the other lane no room, so they must gain this factor.
-constexpr double kLeastJoinedGain = 1.03;
 // Background tuning waits for a pause this long between requests. On a GPU it
 // gives up after kPatience, and then takes a turn after each kPause. A CPU
 // driver would stall requests while it compiles.
@@ -67,13 +64,15 @@ double FloorUs(const Plan& plan, const DeviceSpeed& speed) {
 
 PlanCache::PlanCache(const Planner& planner, KernelCache& kernels,
                      TuningTable& table, Executor& executor, Checker& checker,
-                     bool improve)
+                     Options options)
     : planner_(planner),
       kernels_(kernels),
       table_(table),
       executor_(executor),
       checker_(checker),
-      improve_(improve) {}
+      improve_(options.improve),
+      join_(options.join),
+      joiner_(planner.device(), kernels, table) {}
 
 PlanCache::~PlanCache() {
   const MutexLock lock(mutex_);
@@ -113,9 +112,9 @@ void PlanCache::Find(Query query, Callback<absl::StatusOr<Entry>> done) {
 }
 
 absl::StatusOr<Choice> PlanCache::ChooseFor(const Query& query, bool quickest) {
-  const Goal goal = quickest && improve_ && !query.no_interim
-                        ? Goal::kFirstAnswer
-                        : Goal::kBest;
+  const Goal best = join_ ? Goal::kBest : Goal::kSeparate;
+  const Goal goal =
+      quickest && improve_ && !query.no_interim ? Goal::kFirstAnswer : best;
   return Choose({query.model->graph, query.inputs, query.sized_by_data}, goal,
                 planner_, table_, checker_);
 }
@@ -155,8 +154,9 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Build(const Query& query,
   ASSIGN_OR_RETURN(entry->executable,
                    Compile(plan, query.model.get(), kernels_));
   if (std::ranges::any_of(choice.regions, &RegionChoice::joined)) {
+    WholeRuns runs(query.model, query.inputs, executor_);
     ASSIGN_OR_RETURN(entry->executable,
-                     CheckedMegakernels(query, choice, entry->executable));
+                     joiner_.Join(choice, entry->executable, runs));
   }
   for (const Node& node : query.model->graph.nodes()) {
     entry->algorithms.emplace_back(node.op->name());
@@ -170,7 +170,7 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Build(const Query& query,
   entry->floor_us = FloorUs(plan, planner_.device().speed);
   entry->interim = choice.interim;
   entry->blocklist_version = choice.blocklist_version;
-  entry->tuned = choice.tuned() && !choice.awaits_joining;
+  entry->tuned = choice.tuned() && !choice.awaits_verdict && !choice.interim;
   entry->host_bytes = entry->executable->HostBytes();
   return entry;
 }
@@ -201,7 +201,7 @@ absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
                   planner_.device(), kernels_, executor_, checker_, pace);
       const absl::StatusOr<Winner> winner =
           tuner.Tune(allowed.Eligible(), all.plans);
-      // It keeps its own launches.
+      // No candidate can be joined, so the region keeps its own launches.
       if (joined && absl::IsFailedPrecondition(winner.status())) continue;
       RETURN_IF_ERROR(winner.status());
       table_.Put(joined ? JoinedKey(chosen) : chosen.tuning_key, *winner);
@@ -218,30 +218,6 @@ absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
   return status;
 }
 
-absl::Status PlanCache::DropMegakernels(const Choice& choice,
-                                        const absl::Status& cause) {
-  if (absl::IsCancelled(cause) || absl::IsAborted(cause)) return cause;
-  spdlog::warn("a shape keeps a launch for each step: {}", cause.message());
-  table_.Put(choice.joining_key, {std::string(kLaunchesWon)});
-  return absl::AbortedError("its megakernels were dropped");
-}
-
-absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::CheckedMegakernels(
-    const Query& query, const Choice& choice,
-    const std::shared_ptr<const Executable>& separate) {
-  auto joined = WithMegakernels(*separate, choice.JoinedSteps(),
-                                planner_.device(), kernels_);
-  if (!joined.ok()) return DropMegakernels(choice, joined.status());
-  // Should they bring this engine down, the next one will not try them again.
-  const Winner verdict = table_.Find(choice.joining_key).value_or(Winner());
-  table_.Put(choice.joining_key, {std::string(kLaunchesWon)});
-  const absl::Status status = WholeRuns(query.model, query.inputs, executor_)
-                                  .CheckSameBits(*joined, separate);
-  table_.Put(choice.joining_key, verdict);
-  if (!status.ok()) return DropMegakernels(choice, status);
-  return joined;
-}
-
 absl::StatusOr<PlanCache::Entry> PlanCache::TryMegakernels(
     const Query& query, const Choice& choice, const Entry& separate,
     int at_once, const std::function<absl::Status()>& pace) {
@@ -250,20 +226,12 @@ absl::StatusOr<PlanCache::Entry> PlanCache::TryMegakernels(
       Choice other,
       Choose({query.model->graph, query.inputs, query.sized_by_data},
              Goal::kJoined, planner_, table_, checker_));
-  other.awaits_joining = false;
+  other.awaits_verdict = false;
   ASSIGN_OR_RETURN(const Entry joined, Build(query, other));
   WholeRuns runs(query.model, query.inputs, executor_);
-  RETURN_IF_ERROR(pace());
-  ASSIGN_OR_RETURN(const double separate_us, runs.Time(separate->executable));
-  RETURN_IF_ERROR(pace());
-  ASSIGN_OR_RETURN(const double joined_us, runs.Time(joined->executable));
-  spdlog::debug("separate launches take {:.0f} us, and megakernels {:.0f}",
-                separate_us, joined_us);
-  const bool won = !joined->executable->megakernels.empty() &&
-                   joined_us * kLeastJoinedGain < separate_us;
-  table_.Put(choice.joining_key,
-             {.algorithm = std::string(won ? kMegakernelsWon : kLaunchesWon),
-              .device_us = won ? joined_us : separate_us});
+  ASSIGN_OR_RETURN(const bool won,
+                   joiner_.Wins(choice, joined->executable,
+                                separate->executable, runs, pace));
   if (won) return joined;
   ASSIGN_OR_RETURN(other, ChooseFor(query, false));
   return Build(query, other);
@@ -283,18 +251,17 @@ absl::StatusOr<PlanCache::Entry> PlanCache::BuildBest(
     // So that the switch costs no request a preparation.
     RETURN_IF_ERROR(
         executor_.SubmitAndWait({entry->executable, query.model}).status());
-    if (!query.tune || !choice.awaits_joining) return absl::OkStatus();
+    if (!query.tune || !choice.awaits_verdict) return absl::OkStatus();
     // It serves meanwhile, and starts no other tuning.
     entry->uses = kHotUses;
     Store(query, entry);
-    const absl::StatusOr<Entry> best =
-        TryMegakernels(query, choice, entry, at_once, pace);
-    if (!best.ok()) {
-      entry->uses = 0;
-      return DropMegakernels(choice, best.status());
-    }
-    entry = *best;
-    return absl::OkStatus();
+    const absl::Status status = joiner_.Guard(choice, [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(entry,
+                       TryMegakernels(query, choice, entry, at_once, pace));
+      return absl::OkStatus();
+    });
+    if (!status.ok()) entry->uses = 0;
+    return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
   }));
   Store(query, entry);
   return entry;

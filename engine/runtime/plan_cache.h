@@ -21,6 +21,7 @@
 #include "common/mutex.h"
 #include "engine/runtime/chooser.h"
 #include "engine/runtime/executor.h"
+#include "engine/runtime/joiner.h"
 
 namespace convd {
 
@@ -50,10 +51,15 @@ class PlanCache {
     bool sized_by_data = false;
   };
 
-  // Without `improve`, nothing happens in the background, and so a first
-  // request waits for the best plan to compile.
+  struct Options {
+    // Without it, nothing happens in the background, and so a first request
+    // waits for the best plan to compile.
+    bool improve = false;
+    bool join = false;  // Whether plans may have megakernels.
+  };
+
   PlanCache(const Planner& planner, KernelCache& kernels, TuningTable& table,
-            Executor& executor, Checker& checker, bool improve);
+            Executor& executor, Checker& checker, Options options);
   PlanCache(const PlanCache&) = delete;
   PlanCache& operator=(const PlanCache&) = delete;
   ~PlanCache();
@@ -87,13 +93,6 @@ class PlanCache {
   absl::StatusOr<Entry> TryMegakernels(
       const Query& query, const Choice& choice, const Entry& separate,
       int at_once, const std::function<absl::Status()>& pace);
-  // Unless `cause` is CANCELLED or ABORTED, it settles on separate launches,
-  // and gives ABORTED.
-  absl::Status DropMegakernels(const Choice& choice, const absl::Status& cause);
-  // Drops them if they cannot be built, or are wrong.
-  absl::StatusOr<std::shared_ptr<const Executable>> CheckedMegakernels(
-      const Query& query, const Choice& choice,
-      const std::shared_ptr<const Executable>& separate);
   void Store(const Query& query, const Entry& entry);
   void Erase(const std::string& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Improve(Query query, const CachedPlan& entry);
@@ -107,6 +106,8 @@ class PlanCache {
   Executor& executor_;
   Checker& checker_;
   const bool improve_;
+  const bool join_;
+  Joiner joiner_;
   std::atomic<int64_t> tunings_ = 0;
 
   Mutex mutex_;

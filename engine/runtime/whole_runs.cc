@@ -1,5 +1,6 @@
 #include "engine/runtime/whole_runs.h"
 
+#include <cmath>
 #include <random>
 #include <utility>
 
@@ -19,14 +20,18 @@ constexpr double kBatchUs = 2000;
 }  // namespace
 
 // Floats from 0 to 1 and integers up to 1 suit roots, masks and indices alike.
+// Bytes are pixels, which need a wide range.
 WholeRuns::Tensors WholeRuns::RandomInputs(int seed) const {
   std::mt19937 random(seed);
   std::uniform_real_distribution<double> uniform;
   Tensors tensors;
   for (const TensorDesc& input : inputs_) {
     std::vector<double> values(kPeriod);
-    for (double& value : values)
-      value = IsFloat(input.type) ? uniform(random) : random() % 2;
+    const double end = IsQuantized(input.type) ? 128 : 2;
+    for (double& value : values) {
+      value = uniform(random);
+      if (!IsFloat(input.type)) value = std::floor(value * end);
+    }
     const std::vector<std::byte> period = Encode(values, input.type);
     std::vector<std::byte>& tensor = tensors.emplace_back();
     while (std::ssize(tensor) < input.bytes())

@@ -19,24 +19,6 @@ FUNCTION void PrefetchBias(CONTEXT, Tile tile) {
   }
 }
 
-#if RESIDUAL && WIDE_STORES
-FUNCTION global const void* ResidualAt(CONTEXT, Tile tile, int position, int quad) {
-  return residual + Over(RESIDUAL_AT, 4) + position * Over(RESIDUAL_CELL_STRIDE, 4) +
-         tile.group * OUT_QUADS + quad;
-}
-#endif
-
-// For small tiles. Each half of a row has a work item.
-FUNCTION void PrefetchResidual(CONTEXT, Tile tile) {
-#if RESIDUAL && WIDE_STORES
-  int position = tile.position + LOCAL_ID / 2;
-  int quad = tile.column / 4 + LOCAL_ID % 2 * (TILE_N / 8);
-  if (LOCAL_ID < 2 * TILE_M && position < POSITIONS && quad < OUT_QUADS) {
-    Prefetch(ResidualAt(PASS, tile, position, quad));
-  }
-#endif
-}
-
 // Returns whether this group is the last of its tile, and so has all the sums.
 FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
   global uvec4* first =
@@ -84,7 +66,9 @@ FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
 // Takes a run of quads at a position. Both that and its first quad are in range.
 FUNCTION void AddResidual(CONTEXT, Tile tile, int position, int quad, vec4* run) {
 #if RESIDUAL && WIDE_STORES && RUN > 1
-  global const void* from = ResidualAt(PASS, tile, position, quad);
+  global const void* from = residual + Over(RESIDUAL_AT, 4) +
+                            position * Over(RESIDUAL_CELL_STRIDE, 4) +
+                            tile.group * OUT_QUADS + quad;
 #endif
 #if RESIDUAL && WIDE_STORES && TYPE >= INT8
   uvec4 all = RUN == 4 ? *(global const uvec4*)from : (*(global const uvec2*)from).xyxy;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/megakernel/link.h"
 #include "engine/megakernel/ptx_block.h"
+#include "engine/runtime/joiner.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/dice.h"
 #include "tests/engine/support/hopper.h"
@@ -167,7 +168,8 @@ TEST(AsBlock, RefusesWhatItCannotReplace) {
   for (const char* line :
        {"exit;", "mov.u32 %r1, %ntid.x;", "barrier.sync 0;", "@%p1 bar.sync 0;",
         "bar.sync 1, 32;", "ld.param.u32 %r1, [%rd9+4];",
-        "ld.param.u32 %r1, [entry_param_0+400];", "call.uni helper;"}) {
+        "ld.param.u32 %r1, [entry_param_0+400];", "call.uni helper;",
+        ".shared .align 4 .b8 more[4];"}) {
     EXPECT_EQ(AsBlock(KernelWith(line), {}, 2).status().code(),
               absl::StatusCode::kUnimplemented)
         << line;
@@ -201,7 +203,7 @@ TEST(LinkMegakernel, GivesWhatTheAssemblerTakes) {
           .value();
   Plan all = ranking.plans[0];
   all.steps.clear();
-  for (const char* kind : {"slices", "2 warps", "wgmma 128x32"}) {
+  for (const char* kind : {"warp groups", "2 warps", "wgmma 128x32"}) {
     const auto plan = std::ranges::find_if(ranking.plans, [&](const Plan& p) {
       return absl::StrContains(p.variant, kind);
     });
@@ -250,6 +252,32 @@ TEST(Task, TakesAMegakernelOnlyForAllOfItsSteps) {
   constexpr int kJoined = Megakernel::kGroupSize;
   EXPECT_THAT(device.sizes,
               ::testing::ElementsAre(32, kJoined, 128, 64, kJoined, 96, 64));
+}
+
+TEST(Joiner, GivesUpOnlyAfterEnginesHaveEndedInItsAttempts) {
+  Rig& rig = Rig::For("opencl");
+  TuningTable table(rig.info(), {});
+  const Choice choice{.verdict_key = "graph"};
+  Joiner joiner(rig.info(), rig.kernels(), table);
+  // Attempts that overlap or that return count for nothing.
+  int attempts = 0;
+  const std::function<absl::Status()> overlapping = [&] {
+    return ++attempts < 9 ? joiner.Guard(choice, overlapping)
+                          : absl::ResourceExhaustedError("no memory");
+  };
+  EXPECT_TRUE(absl::IsResourceExhausted(joiner.Guard(choice, overlapping)));
+  EXPECT_FALSE(table.Find(choice.verdict_key).has_value());
+
+  // Each of these engines starts before the last one's attempt has returned.
+  attempts = 0;
+  const std::function<absl::Status()> next_engine = [&] {
+    ++attempts;
+    return Joiner(rig.info(), rig.kernels(), table).Guard(choice, next_engine);
+  };
+  EXPECT_TRUE(absl::IsAborted(joiner.Guard(choice, next_engine)));
+  EXPECT_EQ(attempts, 3);
+  EXPECT_EQ(table.Find(choice.verdict_key).value_or(Winner()).algorithm,
+            kLaunchesWon);
 }
 
 using Megakernels = ::testing::TestWithParam<Spec>;

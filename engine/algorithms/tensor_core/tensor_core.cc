@@ -40,8 +40,8 @@ void AddStagedPlans(const Plan& base, const Problem& problem,
     for (const Split split :
          SplitsFor(operands.steps, fewest, TileCount(operands, tile), device)) {
       const int64_t groups = TileCount(operands, tile) * split.splits;
-      if (tile.slices > 1 && (groups > device.speed.compute_units ||
-                              split.steps_each() < tile.slices)) {
+      if (tile.groups_k > 1 && (groups > device.speed.compute_units ||
+                                split.steps_each() < tile.groups_k)) {
         continue;
       }
       const int fold_steps = FoldSteps(operands, split.steps_each());
@@ -53,15 +53,15 @@ void AddStagedPlans(const Plan& base, const Problem& problem,
       }
       Plan& plan = plans.emplace_back(base);
       plan.variant = absl::StrCat(tile.Name(), ", split ", split.splits);
-      plan.universal = split.splits == fewest && tile.slices == 1;
+      plan.universal = split.splits == fewest && tile.groups_k == 1;
       const int64_t local_bytes =
-          tile.slices * tile.stages * tile.stage_bytes(operands.parts) +
+          tile.groups_k * tile.stages * tile.stage_bytes(operands.parts) +
           (wgmma ? 1024 : 0);
       Dispatch kernel = GemmKernel(plan, problem, operands, tile, split.splits);
       kernel.grain = split.splits;
       kernel.registers = RegistersOf(tile, operands, fold_steps > 0);
       kernel.Define("STAGES", tile.stages)
-          .Define("K_SLICES", tile.slices)
+          .Define("GROUPS_K", tile.groups_k)
           .Define("FOLD_STEPS", fold_steps)
           .Int("K_CHUNKS", operands.view.taps() * operands.in_chunks)
           .Int("SPLIT_STEPS", split.steps_each())

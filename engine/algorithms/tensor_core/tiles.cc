@@ -13,8 +13,9 @@ using enum Instruction;
 
 constexpr int64_t kUnitLocalBytes = 227 << 10;
 
-constexpr Tile Sliced(int columns, int stages, int slices) {
-  return {kWgmma, 64, columns, 4, 1, stages, 0, false, 0, slices};
+// A small tile whose sums are shared among warp groups.
+constexpr Tile SharedSums(int stages, int groups_k) {
+  return {kWgmma, 64, 32, 4, 1, stages, 0, false, 0, groups_k};
 }
 
 // Each wgmma tile wins some kind of shape in bench/sweep.cc. The mma tiles
@@ -32,10 +33,8 @@ constexpr auto kNarrowTypeTiles = std::to_array<Tile>({
     {kWgmma, 64, 128, 4, 1, 2, 0},
     {kWgmma, 64, 64, 4, 1, 6, 1},
     {kWgmma, 64, 32, 4, 1, 8, 1},
-    Sliced(64, 4, 3),
-    Sliced(32, 4, 4),
-    Sliced(32, 6, 3),
-    Sliced(32, 8, 2),
+    SharedSums(4, 4),
+    SharedSums(6, 3),
     {kMma, 96, 64, 2, 2, 2},
     {kMma, 128, 32, 4, 1, 2},
     {kMma, 64, 32, 4, 1, 3},
@@ -51,7 +50,7 @@ constexpr auto kFloat32Tiles = std::to_array<Tile>({
     {kWgmma, 64, 64, 4, 1, 3},
     {kWgmma, 64, 32, 4, 1, 4},
     {kWgmma, 64, 16, 4, 1, 4},
-    Sliced(32, 4, 3),
+    SharedSums(4, 3),
     {kMma, 96, 32, 2, 1, 2},
     {kMma, 64, 32, 4, 1, 2},
     {kMma, 64, 48, 4, 1, 2},
@@ -73,7 +72,7 @@ constexpr double kStartUs = 0.08;
 constexpr double kStepUs = 0.117;
 constexpr double kFetchUs = 0.234;  // Shared among the steps in flight.
 constexpr double kAwaitedShare = 0.59;
-constexpr double kSlicesUs = 0.15;  // To add up their sums.
+constexpr double kGroupsKUs = 0.15;  // To add up their sums.
 constexpr double kSplitUs = 1.22;
 constexpr double kPartialSumUs = 0.0082;
 
@@ -93,9 +92,10 @@ std::string Tile::Name() const {
   const std::string shape = absl::StrCat(
       rows, "x", columns, instruction == kBundle ? " bundled" : "");
   if (persistent) return "persistent " + shape;
-  return absl::StrCat(instruction == kWgmma ? "wgmma " : "mma ", shape, ", ",
-                      warps_m * warps_n, " warps, ", stages, " stages",
-                      slices > 1 ? absl::StrCat(", ", slices, " slices") : "");
+  return absl::StrCat(
+      instruction == kWgmma ? "wgmma " : "mma ", shape, ", ", warps_m * warps_n,
+      " warps, ", stages, " stages",
+      groups_k > 1 ? absl::StrCat(", ", groups_k, " warp groups") : "");
 }
 
 std::vector<Tile> TilesFor(const Operands& operands) {
@@ -166,8 +166,8 @@ double EstimateUs(const Problem& problem, const Operands& operands,
       CeilDiv(per_unit, Resident(tile, operands, kernel, folds));
   const double latency_us =
       static_cast<double>(waves) *
-      (kStartUs + std::ceil(steps / tile.slices) * step_us +
-       (tile.slices > 1 ? kSlicesUs : 0));
+      (kStartUs + std::ceil(steps / tile.groups_k) * step_us +
+       (tile.groups_k > 1 ? kGroupsKUs : 0));
 
   const double memory_us = MemoryUs(problem, operands, device);
   return device.speed.launch_us + SplitUs(tile, split.splits) +

@@ -28,12 +28,12 @@ struct Tile {
   int lag = 0;  // Steps whose products may still run when the next begins.
   bool persistent = false;
   int group_columns = 0;  // Of each group in a bundle.
-  int slices = 1;         // Of the reduction: see gemm.kernel.
+  int groups_k = 1;       // Warp groups that share the sums: see gemm.kernel.
 
-  // The work items that multiply, in each slice.
+  // The work items that multiply, in each of `groups_k`.
   int multipliers() const { return 32 * warps_m * warps_n; }
   int group_size() const {
-    return slices * multipliers() + (persistent ? kProducers : 0);
+    return groups_k * multipliers() + (persistent ? kProducers : 0);
   }
   int sums() const { return rows * columns / multipliers(); }  // Of each.
   int ptx_target() const {
