@@ -1,6 +1,7 @@
 #include "engine/regions/cover.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -78,11 +79,19 @@ absl::StatusOr<std::vector<LazyTensor>> LowerNode(NodeBuilder& build) {
   return results;
 }
 
+// Whether only the shapes of its outputs are needed.
+bool IsOnlyMeasured(const Node& node, const std::vector<int>& reads) {
+  return node.As<op::ReadSize>() == nullptr &&
+         std::ranges::all_of(node.outputs,
+                             [&](const Value* y) { return reads[y->id] == 0; });
+}
+
 // How often the elements of each value are needed, by Value::id.
 std::vector<int> CountReads(const Graph& graph) {
   std::vector<int> reads(graph.value_count());
   for (const Value* output : graph.outputs()) ++reads[output->id];
-  for (const Node& node : graph.nodes()) {
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (IsOnlyMeasured(node, reads)) continue;
     for (const Value* input : node.inputs) ++reads[input->id];
   }
   return reads;
@@ -147,6 +156,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
     for (const Value* output : node.outputs)
       descs.push_back(types[output].desc());
     covering.outputs[&node] = descs[0];
+    if (IsOnlyMeasured(node, reads)) continue;
     NodeBuilder build({node, types.OperandsOf(node), std::move(descs), tensors,
                        placement, channels_last},
                       covering);

@@ -131,6 +131,15 @@ def test_a_slice_of_a_concatenation(client, start, end):
     assert_agrees(client, n.model(*parts), normal(4, 3))
 
 
+def test_what_is_only_measured_is_not_computed(client):
+    n = Net(("n", "w"))
+    twice = n.CumSum(n.Concat("input", "input", axis=0), 0)
+    file = n.model(n.Mul("input", n.Cast(n.size(twice, 0), to=1)))
+    assert_agrees(client, file, normal(4, 3))
+    regions = client.load_onnx(file).explain((4, 3)).regions
+    assert sum(region.launches for region in regions) == 1
+
+
 def test_regions_of_any_number_are_pooled(each_backend):
     n = Net(("n", 6))
     regions = n.Mul(n.Abs(n.Slice(_rows_above(n, 0.0), [1], [5], [1])), [4.0, 4.0, 15.0, 15.0])
