@@ -1,8 +1,6 @@
 #include "engine/megakernel/link.h"
 
 #include <algorithm>
-#include <map>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -36,7 +34,7 @@ class Linker {
 
   absl::Status AddMember(int index, std::string_view ptx) {
     const Megakernel::Member& member = kernel_.members[index];
-    ASSIGN_OR_RETURN(const int body, BodyFor(index, ptx));
+    if (member.body == body_count_) RETURN_IF_ERROR(AddBody(index, ptx));
     std::string bindings;
     for (int binding = 0; const int argument : member.arguments) {
       absl::StrAppend(
@@ -53,7 +51,7 @@ class Linker {
                    {"$DUE", Text(member.due)},
                    {"$BINDINGS", bindings},
                    {"$PREFETCHES", Prefetches(index)},
-                   {"$BODY", Text(body)}});
+                   {"$BODY", Text(member.body)}});
     return absl::OkStatus();
   }
 
@@ -84,13 +82,8 @@ class Linker {
     return std::get<Dispatch>(program_.steps[kernel_.first_step + index]);
   }
 
-  // Steps that differ only in their buffers share a body.
-  absl::StatusOr<int> BodyFor(int index, std::string_view ptx) {
+  absl::Status AddBody(int index, std::string_view ptx) {
     const Dispatch& dispatch = DispatchOf(index);
-    const auto [known, is_new] = body_of_.try_emplace(
-        std::tuple(KernelKey(dispatch), dispatch.Arguments(), dispatch.groups),
-        body_of_.size());
-    if (!is_new) return known->second;
     const Megakernel::Member& member = kernel_.members[index];
     ASSIGN_OR_RETURN(const PtxBlock block,
                      AsBlock(ptx, dispatch, member.teams));
@@ -100,7 +93,7 @@ class Linker {
         Filled("await", {{"$MAY_LEAD", flag(busy == Megakernel::kGroupSize)}});
     bodies_ += Filled(
         "body",
-        {{"$BODY", Text(known->second)},
+        {{"$BODY", Text(member.body)},
          {"$TEAMS", Text(member.teams)},
          {"$TEAM_SIZE", Text(dispatch.group_size)},
          {"$TEAM_BYTES", Text(TeamBytes(dispatch))},
@@ -111,7 +104,8 @@ class Linker {
          {"$HAS_BARRIERS", flag(block.has_barriers)},
          {"$IDLE_AWAIT", Filled("await", {{"$MAY_LEAD", "1"}})},
          {"$BLOCK", absl::StrReplaceAll(block.text, {{"$AWAIT", await}})}});
-    return known->second;
+    ++body_count_;
+    return absl::OkStatus();
   }
 
   // The tickets of member `index` each fetch a part of a later one's weights.
@@ -134,8 +128,7 @@ class Linker {
 
   const Megakernel& kernel_;
   const Program& program_;
-  std::map<std::tuple<std::string, std::vector<int32_t>, int64_t>, int>
-      body_of_;
+  int body_count_ = 0;
   std::string labels_;
   std::string members_;
   std::string bodies_;

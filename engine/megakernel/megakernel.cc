@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <string>
+#include <tuple>
+
+#include "engine/source/source.h"
 
 namespace convd {
 namespace {
@@ -9,9 +13,19 @@ namespace {
 constexpr int kWarpSize = 32;
 // Each has a named barrier: see shaders/megakernel/frame.ptx.
 constexpr int64_t kMaxTeams = 8;
-// These keep the arguments within 4 KiB, and the assembler's time short.
+// This keeps the arguments within 4 KiB.
 constexpr size_t kMaxBuffers = 400;
+// The assembler's time grows with the square of a kernel's length: it takes 7 s
+// for 64 bodies. Several kernels are assembled side by side.
 constexpr size_t kMaxMembers = 128;
+constexpr size_t kMaxBodies = 64;
+
+// Equal for steps that differ only in their buffers.
+using BodyKey = std::tuple<std::string, std::vector<int32_t>, int64_t>;
+
+BodyKey BodyKeyOf(const Dispatch& dispatch) {
+  return {KernelKey(dispatch), dispatch.Arguments(), dispatch.groups};
+}
 
 // Builds one megakernel, a step at a time.
 //
@@ -30,6 +44,8 @@ class Builder {
 
   bool HasRoomFor(const Dispatch& dispatch) const {
     return kernel_.members.size() < kMaxMembers &&
+           (bodies_.size() < kMaxBodies ||
+            bodies_.contains(BodyKeyOf(dispatch))) &&
            kernel_.buffers.size() + dispatch.bindings.size() <= kMaxBuffers &&
            kernel_.estimated_us + dispatch.estimated_us + dispatch.guarded_us <=
                kSliceUs;
@@ -39,7 +55,9 @@ class Builder {
     Megakernel::Member member{
         .first_ticket = kernel_.members.empty() ? 0 : kernel_.tickets(),
         .tickets = static_cast<int>(std::min(dispatch.groups, units_)),
-        .teams = TeamsFor(dispatch)};
+        .teams = TeamsFor(dispatch),
+        .body = bodies_.try_emplace(BodyKeyOf(dispatch), bodies_.size())
+                    .first->second};
     std::map<int, bool> uses;
     for (const Binding& binding : dispatch.bindings) {
       const int argument = ArgumentFor(binding.buffer);
@@ -89,6 +107,7 @@ class Builder {
   const ScratchLayout& scratch_;
   Megakernel kernel_;
   const int64_t units_;
+  std::map<BodyKey, int> bodies_;
   // The arguments that the last phase uses, and whether it writes them.
   std::map<int, bool> phase_;
   int due_ = 0;

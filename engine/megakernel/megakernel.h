@@ -35,6 +35,9 @@ struct Megakernel {
     int tickets = 0;
     int due = 0;
     int teams = 1;  // That a work group runs side by side.
+    // Steps that differ only in their buffers share their code, a *body*. The
+    // bodies are numbered in the order of their first members.
+    int body = 0;
     // For each of the step's bindings: its index in `buffers`, or -1 for null.
     std::vector<int> arguments;
   };

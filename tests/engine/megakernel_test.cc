@@ -141,6 +141,26 @@ TEST(JoinSteps, KeepsALaunchWithinASlice) {
     EXPECT_LE(kernel.estimated_us, kSliceUs);
 }
 
+TEST(JoinSteps, SharesBodiesAndStartsAnotherKernelWhenThereAreMany) {
+  const auto kernels_with = [](int kinds) {
+    Program program;
+    const BufferId buffer = program.AddScratch(16);
+    for (int step = 0; step < 120; ++step) {
+      program.steps.emplace_back(
+          Dispatch().Write("dst", buffer).Int("KIND", step % kinds));
+    }
+    return Joined(program).kernels;
+  };
+  const std::vector<Megakernel> alike = kernels_with(7);
+  ASSERT_EQ(alike.size(), 1);
+  for (int step = 0; step < 120; ++step)
+    EXPECT_EQ(alike[0].members[step].body, step % 7);
+  const std::vector<Megakernel> unlike = kernels_with(120);
+  ASSERT_GT(unlike.size(), 1);
+  EXPECT_EQ(unlike[1].members[0].body, 0);
+  EXPECT_EQ(unlike.back().end_step(), 120);
+}
+
 std::string KernelWith(std::string_view body) {
   return absl::StrCat(".version 8.3\n.entry entry(\n)\n{\n", body, "\n}\n");
 }
