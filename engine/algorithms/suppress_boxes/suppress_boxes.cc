@@ -76,6 +76,7 @@ Candidates SuppressBoxesCandidates(const SuppressBoxesProblem& p,
     sweep.locals = {{"rivals", kTurnBoxes, 4, true},
                     {"winners", kMostTurns, 4, true}};
     plan.steps.emplace_back(sweep.Define("MOST_TURNS", kMostTurns)
+                                .LocalUints("carried", 1)
                                 .Read("overlaps", overlaps, 4)
                                 .Write("dst", p.to.buffer));
   }
