@@ -26,8 +26,13 @@ typedef uint4 uvec4;
 // See Dispatch::backwards.
 #define BACKWARDS (ARGUMENT(0) < 0)
 #define GROUP_ID ((int)abs((int)get_group_id(0) + ARGUMENT(0)))
+#if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
 // The mask tells the compiler that it is not negative, which shortens divisions.
+// With it, PoCL 3 gives wrong FFTs.
 #define LOCAL_ID ((int)get_local_id(0) & 1023)
+#else
+#define LOCAL_ID ((int)get_local_id(0))
+#endif
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 // Atomically raises a uint in local memory to at least `value`.
 #define LOCAL_MAX(cell, value) atomic_max(&(cell), value)
