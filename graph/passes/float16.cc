@@ -15,21 +15,23 @@
 #include "common/status_macros.h"
 #include "graph/ops/cast.h"
 #include "graph/ops/constant.h"
+#include "graph/ops/elementwise.h"
 #include "graph/passes/layers.h"
+#include "graph/passes/magnitudes.h"
 #include "graph/passes/pass.h"
 
 namespace convd::pass {
 namespace {
 
 // Rounds float32 weights to float16 if they fit, and says whether they did.
-absl::StatusOr<bool> NarrowWeights(op::Layer& layer,
+absl::StatusOr<bool> NarrowWeights(op::Layer& layer, double gain,
                                    const PassContext& context) {
   absl::Cord weights = *layer.data[Slot::kWeights];
   const auto bytes = static_cast<int64_t>(weights.size());
   MemoryReservation flat_copy(context.meter);
   if (!weights.TryFlat()) RETURN_IF_ERROR(flat_copy.Add(bytes));
   const std::string_view wide = weights.Flatten();
-  if (!FitsFloat16(ProblemOf(layer), wide)) return false;
+  if (!FitsFloat16(ProblemOf(layer), wide, {}, gain)) return false;
   MemoryReservation memory(context.meter);
   RETURN_IF_ERROR(memory.Add(bytes / 2));
   const TensorDesc desc{DataType::kFloat16,
@@ -63,12 +65,28 @@ std::set<const Value*> FindExactValues(const Graph& graph) {
   return exact;
 }
 
+// Whether it brings in a constant that float16 would make infinite, such as the
+// lowest float32 with which attention's scores are masked.
+bool HasHugeOperand(const Node& node) {
+  using enum op::Function;
+  const auto* map = node.As<op::Elementwise>();
+  return map != nullptr && map->kind != kMinimum && map->kind != kMaximum &&
+         map->kind != kDivide &&
+         std::ranges::any_of(node.inputs, [](const Value* x) {
+           return MagnitudesOf(x).value_or(Magnitudes()).most >=
+                  kFloat16Overflows;
+         });
+}
+
 // Goes through the nodes in order. It does not rely on the values' types, which
 // are missing where a graph declares none.
 class Narrowing {
  public:
   Narrowing(Graph& graph, PassContext& context)
-      : graph_(graph), context_(context), exact_(FindExactValues(graph)) {}
+      : graph_(graph),
+        context_(context),
+        exact_(FindExactValues(graph)),
+        gains_(FindGains(graph)) {}
 
   absl::Status Visit(Node& node) {
     Inserter insert(graph_, node);
@@ -83,10 +101,11 @@ class Narrowing {
       // A layer computes in the type of its input.
       if (!narrows) inputs[0] = Widened(inputs[0], insert);
     }
+    const bool overflows = precision.overflows || HasHugeOperand(node);
     bool any_narrow = narrows;
     bool all_narrow = true;
     for (Value*& input : inputs) {
-      if (precision.overflows && narrowed_.contains(input)) {
+      if (overflows && narrowed_.contains(input)) {
         input = Widened(input, insert);
       }
       if (narrows && !half_.contains(input)) {
@@ -121,7 +140,10 @@ class Narrowing {
       return false;
     }
     op::Layer layer = *node.As<op::Layer>();
-    ASSIGN_OR_RETURN(const bool fits, NarrowWeights(layer, context_));
+    const double gain = layer.constants[Slot::kWeightScales]
+                            ? kUnbounded
+                            : gains_.at(node.output());
+    ASSIGN_OR_RETURN(const bool fits, NarrowWeights(layer, gain, context_));
     if (!fits) context_.Decline(node, "float16 cannot hold its weights");
     op = layer;
     return fits;
@@ -135,6 +157,7 @@ class Narrowing {
   Graph& graph_;
   PassContext& context_;
   const std::set<const Value*> exact_;
+  const Gains gains_;
   std::set<const Value*> narrowed_;  // float32 as written, and now perhaps not.
   std::map<const Value*, Value*> half_;  // The same numbers, in float16.
 };

@@ -25,12 +25,16 @@ std::string_view ReasonToDecline(const Affine& affine, const Layer& layer) {
 }
 
 // Whether `node` is a layer scale, as ConvNeXt's are, that would keep a fully
-// connected layer out of float16 if it went into the weights.
+// connected or pointwise layer out of float16 if it went into the weights.
 absl::StatusOr<bool> IsTinyLayerScale(const Node& node, const Affine& step,
                                       const op::Layer& layer,
                                       const PassContext& context) {
   const Node* sum = node.output()->only_user();
-  if (!step.scales() || layer.convolution() != nullptr || sum == nullptr ||
+  const Problem p = ProblemOf(layer);
+  // Some algorithms for the other layers take no scales.
+  const bool is_product =
+      p.taps() == 1 && p.groups == 1 && layer.algorithm != "fft";
+  if (!step.scales() || !is_product || sum == nullptr ||
       OperandsOf(sum->output(), op::Function::kAdd)[0] == nullptr ||
       std::ranges::any_of(sum->inputs, [](const Value* x) {
         return x->From<op::Constant>() != nullptr;
@@ -40,8 +44,7 @@ absl::StatusOr<bool> IsTinyLayerScale(const Node& node, const Affine& step,
   MemoryReservation memory(context.meter);
   RETURN_IF_ERROR(memory.Add(layer.constants[Slot::kWeights]->bytes()));
   const std::string weights(*layer.data[Slot::kWeights]);
-  return !FitsFloat16(ProblemOf(layer), weights, step.scale) &&
-         FitsFloat16(ProblemOf(layer), weights);
+  return !FitsFloat16(p, weights, step.scale) && FitsFloat16(p, weights);
 }
 
 // Sets a constant of the layer to its old values, or else to `absent`, times

@@ -11,6 +11,7 @@
 #include "common/problem.h"
 #include "graph/graph.h"
 #include "graph/ops/layer.h"
+#include "graph/passes/magnitudes.h"
 
 namespace convd::pass {
 
@@ -43,13 +44,22 @@ void ForEachWeight(const Problem& p, int64_t channel, auto visit) {
   }
 }
 
-// Whether each output channel's largest float32 weight is 0 or a normal
-// float16, once it is multiplied by its `scale` if there are any. The channel's
-// other weights then lose no more than that one does.
+inline constexpr double kFloat16Overflows = 65520;
+
+// Whether float16 holds these float32 weights, once each output channel's are
+// multiplied by its `scale` if there are any.
+//
+// It does if each channel's largest weight is 0 or a normal float16, since the
+// channel's other weights then lose no more than that one. Training also leaves
+// dead channels, whose weights are all nearly 0. Those may stay if what they
+// lose, times the result's `gain`, is less than the layer's largest weight
+// loses.
 inline bool FitsFloat16(const Problem& p, std::string_view weights,
-                        std::span<const double> scale = {}) {
+                        std::span<const double> scale = {},
+                        double gain = kUnbounded) {
   constexpr double kLeastNormal = 0x1p-14;
-  constexpr double kOverflows = 65520;
+  double largest = 0;
+  bool has_dead_channel = false;
   for (int64_t channel = 0; channel < p.all_out_channels(); ++channel) {
     double peak = 0;
     ForEachWeight(p, channel, [&](int64_t at) {
@@ -57,9 +67,11 @@ inline bool FitsFloat16(const Problem& p, std::string_view weights,
       if (std::isfinite(size)) peak = std::max(peak, size);
     });
     if (!scale.empty()) peak *= std::abs(scale[channel]);
-    if (peak >= kOverflows || (peak > 0 && peak < kLeastNormal)) return false;
+    largest = std::max(largest, peak);
+    has_dead_channel = has_dead_channel || (peak > 0 && peak < kLeastNormal);
   }
-  return true;
+  return largest < kFloat16Overflows &&
+         (!has_dead_channel || largest >= kLeastNormal * gain);
 }
 
 }  // namespace convd::pass

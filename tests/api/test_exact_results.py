@@ -139,6 +139,16 @@ def _reciprocal_times_clip(n):
     return n.Mul(n.Div(1.0, n.Add(y, 1e-8)), n.Clip(y, 0.0, 1.0))
 
 
+def _tiny_channel_magnified(n):
+    restored = n.Mul(n.Relu(_conv(n, 1, 1e-7)), [[[1]], [[1e4]]])
+    return n.Conv(restored, np.reshape([0, 1e3], (1, 2, 1, 1)))
+
+
+def _masked_softmax(n):
+    masked = n.Where(n.Greater("input", 0.0), np.finfo(np.float32).min, _conv(n, 1, 2))
+    return n.Softmax(masked, axis=1)
+
+
 FLOAT16_CASES = {
     "log": (0, lambda n: n.Log(n.Add(_conv(n, 1), 1e-8))),
     "log of a clamp": (0, lambda n: n.Log(n.Clip(_conv(n, 1), 1e-10))),
@@ -148,6 +158,8 @@ FLOAT16_CASES = {
     "root as a power": (0, lambda n: n.Pow(n.Add(_conv(n, 1), 1e-12), -0.5)),
     "argmax": (1, lambda n: n.ArgMax(_conv(n, 1, 1.0001), axis=1)),
     "one tiny channel": (1e4, lambda n: n.Mul(_conv(n, 1, 1e-3), [[[1]], [[1e-5]]])),
+    "a tiny channel that is magnified": (1, _tiny_channel_magnified),
+    "a row that is all masked": (1, _masked_softmax),
     "a huge scale": (1, lambda n: n.Mul(_conv(n, 300), 300.0)),
     "a huge weight": (1e-3, lambda n: _conv(n, 1e6)),
 }

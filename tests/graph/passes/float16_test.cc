@@ -37,6 +37,23 @@ TEST_F(Float16, KeepsALayerWithAChannelOutOfRange) {
               ElementsAre(HasSubstr("cannot hold"), HasSubstr("cannot hold")));
 }
 
+TEST_F(Float16, NarrowsALayerWithADeadChannelUnlessThatIsMagnified) {
+  const auto dead = [&] { return Add(SmallLayer({1, 1, 1e-9, 1e-9}), {x_}); };
+  Value* usual = dead();
+  Value* scaled = dead();
+  Value* weighted = dead();
+  Value* added = dead();
+  Value* all_dead = Add(SmallLayer({1e-9}), {x_});
+  After(pass::ComputeInFloat16,
+        {Conv(Activate(usual, kRelu)),
+         Conv(Apply(kMultiply, scaled, Constant({2, 1, 1}, {1, 1e4}))),
+         Add(SmallLayer({1, 3e4}), {weighted}), Add(SmallLayer(), {x_, added}),
+         Conv(all_dead)});
+  EXPECT_EQ(ElementOf(usual), DataType::kFloat16);
+  for (const Value* kept : {scaled, weighted, added, all_dead})
+    EXPECT_EQ(ElementOf(kept), DataType::kFloat32);
+}
+
 TEST_F(Float16, WidensBeforeWhatCouldOverflow) {
   Value* square = Activate(Conv(x_), kSquare);
   After(pass::ComputeInFloat16, {Activate(square, kAbs)});

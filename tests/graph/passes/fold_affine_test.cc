@@ -45,6 +45,15 @@ TEST_F(FoldAffine, KeepsALayerScaleThatFloat16CouldNotHoldOutOfTheWeights) {
               ElementsAre(1, 1, 0.25, 0.25));
 }
 
+TEST_F(FoldAffine, DoesTheSameForAPointwiseConvolution) {
+  graph_.compute_float16 = true;
+  Value* scaled = Apply(kMultiply, Conv(x_), Constant({}, {0x1p-20}));
+  After(pass::FoldAffine, {Apply(kAdd, x_, scaled)});
+  EXPECT_THAT(NumbersOf(scaled, Slot::kWeights), ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(NumbersOf(scaled, Slot::kWeightScales),
+              ElementsAre(0x1p-20, 0x1p-20));
+}
+
 TEST_F(FoldAffine, SaysWhyItDeclines) {
   Value* narrow = Add(SmallLayer({1}, DataType::kFloat16), {x_});
   After(pass::FoldAffine, {Activate(narrow, kLinear, 2),
