@@ -55,6 +55,14 @@ struct Reshape {
       *open = FloorDiv(total, Product(sizes));
     }
     if (AlwaysDiffer(Product(sizes), total)) return mismatch();
+    // A size that alone is free on both sides stays what it was, however its
+    // formula is spelled.
+    if (const int own = OnlyFreeAxis(sizes), old = OnlyFreeAxis(in[0].shape);
+        own >= 0 && old >= 0 && !total.Is(0)) {
+      SymbolicShape kept = sizes;
+      kept[own] = in[0].shape[old];
+      if (Product(kept) == total) sizes = std::move(kept);
+    }
     return in[0].WithShape(std::move(sizes));
   }
 
@@ -83,6 +91,14 @@ struct Reshape {
   void Evaluate(const Operands& /*in*/, HostInputs x, HostTensor& y) const {
     y.data = x[0]->data;
     y.formulas = x[0]->formulas;
+  }
+
+ private:
+  // -1 if none is free, or several are.
+  static int OnlyFreeAxis(const SymbolicShape& sizes) {
+    if (std::ranges::count(sizes, false, &Dim::fixed) != 1) return -1;
+    return static_cast<int>(std::ranges::find(sizes, false, &Dim::fixed) -
+                            sizes.begin());
   }
 };
 

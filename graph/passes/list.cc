@@ -23,6 +23,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"raise_norms", pass::RaiseNorms},
     {"remove_nan_guards", pass::RemoveNanGuards},
     {"raise_attention", pass::RaiseAttention},
+    {"simplify_reshapes", pass::SimplifyReshapes},
     {"sink_views", pass::SinkViews},
     {"fold_constants", pass::FoldConstants},  // Those two have made new ones.
     {"fuse_norms", pass::FuseNorms},

@@ -49,6 +49,7 @@ absl::Status ExpandComposites(Graph& graph, PassContext& context);
 absl::Status FoldConstants(Graph& graph, PassContext& context);
 absl::Status RemoveNanGuards(Graph& graph, PassContext& context);
 absl::Status SimplifyIndexing(Graph& graph, PassContext& context);
+absl::Status SimplifyReshapes(Graph& graph, PassContext& context);
 absl::Status PadSelections(Graph& graph, PassContext& context);
 absl::Status FreeBatch(Graph& graph, PassContext& context);
 absl::Status RaiseSwish(Graph& graph, PassContext& context);

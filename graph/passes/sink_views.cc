@@ -31,6 +31,10 @@ class Sinker {
   // Says whether it moved them.
   bool Sink(Node& node) {
     const auto* map = node.As<op::Elementwise>();
+    // A batch norm may stand between the layer and the views.
+    if (map != nullptr && FollowsLayer(node.inputs[0]) &&
+        node.inputs.back()->From<op::Constant>() != nullptr)
+      sunk_.insert(node.output());
     const bool is_binary =
         map != nullptr && node.inputs.size() == 2 && !map->axis;
     if (!is_binary && node.As<op::Activation>() == nullptr) return false;
@@ -58,6 +62,10 @@ class Sinker {
   }
 
  private:
+  bool FollowsLayer(const Value* value) const {
+    return value->From<op::Layer>() != nullptr || sunk_.contains(value);
+  }
+
   std::optional<Views> ViewsOf(Value* value) const {
     Views views;
     if (!value->type || value->only_user() == nullptr) return std::nullopt;
@@ -75,8 +83,7 @@ class Sinker {
         views.matrix->only_user() == nullptr ||
         views.matrix->type->rank() != 2 || value->type->rank() == 0 ||
         views.matrix->type->shape[1] != value->type->shape.back() ||
-        (views.matrix->From<op::Layer>() == nullptr &&
-         !sunk_.contains(views.matrix))) {
+        !FollowsLayer(views.matrix)) {
       return std::nullopt;
     }
     return views;
@@ -96,8 +103,11 @@ class Sinker {
          (own >= 0 && type.shape[own] == channels && count == channels))) {
       return insert(op::Reshape{{-1}}, {operand});
     }
+    // The rows of a constant for one sample could not follow a larger batch.
+    const bool is_for_one_sample =
+        type.constant && type.rank() > 2 && type.shape[0].Is(1);
     if (node.As<op::Elementwise>()->kind != op::Function::kAdd ||
-        !SameType(operand, node.output())) {
+        is_for_one_sample || !SameType(operand, node.output())) {
       return nullptr;
     }
     if (views.transpose) {
@@ -112,7 +122,8 @@ class Sinker {
   }
 
   Graph& graph_;
-  std::set<const Value*> sunk_;  // The results of nodes that were moved.
+  // The results of steps that stand right after a layer, or after such a step.
+  std::set<const Value*> sunk_;
 };
 
 }  // namespace

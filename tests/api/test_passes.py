@@ -30,6 +30,7 @@ PASSES = [
     "remove_unused",
     "shuffle_transposed",
     "simplify_indexing",
+    "simplify_reshapes",
     "sink_views",
 ]
 
@@ -59,5 +60,5 @@ def test_random_graphs_agree_with_onnx_runtime(start, client, skipped):
     # These graphs have a free batch, no quantized layer and no indexing, and the importer leaves no
     # node unused.
     idle = (None, "free_batch", "fuse_integer_sum", "remove_unused")
-    idle += ("pad_selections", "simplify_indexing")
+    idle += ("pad_selections", "simplify_indexing", "simplify_reshapes")
     assert (changed > 0) == (skipped not in idle)

@@ -36,6 +36,16 @@ TEST_F(SinkViews, TheLayerTakesAllThatFollowsIt) {
       ElementsAre(3, 8));
 }
 
+TEST_F(SinkViews, LeavesAConstantForOneSample) {
+  op::Layer layer;
+  layer.operation = FullyConnected{};
+  layer.Set(Slot::kWeights, Filled({.shape = {2, 2}}, {1}));
+  Value* rows = graph_.AddInput("rows", TensorDesc{.shape = {3, 2}});
+  Value* y = Add(op::Reshape{{1, 3, 2}}, {Add(layer, {rows})});
+  After(pass::SinkViews, {Apply(kAdd, y, Constant({1, 3, 2}, {1}))});
+  EXPECT_EQ(context_.rewrites, 0);
+}
+
 TEST_F(SinkViews, LeavesAConstantOfAnotherAxis) {
   After(pass::SinkViews, {Apply(kAdd, Linear(), Constant({4, 1}, {1, 2}))});
   EXPECT_EQ(context_.rewrites, 0);
