@@ -26,6 +26,7 @@ constexpr auto kKinds = std::to_array<Kind>({
     {"Indexing and sorting", IndexingConverters},
     {"Padding and resampling", ResampleConverters},
     {"Windows", WindowConverters},
+    {"Fourier transforms", FourierConverters},
     {"Detection", DetectionConverters},
     {"Quantization", QuantizationConverters},
     {"Control flow and sequences", ControlConverters},

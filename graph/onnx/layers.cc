@@ -37,10 +37,22 @@ void ReadWindow(const OnnxNode& n, auto& window) {
 }
 
 Tensor WithBias(const OnnxNode& n, const Tensor& y) {
-  return n.Has(2) ? n.g.Binary(kAdd, y, n.g.Along(n.In(2), 1, y.rank)) : y;
+  GraphBuilder& g = n.g;
+  if (!n.Has(2)) return y;
+  const Scalar count = Product(g.ShapeOf(n.In(2)));
+  const Scalar channels = g.SizeOf(y, 1);
+  if (count.known() && channels.known() && count != channels && !count.Is(1)) {
+    // Its optimizer may give two layers that read one tensor the same bias.
+    return g.Refuse("its bias has ", count.number, " elements for ",
+                    channels.number,
+                    " channels; if the file is from PyTorch, export it with "
+                    "optimize=False");
+  }
+  return g.Binary(kAdd, y, g.Along(n.In(2), 1, y.rank));
 }
 
 Tensor Conv(OnnxNode& n) {
+  if (!n.In(1).is_constant()) return WithBias(n, ConvolveByProduct(n));
   op::Layer layer = StartConvolution(n, n.In(1));
   layer.fast_math = n.fast_math;
   return WithBias(n, n.g.Apply(layer, {n.In(0)}));
@@ -84,6 +96,7 @@ Tensor TransposedToShape(const OnnxNode& n, op::Layer layer) {
 }
 
 Tensor ConvTranspose(OnnxNode& n) {
+  if (!n.In(1).is_constant()) return WithBias(n, ConvolveByProduct(n));
   op::Layer layer = StartConvolution(n, n.In(1));
   layer.fast_math = n.fast_math;
   auto& conv = std::get<Convolution>(layer.operation);

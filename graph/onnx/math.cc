@@ -173,15 +173,47 @@ Tensor Softmax(OnnxNode& n) {
                    {n.In(0)});
 }
 
+// Batch norm in steps that the host can compute. In training mode it takes its
+// statistics from its input.
+Tensor NormalizedConstant(const OnnxNode& n, float epsilon, bool training) {
+  GraphBuilder& g = n.g;
+  const Tensor x = Widened(g, n.In(0));
+  Shape axes = {0};
+  for (int axis = 2; axis < x.rank; ++axis) axes.push_back(axis);
+  const auto parameter = [&](size_t input) {
+    return g.Along(Widened(g, n.In(input)), 1, x.rank);
+  };
+  const Tensor centered = g.Binary(
+      kSubtract, x,
+      training ? g.Reduce(Combine::kMean, x, axes, true) : parameter(3));
+  const Tensor variance =
+      training
+          ? g.Reduce(Combine::kMean, g.Activate(centered, kSquare), axes, true)
+          : parameter(4);
+  const Tensor gain =
+      g.Binary(kDivide, parameter(1),
+               g.Activate(Linear(g, variance, 1, epsilon), kSqrt));
+  return g.Cast(
+      g.Binary(kAdd, g.Binary(kMultiply, centered, gain), parameter(2)),
+      n.In(0).type);
+}
+
 Tensor BatchNormalization(OnnxNode& n) {
-  if (n.Int("training_mode", 0) != 0 || n.Int("is_test", 1) == 0) {
-    return n.Unsupported("training_mode");
-  }
-  // Only training uses the momentum, and the parameters' shape shows `spatial`.
+  // Only the running statistics depend on the momentum, and the parameters'
+  // shape shows `spatial`.
   n.Ignore({"momentum", "spatial"});
-  return n.g.Apply(
-      op::BatchNorm{n.In(0).rank > 1 ? 1 : 0, Float(n, "epsilon", 1e-5)},
-      n.AllInputs());
+  const float epsilon = Float(n, "epsilon", 1e-5);
+  const bool training =
+      n.Int("training_mode", 0) != 0 || n.Int("is_test", 1) == 0;
+  const Tensor x = n.In(0);
+  // NFNet and BiT standardize their weights so.
+  if (x.is_constant() && x.rank > 1) {
+    n.outputs_are_independent = training;
+    return NormalizedConstant(n, epsilon, training);
+  }
+  // On data it is a mistake of the export: samples would influence each other.
+  if (training) return n.Unsupported("training_mode");
+  return n.g.Apply(op::BatchNorm{x.rank > 1 ? 1 : 0, epsilon}, n.AllInputs());
 }
 
 Tensor InstanceNormalization(OnnxNode& n) {

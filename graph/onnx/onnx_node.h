@@ -127,6 +127,7 @@ std::span<const Converter> ControlConverters();
 std::span<const Converter> DefinedConverters();
 std::span<const Converter> DetectionConverters();
 std::span<const Converter> EinsumConverters();
+std::span<const Converter> FourierConverters();
 std::span<const Converter> IndexingConverters();
 std::span<const Converter> LayerConverters();
 std::span<const Converter> LogicConverters();

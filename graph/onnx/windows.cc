@@ -5,6 +5,7 @@
 
 #include "graph/onnx/layers.h"
 #include "graph/ops/grid_sample.h"
+#include "graph/ops/mat_mul.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/scatter.h"
 
@@ -19,6 +20,10 @@ struct Slide {
   Scalar Padded(const Scalar& size) const { return size + before + after; }
   Scalar Positions(const Scalar& size) const {
     return Compute(SizeOperation::kFloor, (Padded(size) - span()) / stride) + 1;
+  }
+  // The least size that has so many positions.
+  Scalar Covered(const Scalar& positions) const {
+    return (positions - 1) * stride + span() - Padded(0);
   }
 
   Scalar taps;
@@ -83,30 +88,79 @@ Scalars Joined(Scalars front, const Scalars& back) {
   return front;
 }
 
-Tensor Col2Im(OnnxNode& n) {
-  GraphBuilder& g = n.g;
-  const Scalars sizes = n.List("image_shape", 1);
-  const std::vector<Slide> slides = ReadSlides(n, n.List("block_shape", 2));
-  if (slides.size() != sizes.size())
-    return g.Refuse("image_shape and block_shape differ in length");
+// Adds each of `columns`, [N, C * taps, positions], to its cell of an image.
+Tensor SummedIntoImage(GraphBuilder& g, const Tensor& columns,
+                       const std::vector<Slide>& slides, const Scalars& sizes,
+                       const Scalars& positions) {
   Scalars padded;
-  Scalars positions;
-  for (size_t i = 0; i < sizes.size(); ++i) {
+  for (size_t i = 0; i < sizes.size(); ++i)
     padded.push_back(slides[i].Padded(sizes[i]));
-    positions.push_back(slides[i].Positions(sizes[i]));
-  }
   const Tensor cells = FlatCells(g, slides, padded, positions);
-  const Tensor columns =
-      g.Reshape(n.In(0), {0, -1, g.SizeOf(cells, 0), g.SizeOf(n.In(0), 2)});
+  const Tensor terms =
+      g.Reshape(columns, {0, -1, g.SizeOf(cells, 0), g.SizeOf(columns, 2)});
   const Tensor zeros =
-      g.Expand(g.Number(0, columns.type),
-               {g.SizeOf(columns, 0), g.SizeOf(columns, 1), Product(padded)});
+      g.Expand(g.Number(0, terms.type),
+               {g.SizeOf(terms, 0), g.SizeOf(terms, 1), Product(padded)});
   Tensor y = g.Reshape(g.Apply(op::Scatter{op::IndexForm::kSlices, 2, kAdd},
-                               {zeros, cells, columns}),
+                               {zeros, cells, terms}),
                        Joined({0, 0}, padded));
   for (int i = 0; i < std::ssize(sizes); ++i)
     y = g.Slice(y, 2 + i, slides[i].before, sizes[i] + slides[i].before);
   return y;
+}
+
+Scalars PositionsIn(const std::vector<Slide>& slides, const Scalars& sizes) {
+  Scalars positions;
+  for (size_t i = 0; i < sizes.size(); ++i)
+    positions.push_back(slides[i].Positions(sizes[i]));
+  return positions;
+}
+
+Tensor Col2Im(OnnxNode& n) {
+  const Scalars sizes = n.List("image_shape", 1);
+  const std::vector<Slide> slides = ReadSlides(n, n.List("block_shape", 2));
+  if (slides.size() != sizes.size())
+    return n.g.Refuse("image_shape and block_shape differ in length");
+  return SummedIntoImage(n.g, n.In(0), slides, sizes,
+                         PositionsIn(slides, sizes));
+}
+
+// The cells of each window, as [N, C, taps, positions].
+Tensor WindowsOf(GraphBuilder& g, const Tensor& image,
+                 const std::vector<Slide>& slides, const Scalars& positions,
+                 double padding) {
+  op::Pad pad{.value = padding};
+  Scalars padded = SpatialSizes(g, image);
+  for (size_t i = 0; i < slides.size(); ++i) {
+    pad.axes.push_back(2 + static_cast<int64_t>(i));
+    pad.before.emplace_back(slides[i].before);
+    pad.after.emplace_back(slides[i].after);
+    padded[i] = slides[i].Padded(padded[i]);
+  }
+  return g.Gather(g.Reshape(g.Apply(pad, {image}), {0, 0, -1}),
+                  FlatCells(g, slides, padded, positions), 2);
+}
+
+// Of the filter that is input 1. Empty after an error.
+std::vector<Slide> ReadFilterSlides(const OnnxNode& n) {
+  const Scalars window = SpatialSizes(n.g, n.In(1));
+  if (n.Has("kernel_shape")) {
+    // The weights' sizes may be free, and are then checked for each request.
+    const Scalars declared = n.HostList("kernel_shape");
+    const auto agree = [](const Scalar& size, const Scalar& wanted) {
+      return !size.known() || size == wanted;
+    };
+    if (!std::ranges::equal(window, declared, agree))
+      n.g.Refuse("kernel_shape is not that of the weights");
+    return ReadSlides(n, declared);
+  }
+  return ReadSlides(n, window);
+}
+
+Scalars TapsOf(const std::vector<Slide>& slides) {
+  Scalars taps;
+  for (const Slide& slide : slides) taps.push_back(slide.taps);
+  return taps;
 }
 
 Tensor MaxUnpool(OnnxNode& n) {
@@ -116,10 +170,8 @@ Tensor MaxUnpool(OnnxNode& n) {
   if (std::ssize(slides) + 2 != x.rank)
     return g.Refuse("kernel_shape needs a size for each spatial axis");
   Scalars shape = g.ShapeOf(x);
-  for (size_t i = 0; i < slides.size(); ++i) {
-    shape[2 + i] = (shape[2 + i] - 1) * slides[i].stride + slides[i].span() -
-                   slides[i].Padded(0);
-  }
+  for (size_t i = 0; i < slides.size(); ++i)
+    shape[2 + i] = slides[i].Covered(shape[2 + i]);
   if (n.Has(2)) shape = n.List("output_shape", 2);
   const Tensor zeros = g.Expand(g.Number(0, x.type), {Product(shape)});
   return g.Reshape(g.Apply(op::Scatter{}, {zeros, g.Flat(n.In(1)), g.Flat(x)}),
@@ -131,18 +183,15 @@ Tensor DeformConv(OnnxNode& n) {
   GraphBuilder& g = n.g;
   const Tensor x = n.In(0);
   const Tensor weights = n.In(1);
-  const Scalars window = SpatialSizes(g, weights);
-  if (n.Has("kernel_shape") && n.Ints("kernel_shape") != g.Known(window))
-    return g.Refuse("kernel_shape is not that of the weights");
-  const std::vector<Slide> slides = ReadSlides(n, window);
+  const std::vector<Slide> slides = ReadFilterSlides(n);
+  const Scalars window = TapsOf(slides);
   if (slides.size() != 2 || x.rank != 4)
     return n.Unsupported("an image that has not two spatial axes");
   const Scalar batch = g.SizeOf(x, 0);
   const Scalar groups = n.Real("offset_group", 1);
   const Scalar taps = Product(window);
   const Scalars sizes = SpatialSizes(g, x);
-  const Scalars positions = {slides[0].Positions(sizes[0]),
-                             slides[1].Positions(sizes[1])};
+  const Scalars positions = PositionsIn(slides, sizes);
   const Scalars grid = Joined(Joined({batch * groups}, window), positions);
   const Tensor offsets =
       g.Reshape(g.Cast(n.In(2), DataType::kFloat32),
@@ -179,29 +228,58 @@ Tensor DeformConv(OnnxNode& n) {
 
 }  // namespace
 
+Tensor ConvolveByProduct(const OnnxNode& n) {
+  GraphBuilder& g = n.g;
+  if (n.Choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}) !=
+          0 ||
+      n.Has("output_shape")) {
+    return n.Unsupported("auto_pad or output_shape, with computed weights");
+  }
+  const std::vector<Slide> slides = ReadFilterSlides(n);
+  const Tensor x = n.In(0);
+  if (std::ssize(slides) + 2 != x.rank)
+    return g.Refuse("the input and the weights differ in their number of axes");
+  const Scalar groups = n.Real("group", 1);
+  if (groups.number < 1) return g.Refuse("group must be at least 1");
+  const Tensor weights = n.In(1);
+  const Scalar terms = g.SizeOf(weights, 1) * Product(TapsOf(slides));
+  const Tensor matrices = g.Reshape(weights, {groups, -1, terms});
+  Scalars sizes = SpatialSizes(g, x);
+  if (n.Is("Conv")) {
+    const Scalars positions = PositionsIn(slides, sizes);
+    const Tensor columns = g.Reshape(WindowsOf(g, x, slides, positions, 0),
+                                     {0, groups, terms, Product(positions)});
+    return g.Reshape(g.Apply(op::MatMul{}, {matrices, columns}),
+                     Joined({0, g.SizeOf(weights, 0)}, positions));
+  }
+  const Scalars positions = sizes;
+  Scalars extra = n.HostList("output_padding");
+  if (extra.empty()) extra.resize(sizes.size(), 0);
+  if (extra.size() != sizes.size() ||
+      std::ranges::any_of(extra, [](const Scalar& e) { return e.number < 0; }))
+    return g.Refuse("output_padding needs a value of at least 0 for each axis");
+  for (size_t i = 0; i < sizes.size(); ++i)
+    sizes[i] = slides[i].Covered(positions[i]) + extra[i];
+  const Tensor columns = g.Apply(
+      op::MatMul{}, {g.Transpose(matrices, {0, 2, 1}),
+                     g.Reshape(x, {0, groups, -1, Product(positions)})});
+  return SummedIntoImage(g, g.Reshape(columns, {0, -1, Product(positions)}),
+                         slides, sizes, positions);
+}
+
 Tensor IndicesOfMaxima(const OnnxNode& n, const op::Pool& pool,
                        const Tensor& maxima) {
   GraphBuilder& g = n.g;
   if (pool.padding_mode != PaddingMode::kExplicit)
     return n.Unsupported("auto_pad, with the indices");
-  const std::vector<Slide> slides = ReadSlides(n, n.HostList("kernel_shape"));
+  std::vector<Slide> slides = ReadSlides(n, n.HostList("kernel_shape"));
   if (!g.status().ok()) return {};
   const Tensor x = n.In(0);
-  const Scalars sizes = SpatialSizes(g, x);
   const Scalars positions = SpatialSizes(g, maxima);
-  op::Pad pad{.value = -std::numeric_limits<double>::infinity()};
-  Scalars padded;
-  for (size_t i = 0; i < slides.size(); ++i) {
-    pad.axes.push_back(2 + static_cast<int64_t>(i));
-    pad.before.emplace_back(slides[i].before);
-    pad.after.emplace_back(slides[i].after +
-                           slides[i].stride);  // For ceil_mode.
-    padded.push_back(sizes[i] + pad.before[i] + pad.after[i]);
-  }
-  // Each is [N, C, taps, positions].
-  const Tensor cells = FlatCells(g, slides, padded, positions);
+  for (Slide& slide : slides) slide.after += slide.stride;  // For ceil_mode.
   const auto windows = [&](const Tensor& image) {
-    return g.Gather(g.Reshape(g.Apply(pad, {image}), {0, 0, -1}), cells, 2);
+    return WindowsOf(g, image, slides, positions,
+                     -std::numeric_limits<double>::infinity());
   };
   Shape order = {0, 1};
   Scalars stored = g.ShapeOf(x);

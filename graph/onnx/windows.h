@@ -1,4 +1,5 @@
-// What the converter of MaxPool needs of those that move the cells of windows.
+// What the converters of layers and pools need of those that move the cells of
+// windows.
 #ifndef CONVD_GRAPH_ONNX_WINDOWS_H_
 #define CONVD_GRAPH_ONNX_WINDOWS_H_
 
@@ -6,6 +7,10 @@
 #include "graph/ops/pool.h"
 
 namespace convd::importer {
+
+// A Conv or a ConvTranspose without its bias, for weights that no layer can
+// prepare since a request computes them. It stores the cells of every window.
+Tensor ConvolveByProduct(const OnnxNode& n);
 
 // MaxPool's second output. `maxima` is its first.
 Tensor IndicesOfMaxima(const OnnxNode& n, const op::Pool& pool,

@@ -62,7 +62,9 @@ def expected(model, x):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"input": x})
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(
+        None, x if isinstance(x, dict) else {"input": x}
+    )
 
 
 def run_node(client, op_type, *arrays, outputs=1, opset=21, **attributes):

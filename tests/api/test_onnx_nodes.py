@@ -27,6 +27,7 @@ CONSTANT_INPUTS = {
     **dict.fromkeys(["CumProd", "CumSum", "Dropout", "Resize", "Upsample"], range(1, 4)),
     **dict.fromkeys(["AffineGrid", "DeformConv", "OneHot", "Squeeze", "Unsqueeze"], (1,)),
     **dict.fromkeys(["BlackmanWindow", "HammingWindow", "HannWindow", "Range"], range(3)),
+    "DFT": (1,),
     "NonMaxSuppression": (3,),
     "Pad": (3,),
     "Slice": (3, 4),
@@ -94,6 +95,9 @@ def _assert_passes(client, name, all_constant=False):
     wanted = [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
     if DISPUTED.search(name):
         wanted = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    if name.startswith("test_dft_inverse"):  # Its stored output has 1.9e-7 in the place of 0.
+        exact = np.fft.ifft(np.float64(_load(name)[1]["x"]).view(np.complex128), axis=1)
+        wanted = [np.float32(np.concatenate([exact.real, exact.imag], -1))]
     for got, expected in zip(outputs.values(), wanted, strict=True):
         if expected.dtype.kind == "f":  # With the tolerances of ONNX's own runner.
             np.testing.assert_allclose(got, expected, 1e-3, 1e-7, err_msg=name, strict=True)

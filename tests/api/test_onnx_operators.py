@@ -3,8 +3,11 @@
 import numpy as np
 import onnx
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import convd
+from harness import Code, refused
 from onnx_files import Net, assert_agrees, assert_close, expected
 from reference import normal
 
@@ -121,3 +124,43 @@ def test_a_query_whose_keys_are_all_masked_gives_zeros(client):
     file = n.model(n.MatMul(n.Where(n.IsNaN(weights), 0.0, weights), "input"))
     assert not assert_close(client, file, normal(1, 2, 3, 4))[0][:, :, 1].any()
     assert "attention" in str(client.load_onnx(file).explain((1, 2, 3, 4)))
+
+
+@settings(max_examples=30)
+@given(st.data(), st.booleans(), st.integers(1, 3), st.integers(1, 3))
+def test_a_request_may_bring_the_weights_of_a_convolution(client, data, transposed, axes, groups):
+    def each_axis(least, most):
+        return data.draw(st.lists(st.integers(least, most), min_size=axes, max_size=axes))
+
+    options = {"group": groups, "strides": each_axis(1, 3), "dilations": each_axis(1, 2)}
+    options["pads"] = each_axis(0, 2) + each_axis(0, 2)
+    if transposed:
+        options["output_padding"] = [stride // 2 for stride in options["strides"]]
+    w = normal(*((2 * groups, 3) if transposed else (3 * groups, 2)), *each_axis(1, 3), seed=1)
+    x = normal(2, 2 * groups, *each_axis(5, 7))
+    n = Net(("n", 2 * groups, *[None] * axes))
+    n.inputs.append(onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, w.shape))
+    convolve = n.ConvTranspose if transposed else n.Conv
+    file = n.model(convolve("input", "w", normal(3 * groups, seed=2), **options))
+    assert_close(client, file, {"input": x, "w": w})
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_standardized_weights_are_those_of_a_layer(client, training):
+    n = Net()
+    rows = n.weights(5, 36).reshape(1, 5, 36) + 0.3
+    statistics = (np.zeros(5), np.ones(5)) if training else (rows[0].mean(1), rows[0].var(1))
+    parameters = normal(5), np.zeros(5), *statistics
+    if training:
+        w = n.BatchNormalization(rows, *parameters, training_mode=1, outputs=3)[0]
+    else:
+        w = n.BatchNormalization(rows, *parameters)
+    file, x = n.model(n.Conv("input", n.Reshape(w, [5, 4, 3, 3]))), normal(2, 4, 6, 7)
+    assert_close(client, file, x)
+    assert [region.work for region in client.load_onnx(file).explain(x).regions] == ["convolution"]
+
+
+def test_another_layers_bias_is_refused(client):
+    n = Net()
+    with refused(Code.INVALID_ARGUMENT, "8 elements for 3 channels"):
+        client.load_onnx(n.model(n.Conv("input", n.weights(3, 4, 1, 1), np.zeros(8))))

@@ -223,6 +223,7 @@ NETWORKS = {
     "timm-convnext": Network(partial(_timm, "convnext_atto", ls_init_value=0.5), SIZES),
     "timm-efficientnet": Network(partial(_timm, "tf_efficientnet_lite0")),
     "timm-regnet": Network(partial(_timm, "regnety_002"), SIZES),
+    "timm-nfnet": Network(partial(_timm, "nf_regnet_b0"), SIZES),
     "timm-vit": Network(
         partial(_timm, "vit_tiny_patch16_224", **SMALL_VIT), quantized=("dynamic",)
     ),
