@@ -1,12 +1,13 @@
 // Finds the reshapes in what exporters write, and drops those that undo each
 // other. Then other passes and the batch rules can see through them.
 //
-// PyTorch spells some indexing as a gather from the flattened tensor, even
+// PyTorch spells some indexing as a gather, even
 // where every element keeps its place. That is so after the global pool of a
 // ConvNeXt, and in the attention mask of a transformer.
 #include <optional>
 
 #include "common/numbers.h"
+#include "graph/ops/concat.h"
 #include "graph/ops/constant.h"
 #include "graph/ops/expand.h"
 #include "graph/ops/gather.h"
@@ -125,29 +126,57 @@ class StepFinder {
   int values_left_ = 64;
 };
 
-// Whether each element is its own row-major index.
-bool CountsUp(const Graph& graph, const Value* indices) {
-  const std::optional<Steps> steps = StepFinder(graph).Of(indices);
-  const SymbolicShape& shape = indices->type->shape;
-  for (size_t axis = 0; steps && axis < shape.size(); ++axis) {
-    if (!shape[axis].Is(1) &&
-        (*steps)[axis] != Product(std::span(shape).subspan(axis + 1)))
+// Whether a tensor of `shape` with these steps holds its own row-major indices.
+bool CountsUp(const Steps& steps, std::span<const Dim> shape) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!shape[axis].Is(1) && steps[axis] != Product(shape.subspan(axis + 1)))
       return false;
   }
-  return steps.has_value();
+  return true;
+}
+
+// Whether `coordinates`, one tensor for each of the data's first axes, go
+// through all cells of those axes in order.
+bool VisitInOrder(const Graph& graph, std::span<Value* const> coordinates,
+                  const SymbolicShape& data) {
+  const SymbolicShape& shape = coordinates[0]->type->shape;
+  Steps flat(shape.size());
+  for (size_t index = 0; index < coordinates.size(); ++index) {
+    const std::optional<Steps> steps = StepFinder(graph).Of(coordinates[index]);
+    if (!steps || !SameType(coordinates[index], coordinates[0])) return false;
+    Dim last = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Dim& step = (*steps)[axis];
+      if (step.low() < 0) return false;
+      last = last + step * (shape[axis] - 1);
+      flat[axis] = flat[axis] * data[index] + step;
+    }
+    if (last + 1 != data[index]) return false;
+  }
+  return CountsUp(flat, shape);
+}
+
+// Empty unless the gather's indices are coordinates on the data's first axes.
+std::vector<Value*> CoordinatesOf(const Node& node) {
+  const auto* gather = node.As<op::Gather>();
+  if (gather == nullptr || gather->axis != 0) return {};
+  Value* indices = node.inputs[1];
+  if (gather->form == op::IndexForm::kSlices) return {indices};
+  const auto* concat = indices->From<op::Concat>();
+  if (gather->form != op::IndexForm::kTuples || concat == nullptr) return {};
+  const std::vector<Value*>& parts = indices->producer->inputs;
+  const bool has_one_each = indices->type->shape.back().Is(std::ssize(parts)) &&
+                            parts[0]->type->shape.back().Is(1);
+  return has_one_each ? parts : std::vector<Value*>();
 }
 
 bool GatherAsReshape(Graph& graph, Node& node) {
-  const auto* gather = node.As<op::Gather>();
-  if (gather == nullptr || gather->form != op::IndexForm::kSlices ||
-      gather->axis != 0)
+  const std::vector<Value*> coordinates = CoordinatesOf(node);
+  if (coordinates.empty() ||
+      !VisitInOrder(graph, coordinates, node.inputs[0]->type->shape))
     return false;
-  const Value* flat = node.inputs[0];
-  const Value* indices = node.inputs[1];
-  Value* x = InputOf<op::Reshape>(flat);
-  if (x == nullptr || flat->type->shape[0] != Product(indices->type->shape) ||
-      !CountsUp(graph, indices))
-    return false;
+  Value* x = InputOf<op::Reshape>(node.inputs[0]);
+  if (x == nullptr) x = node.inputs[0];
   op::Reshape reshape{.allow_zero = true};
   const SymbolicShape& sizes = x->type->shape;
   for (const Dim& size : node.output()->type->shape) {

@@ -164,3 +164,22 @@ def test_another_layers_bias_is_refused(client):
     n = Net()
     with refused(Code.INVALID_ARGUMENT, "8 elements for 3 channels"):
         client.load_onnx(n.model(n.Conv("input", n.weights(3, 4, 1, 1), np.zeros(8))))
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from([0, 1, 3, "width"]), min_size=2, max_size=2))
+def test_a_strided_view_is_a_reshape_only_if_nothing_moves(client, steps):
+    """As PyTorch exports `as_strided`. Indices past the end would be an error."""
+    n = Net(("rows", "width"))
+    rows, width = (n.Gather(n.Shape("input"), axis) for axis in (0, 1))
+    first, second = (width if step == "width" else step for step in steps)
+    indices = n.Add(
+        n.Unsqueeze(n.Mul(n.Range(0, rows, 1), first), [1]), n.Mul(n.Range(0, width, 1), second)
+    )
+    file = n.model(n.Relu(n.Gather(n.Reshape("input", [-1]), indices)))
+    x = normal(4, 3)
+    row_step, column_step = (3 if step == "width" else step for step in steps)
+    if 3 * row_step + 2 * column_step < x.size:
+        assert_agrees(client, file, x)
+    is_batched = not client.load_onnx(file).explain(x).not_batched_reason
+    assert is_batched == (steps == ["width", 1])

@@ -1,3 +1,5 @@
+#include "graph/ops/concat.h"
+#include "graph/ops/expand.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/range.h"
 #include "graph/ops/reshape.h"
@@ -20,6 +22,19 @@ class SimplifyReshapes : public GraphTest {
     return Add(op::Gather{},
                {Add(op::Reshape{{-1}}, {x_}), Apply(kAdd, starts, cells)});
   }
+
+  // square[rows, columns], where each counts along that axis of the result.
+  Value* Picked(int rows_axis, int columns_axis) {
+    Value* square = graph_.AddInput("square", TensorDesc{.shape = {3, 3}});
+    const auto along = [&](int axis) {
+      Scalars shape(3, 1);
+      shape[axis] = 3;
+      Value* counts = Add(op::Range{DataType::kInt64, 0, 1, 3});
+      return Add(op::Expand{{3, 3, 1}}, {Add(op::Reshape{shape}, {counts})});
+    };
+    Value* tuples = Add(op::Concat{2}, {along(rows_axis), along(columns_axis)});
+    return Add(op::Gather{op::IndexForm::kTuples}, {square, tuples});
+  }
 };
 
 TEST_F(SimplifyReshapes, FindsAGatherThatMovesNothing) {
@@ -29,9 +44,15 @@ TEST_F(SimplifyReshapes, FindsAGatherThatMovesNothing) {
   EXPECT_EQ(y->type->shape, shape);
 }
 
+TEST_F(SimplifyReshapes, DoesSoForTuplesOfIndices) {
+  EXPECT_THAT(After(pass::SimplifyReshapes, {Picked(0, 1)}),
+              ElementsAre("reshape"));
+}
+
 TEST_F(SimplifyReshapes, LeavesOtherGathers) {
-  After(pass::SimplifyReshapes, {Strided(1, 32, 1), Strided(0, 31, 1),
-                                 Strided(0, 32, 0), Strided(31, 32, -1)});
+  After(pass::SimplifyReshapes,
+        {Strided(1, 32, 1), Strided(0, 31, 1), Strided(0, 32, 0),
+         Strided(31, 32, -1), Picked(1, 0), Picked(0, 0)});
   EXPECT_EQ(context_.rewrites, 0);
 }
 
