@@ -1,7 +1,10 @@
 #include "graph/onnx/qdq.h"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <span>
 
 #include "graph/onnx/layers.h"
 
@@ -54,43 +57,95 @@ Tensor FromIntegers(GraphBuilder& g, const Tensor& stored, const Quantizer& q) {
       g, {stored, g.Number(q.scale), g.Number(q.zero, q.type), 0, q.rectifies});
 }
 
-// Gives `layer`, which has the integers of `w` as its weights, all else that it
-// needs to compute in integers. `axis` of `w` has the output's channels.
-// Returns whether that can be done.
-bool QuantizeLayer(GraphBuilder& g, op::Layer& layer, const Quantizer& input,
-                   const Tensor& w, int axis, const std::optional<Tensor>& bias,
-                   const Quantizer& output) {
-  const int64_t channels = w.host->shape()[axis];
-  const HostTensor& scales = *w.origin->scale.host;
+// How one output channel of a layer computes in integers.
+struct IntegerChannel {
+  double scale = 1;   // Of its weights.
+  double bias = 0;    // In steps of its sums.
+  double factor = 1;  // For the file's integer weights.
+};
+
+// Training leaves dead channels, whose weights have so fine a scale that the
+// bias would not fit a sum. Those get a coarser one.
+IntegerChannel IntegerChannelOf(double scale, double gain, double bias,
+                                const Quantizer& input) {
+  constexpr double kMostBiasSteps = 0x1p29;
+  constexpr double kLeastScale = 1e-30;
+  const double own = scale * std::abs(gain);
+  const double taken = std::max(
+      {own, std::abs(bias) / (input.scale * kMostBiasSteps), kLeastScale});
   // A scale is positive, so the weights take the sign of a gain.
-  const auto gain = [&](int64_t channel) {
-    return output.gains.empty() ? 1 : output.gains[channel];
-  };
-  const auto scale = [&](int64_t channel) {
-    return scales.Number(channel % scales.size()) * std::abs(gain(channel));
-  };
-  const auto steps = [&](int64_t channel) {
-    const double shift = output.shifts.empty() ? 0 : output.shifts[channel];
-    return std::nearbyint(
-        ((bias ? bias->host->Number(channel) : 0) * gain(channel) + shift) /
-        (input.scale * scale(channel)));
-  };
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    if (!IsScale(scale(channel)) || !(std::abs(steps(channel)) < 0x1p29))
-      return false;
+  return {taken, std::nearbyint(bias / (input.scale * taken)),
+          (gain < 0 ? -own : own) / taken};
+}
+
+// The integers of `w` times their channels' factors. Nothing if one leaves its
+// type, or if rounding them could move a sum by over `most_error`.
+std::optional<Tensor> Rescaled(GraphBuilder& g, const Tensor& w, int axis,
+                               std::span<const IntegerChannel> channels,
+                               double most_error) {
+  const Tensor& stored = w.origin->stored;
+  if (std::ranges::count(channels, 1, &IntegerChannel::factor) ==
+      std::ssize(channels))
+    return stored;
+  const HostTensor& zeros = *w.origin->zero.host;
+  const int64_t each =
+      axis == 0 ? stored.host->size() / std::ssize(channels) : 1;
+  const auto [low, high] = RangeOf(stored.type);
+  std::vector<double> errors(channels.size());
+  bool fits = true;
+  const Tensor rescaled = g.Make(stored.host->desc, [&](int64_t index) {
+    const int64_t channel = index / each % std::ssize(channels);
+    const double zero = zeros.Number(channel % zeros.size());
+    const double exact =
+        (stored.host->Number(index) - zero) * channels[channel].factor + zero;
+    const double weight = std::nearbyint(exact);
+    errors[channel] += std::abs(weight - exact) * channels[channel].scale;
+    fits = fits && weight >= low && weight <= high &&
+           errors[channel] <= most_error;
+    return weight;
+  });
+  return fits ? std::optional(rescaled) : std::nullopt;
+}
+
+// The layer that `start` makes of integer weights, with all else that it needs
+// to compute in integers. `axis` of `w` has the output's channels.
+std::optional<op::Layer> QuantizedLayer(
+    GraphBuilder& g, const Quantizer& input, const Tensor& w, int axis,
+    const std::optional<Tensor>& bias, const Quantizer& output,
+    const std::function<op::Layer(const Tensor& weights)>& start) {
+  // Of an output's step, for any input.
+  constexpr double kMostError = 1.0 / 16;
+  const int64_t count = w.host->shape()[axis];
+  const HostTensor& scales = *w.origin->scale.host;
+  std::vector<IntegerChannel> channels;
+  for (int64_t i = 0; i < count; ++i) {
+    const double gain = output.gains.empty() ? 1 : output.gains[i];
+    const double shift = (bias ? bias->host->Number(i) : 0) * gain +
+                         (output.shifts.empty() ? 0 : output.shifts[i]);
+    channels.push_back(
+        IntegerChannelOf(scales.Number(i % scales.size()), gain, shift, input));
+    if (!IsScale(channels[i].scale) || !std::isfinite(shift))
+      return std::nullopt;
   }
+  const std::optional<Tensor> weights = Rescaled(
+      g, w, axis, channels, kMostError * output.scale / (255 * input.scale));
+  if (!weights) return std::nullopt;
+  op::Layer layer = start(*weights);
   layer.quantization = {input.scale, input.zero, output.scale, output.zero};
   if (output.rectifies && output.zero > RangeOf(output.type).first)
     layer.activation = {kRelu};
+  const auto constant = [&](DataType type, double IntegerChannel::* field) {
+    return g.AsConstant(
+        g.Make({type, {count}}, [&](int64_t i) { return channels[i].*field; }));
+  };
   layer.Set(Slot::kWeightScales,
-            g.AsConstant(g.Make({DataType::kFloat32, {channels}}, scale)));
+            constant(DataType::kFloat32, &IntegerChannel::scale));
   if (!IsZeros(w.origin->zero)) {
     layer.Set(Slot::kWeightZeroPoints,
               g.AsConstant(g.Cast(g.Flat(w.origin->zero), DataType::kInt32)));
   }
-  layer.Set(Slot::kBias,
-            g.AsConstant(g.Make({DataType::kInt32, {channels}}, steps)));
-  return true;
+  layer.Set(Slot::kBias, constant(DataType::kInt32, &IntegerChannel::bias));
+  return layer;
 }
 
 // Whether a layer can be of these, with the output's channels on `axis` of `w`.
@@ -124,22 +179,11 @@ std::optional<Tensor> QuantizedConv(const OnnxNode& n,
   const Tensor x = n.In(0);
   const Tensor w = n.In(1);
   if (!AreIntegerOperands(x, w, 0, BiasOf(n), output)) return std::nullopt;
-  Tensor stored = w.origin->stored;
-  if (std::ranges::any_of(output.gains, [](double gain) { return gain < 0; })) {
-    const int64_t each = stored.host->size() / std::ssize(output.gains);
-    bool fits = stored.type == DataType::kInt8 && IsZeros(w.origin->zero);
-    stored = n.g.Make(stored.host->desc, [&](int64_t index) {
-      const double weight = w.origin->stored.host->Number(index) *
-                            (output.gains[index / each] < 0 ? -1 : 1);
-      fits = fits && weight < 128;
-      return weight;
-    });
-    if (!fits) return std::nullopt;
-  }
-  op::Layer layer = StartConvolution(n, stored);
-  if (!QuantizeLayer(n.g, layer, *QuantizerOf(x), w, 0, BiasOf(n), output))
-    return std::nullopt;
-  return n.g.Apply(layer, {x.origin->stored});
+  const std::optional<op::Layer> layer = QuantizedLayer(
+      n.g, *QuantizerOf(x), w, 0, BiasOf(n), output,
+      [&](const Tensor& weights) { return StartConvolution(n, weights); });
+  if (!layer) return std::nullopt;
+  return n.g.Apply(*layer, {x.origin->stored});
 }
 
 std::optional<Tensor> QuantizedConcat(const OnnxNode& n,
@@ -270,12 +314,13 @@ std::optional<Tensor> QuantizedDense(const OnnxNode& n, const Tensor& x,
   if (w.rank != 2 || x.rank < 2 ||
       !AreIntegerOperands(x, w, axis, bias, output))
     return std::nullopt;
-  const Tensor& stored = w.origin->stored;
-  op::Layer layer =
-      StartDense(n, transposed ? stored : n.g.Transpose(stored, {1, 0}));
-  if (!QuantizeLayer(n.g, layer, *QuantizerOf(x), w, axis, bias, output))
-    return std::nullopt;
-  return OnRows(n.g, layer, x.origin->stored);
+  const std::optional<op::Layer> layer = QuantizedLayer(
+      n.g, *QuantizerOf(x), w, axis, bias, output, [&](const Tensor& weights) {
+        return StartDense(
+            n, transposed ? weights : n.g.Transpose(weights, {1, 0}));
+      });
+  if (!layer) return std::nullopt;
+  return OnRows(n.g, *layer, x.origin->stored);
 }
 
 std::optional<Tensor> ConvertToIntegers(const OnnxNode& n,

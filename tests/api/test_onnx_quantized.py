@@ -118,6 +118,26 @@ def test_batch_norm_from_training_is_merged(server, client):
     assert _quantized_layers(server, model) == [True]
 
 
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize(("fine", "stays"), [(1e-9, True), (1e-42, True), (0, True), (1e-5, False)])
+def test_a_dead_channel_keeps_its_layer_in_integers(server, client, dense, fine, stays):
+    """The last case is no dead channel: its weights matter, and its bias cannot fit."""
+    n = Net(("n", 36) if dense else ("n", *SHAPE[1:]))
+
+    def rounded(x, scale, zero):
+        return n.DequantizeLinear(n.QuantizeLinear(x, scale, zero), scale, zero)
+
+    stored = np.int8(n.rng.integers(-99, 99, (36, 3) if dense else (3, 4, 3, 3)))
+    weights = n.DequantizeLinear(stored, [0.003, fine, 0.002], np.int8([0] * 3), axis=int(dense))
+    bias = [0.1, 0.7 if stays else 5e4, -0.2]
+    y = (n.Gemm if dense else n.Conv)(rounded("input", 0.03, np.int8(3)), weights, bias)
+    file, x = n.model(rounded(y, 0.02, np.int8(9))), normal(*((50, 36) if dense else SHAPE))
+    model = client.load_onnx(file)
+    steps = np.abs(model(x) - expected(file, x)[0]) / 0.02
+    assert steps.max() < 1.01 and steps.mean() < 0.01
+    assert _quantized_layers(server, model) == [stays]
+
+
 def test_dynamic_quantization(client, tmp_path):
     path = tmp_path / "quantized.onnx"
     quantization.quantize_dynamic(_network(), path, weight_type=quantization.QuantType.QUInt8)
