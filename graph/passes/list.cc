@@ -21,6 +21,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"raise_swish", pass::RaiseSwish},
     {"raise_gelu", pass::RaiseGelu},
     {"raise_norms", pass::RaiseNorms},
+    {"remove_empty_masks", pass::RemoveEmptyMasks},
     {"remove_nan_guards", pass::RemoveNanGuards},
     {"raise_attention", pass::RaiseAttention},
     {"simplify_reshapes", pass::SimplifyReshapes},

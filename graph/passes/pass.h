@@ -47,6 +47,7 @@ namespace pass {
 absl::Status RemoveUnused(Graph& graph, PassContext& context);
 absl::Status ExpandComposites(Graph& graph, PassContext& context);
 absl::Status FoldConstants(Graph& graph, PassContext& context);
+absl::Status RemoveEmptyMasks(Graph& graph, PassContext& context);
 absl::Status RemoveNanGuards(Graph& graph, PassContext& context);
 absl::Status SimplifyIndexing(Graph& graph, PassContext& context);
 absl::Status SimplifyReshapes(Graph& graph, PassContext& context);
