@@ -6,9 +6,21 @@
 
 #include "common/numbers.h"
 #include "graph/ops/activation.h"
+#include "graph/ops/concat.h"
 #include "graph/ops/constant.h"
+#include "graph/ops/depth_to_space.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/layer.h"
+#include "graph/ops/pad.h"
+#include "graph/ops/pool.h"
+#include "graph/ops/reduction.h"
+#include "graph/ops/reshape.h"
+#include "graph/ops/resize.h"
+#include "graph/ops/slice.h"
+#include "graph/ops/split.h"
+#include "graph/ops/squeeze_excite.h"
+#include "graph/ops/transpose.h"
+#include "graph/passes/patterns.h"
 
 namespace convd::pass {
 namespace {
@@ -38,7 +50,12 @@ double GainOf(const op::Layer& layer) {
 
 // Of a node that is no layer.
 double GainOf(const Node& node) {
-  if (node.op->precision(node).sets_type) return kUnbounded;
+  // Others may magnify by what the data decides, as a norm does.
+  if (node.op->precision(node).sets_type ||
+      !IsOneOf<op::Activation, op::Concat, op::DepthToSpace, op::Elementwise,
+               op::Pad, op::Pool, op::Reduction, op::Reshape, op::Resize,
+               op::Slice, op::Split, op::SqueezeExcite, op::Transpose>(node))
+    return kUnbounded;
   if (const auto* activation = node.As<op::Activation>()) {
     const bool scales = activation->kind == ActivationKind::kLinear;
     return scales ? std::max(std::abs(activation->alpha), 1.0F) : 1;
@@ -47,7 +64,6 @@ double GainOf(const Node& node) {
   const bool divides = map != nullptr && map->kind == op::Function::kDivide;
   if (map != nullptr && !divides && map->kind != op::Function::kMultiply)
     return 1;
-  // Another operator's constants may be factors too, as a norm's scale is.
   double gain = 1;
   for (const Value* input : node.inputs) {
     if (const std::optional<Magnitudes> factors = MagnitudesOf(input))

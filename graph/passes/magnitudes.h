@@ -23,7 +23,8 @@ std::optional<Magnitudes> MagnitudesOf(const Value* value);
 
 // A value's *gain* is the largest product of constant factors on a way from it
 // into the sums of the next layers, and at least 1. It is unbounded if the
-// value reaches an output of the graph, a comparison or a cast before a layer.
+// value reaches an output of the graph before a layer, or a step such as a norm
+// or a comparison.
 using Gains = std::map<const Value*, double>;
 Gains FindGains(const Graph& graph);
 

@@ -18,17 +18,13 @@
 #include "graph/ops/split.h"
 #include "graph/ops/suppress_boxes.h"
 #include "graph/ops/transpose.h"
+#include "graph/passes/patterns.h"
 
 namespace convd::pass {
 namespace {
 
 // The work on longer rows of padding could cost more than a plan.
 constexpr int64_t kLongestRow = 256;
-
-template <OperatorStruct... Ts>
-bool IsOneOf(const Node& node) {
-  return ((node.As<Ts>() != nullptr) || ...);
-}
 
 // Goes through the nodes in order. Each rule says whether its node can take the
 // padding, and notes which of its outputs then have some.

@@ -11,6 +11,11 @@
 
 namespace convd::pass {
 
+template <OperatorStruct... Ts>
+bool IsOneOf(const Node& node) {
+  return ((node.As<Ts>() != nullptr) || ...);
+}
+
 // The input of the T that gives `value`.
 template <OperatorStruct T>
 Value* InputOf(const Value* value) {

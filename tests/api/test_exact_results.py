@@ -144,6 +144,13 @@ def _tiny_channel_magnified(n):
     return n.Conv(restored, np.reshape([0, 1e3], (1, 2, 1, 1)))
 
 
+def _tiny_channel_normalized(n):
+    ramp = np.reshape([1.0, 2, 4, 7], (1, 1, 2, 2))
+    y = n.Conv(n.Mul("input", ramp), np.reshape([1, 1e-8], (2, 1, 1, 1)))
+    normalized = n.InstanceNormalization(y, [1.0, 1], [0.0, 0], epsilon=1e-20)
+    return n.Conv(normalized, np.reshape([0.0, 1], (1, 2, 1, 1)))
+
+
 def _masked_softmax(n):
     masked = n.Where(n.Greater("input", 0.0), np.finfo(np.float32).min, _conv(n, 1, 2))
     return n.Softmax(masked, axis=1)
@@ -159,6 +166,7 @@ FLOAT16_CASES = {
     "argmax": (1, lambda n: n.ArgMax(_conv(n, 1, 1.0001), axis=1)),
     "one tiny channel": (1e4, lambda n: n.Mul(_conv(n, 1, 1e-3), [[[1]], [[1e-5]]])),
     "a tiny channel that is magnified": (1, _tiny_channel_magnified),
+    "a tiny channel that is normalized": (1, _tiny_channel_normalized),
     "a row that is all masked": (1, _masked_softmax),
     "a huge scale": (1, lambda n: n.Mul(_conv(n, 300), 300.0)),
     "a huge weight": (1e-3, lambda n: _conv(n, 1e6)),
