@@ -14,8 +14,12 @@ namespace {
 using Result = absl::StatusOr<v1::RunResponse>;
 
 std::string KeyOf(const QueuedRun& run) {
-  return absl::StrCat(run.model->id(), run.signature->key,
-                      run.options.device());
+  std::string key =
+      absl::StrCat(run.model->id(), run.signature->key, run.options.device());
+  for (const Staged& input : run.inputs)
+    absl::StrAppend(&key, " ", absl::Hex(input.region.get()), "+",
+                    input.extent.offset());
+  return key;
 }
 
 // `index` is 0 for the first half, and 1 for the second.

@@ -105,6 +105,17 @@ def test_the_first_half_runs_before_the_second_is_there(start):
             assert server.metric("convd_batch_requests_sum") == done + 2
 
 
+def test_a_run_of_other_memory_than_was_announced_has_no_use_for_that_half(server):
+    model = sampler(server.client)
+    with LocalPeer(server) as peer:
+        region, values = peer.allocate(2 * BATCH.nbytes)
+        values[BATCH.size : 2 * BATCH.size] = BATCH.ravel()
+        run = peer.start(model, BATCH, region, half_copied=True)
+        peer.start(model, BATCH, region, BATCH.nbytes, id=run)
+        y = floats(peer.receive()[0].outcome.response.outputs[0])
+        np.testing.assert_array_equal(y, BATCH[..., ::STEP])
+
+
 def test_a_bad_announcement_starts_nothing(server):
     model = sampler(server.client)
     with LocalPeer(server) as peer:

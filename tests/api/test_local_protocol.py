@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convd.v1 import service_pb2 as api
-from harness import PIXELS, Code, gain, refused, run_request, shared_mappings, wait_until
+from harness import PIXELS, Code, floats, gain, refused, run_request, shared_mappings, wait_until
 from local_peer import LocalPeer, cells, listening, share_request
 
 # Too large for a packet, so that its output lies in shared memory too.
@@ -169,8 +169,12 @@ def test_a_client_that_dies_leaves_nothing_behind(start):
         for _ in range(9):
             peer.start(model, IMAGE, region)
         wait_until(lambda: server.metric("convd_queue_requests") == 9)
-    wait_until(lambda: server.metric("convd_queue_requests") == 2)  # Those in the engine.
+        bystander = server.send(model, IMAGE)
+        wait_until(lambda: server.metric("convd_queue_requests") == 10)
+    # The bystander's, and those in the engine.
+    wait_until(lambda: server.metric("convd_queue_requests") == 3)
     os.kill(engine, signal.SIGCONT)
+    np.testing.assert_array_equal(floats(bystander.result().outputs[0]), 2 * IMAGE)
     wait_until(lambda: (server.metric("convd_shared_bytes"), shared_mappings(engine)) == before)
     with LocalPeer(server) as heir:
         region, values = heir.allocate(REGION_BYTES)
