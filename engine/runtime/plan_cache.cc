@@ -227,7 +227,7 @@ absl::StatusOr<PlanCache::Entry> PlanCache::TryMegakernels(
       Choose({query.model->graph, query.inputs, query.sized_by_data},
              Goal::kJoined, planner_, table_, checker_));
   other.awaits_verdict = false;
-  ASSIGN_OR_RETURN(const Entry joined, Build(query, other));
+  ASSIGN_OR_RETURN(Entry joined, Build(query, other));
   WholeRuns runs(query.model, query.inputs, executor_);
   ASSIGN_OR_RETURN(const bool won,
                    joiner_.Wins(choice, joined->executable,
