@@ -1,5 +1,5 @@
 // Converts the discrete Fourier transforms, as products with a matrix. That is
-// computed at load, or once for each shape if the length is free.
+// computed at load, or else by the device, once for each shape.
 #include <numbers>
 #include <numeric>
 
@@ -11,8 +11,8 @@ namespace {
 
 using enum op::Function;
 
-// The matrix takes up to 1 GiB.
-constexpr int kLongestTransform = 8192;
+// The matrix takes up to 256 MiB, and the integers that make it twice that.
+constexpr int kLongestTransform = 4096;
 
 struct Transform {
   // Of the signal that one side has. The input is cut or padded to suit it.

@@ -145,7 +145,6 @@ Tensor WindowsOf(GraphBuilder& g, const Tensor& image,
 std::vector<Slide> ReadFilterSlides(const OnnxNode& n) {
   const Scalars window = SpatialSizes(n.g, n.In(1));
   if (n.Has("kernel_shape")) {
-    // The weights' sizes may be free, and are then checked for each request.
     const Scalars declared = n.HostList("kernel_shape");
     const auto agree = [](const Scalar& size, const Scalar& wanted) {
       return !size.known() || size == wanted;
@@ -155,6 +154,15 @@ std::vector<Slide> ReadFilterSlides(const OnnxNode& n) {
     return ReadSlides(n, declared);
   }
   return ReadSlides(n, window);
+}
+
+// For the sizes of a convolution's output.
+Scalars NotEmpty(GraphBuilder& g, Scalars sizes) {
+  if (std::ranges::any_of(sizes, [](const Scalar& size) {
+        return size.known() && size.number < 1;
+      }))
+    g.Refuse("its filter and its padding leave no output");
+  return sizes;
 }
 
 Scalars TapsOf(const std::vector<Slide>& slides) {
@@ -241,12 +249,13 @@ Tensor ConvolveByProduct(const OnnxNode& n) {
     return g.Refuse("the input and the weights differ in their number of axes");
   const Scalar groups = n.Real("group", 1);
   if (groups.number < 1) return g.Refuse("group must be at least 1");
-  const Tensor weights = n.In(1);
+  // Where the weights' sizes are free, this checks those of each request.
+  const Tensor weights = g.Expand(n.In(1), TapsOf(slides));
   const Scalar terms = g.SizeOf(weights, 1) * Product(TapsOf(slides));
   const Tensor matrices = g.Reshape(weights, {groups, -1, terms});
   Scalars sizes = SpatialSizes(g, x);
   if (n.Is("Conv")) {
-    const Scalars positions = PositionsIn(slides, sizes);
+    const Scalars positions = NotEmpty(g, PositionsIn(slides, sizes));
     const Tensor columns = g.Reshape(WindowsOf(g, x, slides, positions, 0),
                                      {0, groups, terms, Product(positions)});
     return g.Reshape(g.Apply(op::MatMul{}, {matrices, columns}),
@@ -264,7 +273,7 @@ Tensor ConvolveByProduct(const OnnxNode& n) {
       op::MatMul{}, {g.Transpose(matrices, {0, 2, 1}),
                      g.Reshape(x, {0, groups, -1, Product(positions)})});
   return SummedIntoImage(g, g.Reshape(columns, {0, -1, Product(positions)}),
-                         slides, sizes, positions);
+                         slides, NotEmpty(g, sizes), positions);
 }
 
 Tensor IndicesOfMaxima(const OnnxNode& n, const op::Pool& pool,

@@ -3,6 +3,7 @@
 #ifndef CONVD_GRAPH_OPS_RESHAPE_H_
 #define CONVD_GRAPH_OPS_RESHAPE_H_
 
+#include "absl/strings/match.h"
 #include "graph/operator.h"
 
 namespace convd::op {
@@ -55,10 +56,11 @@ struct Reshape {
       *open = FloorDiv(total, Product(sizes));
     }
     if (AlwaysDiffer(Product(sizes), total)) return mismatch();
-    // A size that alone is free on both sides stays what it was, however its
-    // formula is spelled.
+    // A size that alone is free on both sides stays what it was, even if its
+    // formula has passed through a float. One of other sizes may be a mismatch.
     if (const int own = OnlyFreeAxis(sizes), old = OnlyFreeAxis(in[0].shape);
-        own >= 0 && old >= 0 && !total.Is(0)) {
+        own >= 0 && old >= 0 && !total.Is(0) &&
+        absl::StrContains(sizes[own].ToString(), in[0].shape[old].ToString())) {
       SymbolicShape kept = sizes;
       kept[own] = in[0].shape[old];
       if (Product(kept) == total) sizes = std::move(kept);

@@ -51,7 +51,7 @@ def test_bad_transforms_are_refused(client):
         ((1, 8, 3), {}, Code.INVALID_ARGUMENT, "1 or 2"),
         ((1, 8, 2), {"onesided": 1}, Code.INVALID_ARGUMENT, "real signal"),
         ((1, 8, 2), {"axis": 2}, Code.INVALID_ARGUMENT, "last"),
-        ((1, 8193, 1), {}, Code.UNIMPLEMENTED, "over 8192"),
+        ((1, 4097, 1), {}, Code.UNIMPLEMENTED, "over 4096"),
     ]:
         n = Net(shape)
         with refused(code, "DFT", words):

@@ -133,7 +133,11 @@ def test_all_unsupported_operators_are_listed(client):
 @pytest.mark.parametrize(
     ("build", "code", "words"),
     [
-        (lambda n: n.Conv("input", "input"), Code.UNIMPLEMENTED, ["Conv", "initializers"]),
+        (
+            lambda n: n.Conv("input", "input", auto_pad="SAME_UPPER"),
+            Code.UNIMPLEMENTED,
+            ["Conv", "auto_pad", "computed weights"],
+        ),
         (lambda n: n.Reshape("input", "input"), Code.UNIMPLEMENTED, ["Reshape", "constant"]),
         (lambda n: n.Pad("input", [0] * 8, mode="odd"), Code.UNIMPLEMENTED, ['"odd"', "reflect"]),
         (lambda n: n.Relu("nothing"), Code.INVALID_ARGUMENT, ['"nothing"']),

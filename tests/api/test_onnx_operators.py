@@ -183,3 +183,32 @@ def test_a_strided_view_is_a_reshape_only_if_nothing_moves(client, steps):
         assert_agrees(client, file, x)
     is_batched = not client.load_onnx(file).explain(x).not_batched_reason
     assert is_batched == (steps == ["width", 1])
+
+
+@pytest.mark.parametrize("name", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("is_free", [False, True])
+def test_computed_weights_that_do_not_fit_are_refused(client, name, is_free):
+    pads = [0 if name == "Conv" else 2] * 4
+    for image, window in [((2, 2), (3, 2)), ((6, 6), (2, 3))]:
+        inputs = {"input": normal(1, 2, *image), "w": normal(2, 2, *window)}
+        n = Net((1, 2, "h", "w") if is_free else inputs["input"].shape)
+        sizes = (2, 2, "a", "b") if is_free else inputs["w"].shape
+        n.inputs.append(onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, sizes))
+        file = n.model(getattr(n, name)("input", "w", kernel_shape=[3, 2], pads=pads))
+        with refused(Code.INVALID_ARGUMENT):
+            client.load_onnx(file).run(inputs)
+
+
+def test_a_reshape_to_another_inputs_size_is_checked(client):
+    n = Net(("n", 4))
+    n.inputs.append(onnx.helper.make_tensor_value_info("z", onnx.TensorProto.FLOAT, ("m", 4)))
+    model = client.load_onnx(n.model(n.Relu(n.Reshape("input", n.Shape("z")))))
+    with refused(Code.INVALID_ARGUMENT, "cannot become"):
+        model.run({"input": normal(2, 4), "z": normal(3, 4)})
+
+
+def test_a_range_of_which_only_the_length_is_needed_does_not_prevent_batching(client):
+    n = Net(("n", 4))
+    pairs = n.Expand(n.Unsqueeze(n.Range(0, n.Gather(n.Shape("input"), 0), 1), [1]), [1, 4])
+    model = client.load_onnx(n.model(n.Relu(n.Reshape("input", n.Shape(pairs)))))
+    assert not model.explain((1, 4)).not_batched_reason
