@@ -61,5 +61,5 @@ def test_random_graphs_agree_with_onnx_runtime(start, client, skipped):
     # These graphs have a free batch, no quantized layer and no indexing, and the importer leaves no
     # node unused.
     idle = (None, "free_batch", "fuse_integer_sum", "remove_unused")
-    idle += ("pad_selections", "remove_empty_masks", "simplify_indexing", "simplify_reshapes")
+    idle += ("pad_selections", "remove_empty_masks", "simplify_indexing")
     assert (changed > 0) == (skipped not in idle)
