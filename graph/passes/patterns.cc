@@ -13,12 +13,12 @@ std::array<Value*, 2> OperandsOf(const Value* value, op::Function function) {
   return {inputs[0], inputs.size() > 1 ? inputs[1] : nullptr};
 }
 
-Line LineOf(Value* value) {
+Line LineOf(Value* value, const Value* start) {
   constexpr int kMostSteps =
       8;  // So that a long chain takes no quadratic time.
   Line line{value};
-  for (int step = 0;
-       step < kMostSteps && line.x != nullptr && line.x->producer != nullptr;
+  for (int step = 0; step < kMostSteps && line.x != nullptr &&
+                     line.x != start && line.x->producer != nullptr;
        ++step) {
     const Node& node = *line.x->producer;
     std::optional<Affine> affine;

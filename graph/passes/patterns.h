@@ -35,8 +35,8 @@ struct Line {
   double shift = 0;
 };
 // Goes back through as many such steps as there are, which may be none. It
-// needs the values' types.
-Line LineOf(Value* value);
+// needs the values' types, and stops early at `start`.
+Line LineOf(Value* value, const Value* start = nullptr);
 
 // Whether both types are known, and are equal in every request.
 bool SameType(const Value* a, const Value* b);

@@ -12,6 +12,25 @@ TEST_F(RaiseSwish, FindsBothForms) {
               ElementsAre("swish", "hard_swish"));
 }
 
+TEST_F(RaiseSwish, FindsASlopeAndTheFormsWithRelu6) {
+  Value* x = Activate(x_, kLinear, 2, 1);
+  const auto relu6 = [&] {
+    return Activate(Apply(kAdd, x, Constant({}, {3})), kBoundedRelu, 6);
+  };
+  Value* steep = Apply(kMultiply, Constant({}, {1.702}), x);
+  Value* quick = Apply(kMultiply, x, Activate(steep, kSigmoid));
+  EXPECT_THAT(
+      After(pass::RaiseSwish,
+            {quick,
+             Apply(kDivide, Apply(kMultiply, x, relu6()), Constant({}, {6})),
+             Apply(kMultiply,
+                   Apply(kMultiply, relu6(), Constant({}, {1.0 / 6})), x),
+             Apply(kMultiply, x, relu6())}),
+      ElementsAre("linear", "swish", "hard_swish", "hard_swish", "add",
+                  "bounded_relu", "multiply"));
+  EXPECT_EQ(quick->From<op::Activation>()->alpha, 1.702F);
+}
+
 TEST_F(RaiseSwish, LeavesOtherGates) {
   Value* other = Apply(kMultiply, x_, Activate(Conv(x_), kSigmoid));
   Value* steep = Apply(
