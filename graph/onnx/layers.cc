@@ -20,12 +20,13 @@ using enum op::Function;
 void ReadWindow(const OnnxNode& n, auto& window) {
   window.strides = n.Ints("strides");
   window.dilations = n.Ints("dilations");
-  const int automatic =
-      n.Choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
-  if (automatic == 1) window.padding_mode = PaddingMode::kSame;
-  if (automatic == 2) window.padding_mode = PaddingMode::kSameLower;
+  const AutoPad automatic = AutoPadOf(n);
+  if (automatic == AutoPad::kSameUpper)
+    window.padding_mode = PaddingMode::kSame;
+  if (automatic == AutoPad::kSameLower)
+    window.padding_mode = PaddingMode::kSameLower;
   const Shape pads = n.Ints("pads");
-  if (automatic != 0) {
+  if (automatic != AutoPad::kNotSet) {
     if (std::ranges::count(pads, 0) != std::ssize(pads)) {
       n.g.Refuse("it has both auto_pad and pads");
     }
@@ -42,7 +43,8 @@ Tensor WithBias(const OnnxNode& n, const Tensor& y) {
   const Scalar count = Product(g.ShapeOf(n.In(2)));
   const Scalar channels = g.SizeOf(y, 1);
   if (count.known() && channels.known() && count != channels && !count.Is(1)) {
-    // Its optimizer may give two layers that read one tensor the same bias.
+    // PyTorch's exporter, as it optimizes, may give two layers that read one
+    // tensor the same bias.
     return g.Refuse("its bias has ", count.number, " elements for ",
                     channels.number,
                     " channels; if the file is from PyTorch, export it with "
@@ -156,6 +158,11 @@ Tensor Pool(OnnxNode& n) {
 }
 
 }  // namespace
+
+AutoPad AutoPadOf(const OnnxNode& n) {
+  return static_cast<AutoPad>(
+      n.Choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}));
+}
 
 op::Layer StartConvolution(const OnnxNode& n, const Tensor& weights) {
   op::Layer layer;

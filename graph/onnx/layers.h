@@ -7,6 +7,9 @@
 
 namespace convd::importer {
 
+enum class AutoPad : uint8_t { kNotSet, kSameUpper, kSameLower, kValid };
+AutoPad AutoPadOf(const OnnxNode& n);
+
 // With the node's window and groups.
 op::Layer StartConvolution(const OnnxNode& n, const Tensor& weights);
 // `weights` are [out, in].

@@ -88,13 +88,18 @@ Scalars Joined(Scalars front, const Scalars& back) {
   return front;
 }
 
+Scalars PaddedSizes(const std::vector<Slide>& slides, const Scalars& sizes) {
+  Scalars padded;
+  for (size_t i = 0; i < slides.size(); ++i)
+    padded.push_back(slides[i].Padded(sizes[i]));
+  return padded;
+}
+
 // Adds each of `columns`, [N, C * taps, positions], to its cell of an image.
 Tensor SummedIntoImage(GraphBuilder& g, const Tensor& columns,
                        const std::vector<Slide>& slides, const Scalars& sizes,
                        const Scalars& positions) {
-  Scalars padded;
-  for (size_t i = 0; i < sizes.size(); ++i)
-    padded.push_back(slides[i].Padded(sizes[i]));
+  const Scalars padded = PaddedSizes(slides, sizes);
   const Tensor cells = FlatCells(g, slides, padded, positions);
   const Tensor terms =
       g.Reshape(columns, {0, -1, g.SizeOf(cells, 0), g.SizeOf(columns, 2)});
@@ -125,20 +130,18 @@ Tensor Col2Im(OnnxNode& n) {
                          PositionsIn(slides, sizes));
 }
 
-// The cells of each window, as [N, C, taps, positions].
+// The elements of each window, as [N, C, taps, positions]. `cells` are the
+// FlatCells of the padded image.
 Tensor WindowsOf(GraphBuilder& g, const Tensor& image,
-                 const std::vector<Slide>& slides, const Scalars& positions,
+                 const std::vector<Slide>& slides, const Tensor& cells,
                  double padding) {
   op::Pad pad{.value = padding};
-  Scalars padded = SpatialSizes(g, image);
   for (size_t i = 0; i < slides.size(); ++i) {
     pad.axes.push_back(2 + static_cast<int64_t>(i));
     pad.before.emplace_back(slides[i].before);
     pad.after.emplace_back(slides[i].after);
-    padded[i] = slides[i].Padded(padded[i]);
   }
-  return g.Gather(g.Reshape(g.Apply(pad, {image}), {0, 0, -1}),
-                  FlatCells(g, slides, padded, positions), 2);
+  return g.Gather(g.Reshape(g.Apply(pad, {image}), {0, 0, -1}), cells, 2);
 }
 
 // Of the filter that is input 1. Empty after an error.
@@ -156,7 +159,7 @@ std::vector<Slide> ReadFilterSlides(const OnnxNode& n) {
   return ReadSlides(n, window);
 }
 
-// For the sizes of a convolution's output.
+// Returns the sizes of a convolution's output, and refuses a fixed one below 1.
 Scalars NotEmpty(GraphBuilder& g, Scalars sizes) {
   if (std::ranges::any_of(sizes, [](const Scalar& size) {
         return size.known() && size.number < 1;
@@ -238,9 +241,7 @@ Tensor DeformConv(OnnxNode& n) {
 
 Tensor ConvolveByProduct(const OnnxNode& n) {
   GraphBuilder& g = n.g;
-  if (n.Choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}) !=
-          0 ||
-      n.Has("output_shape")) {
+  if (AutoPadOf(n) != AutoPad::kNotSet || n.Has("output_shape")) {
     return n.Unsupported("auto_pad or output_shape, with computed weights");
   }
   const std::vector<Slide> slides = ReadFilterSlides(n);
@@ -256,7 +257,9 @@ Tensor ConvolveByProduct(const OnnxNode& n) {
   Scalars sizes = SpatialSizes(g, x);
   if (n.Is("Conv")) {
     const Scalars positions = NotEmpty(g, PositionsIn(slides, sizes));
-    const Tensor columns = g.Reshape(WindowsOf(g, x, slides, positions, 0),
+    const Tensor cells =
+        FlatCells(g, slides, PaddedSizes(slides, sizes), positions);
+    const Tensor columns = g.Reshape(WindowsOf(g, x, slides, cells, 0),
                                      {0, groups, terms, Product(positions)});
     return g.Reshape(g.Apply(op::MatMul{}, {matrices, columns}),
                      Joined({0, g.SizeOf(weights, 0)}, positions));
@@ -286,8 +289,10 @@ Tensor IndicesOfMaxima(const OnnxNode& n, const op::Pool& pool,
   const Tensor x = n.In(0);
   const Scalars positions = SpatialSizes(g, maxima);
   for (Slide& slide : slides) slide.after += slide.stride;  // For ceil_mode.
+  const Tensor cells =
+      FlatCells(g, slides, PaddedSizes(slides, SpatialSizes(g, x)), positions);
   const auto windows = [&](const Tensor& image) {
-    return WindowsOf(g, image, slides, positions,
+    return WindowsOf(g, image, slides, cells,
                      -std::numeric_limits<double>::infinity());
   };
   Shape order = {0, 1};
