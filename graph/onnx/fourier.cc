@@ -15,7 +15,7 @@ using enum op::Function;
 constexpr int kLongestTransform = 4096;
 
 struct Transform {
-  // Of the signal that one side has. The input is cut or padded to suit it.
+  // The number of samples in the signal. The input is cut or padded to suit it.
   Scalar length;
   bool inverse = false;
   // The signal is real, and its spectrum has only the lower half of its bins.

@@ -206,12 +206,13 @@ Tensor BatchNormalization(OnnxNode& n) {
   const bool training =
       n.Int("training_mode", 0) != 0 || n.Int("is_test", 1) == 0;
   const Tensor x = n.In(0);
-  // NFNet and BiT standardize their weights so.
+  // NFNet and BiT standardize their weights with a batch norm.
   if (x.is_constant() && x.rank > 1) {
     n.outputs_are_independent = training;
     return NormalizedConstant(n, epsilon, training);
   }
-  // On data it is a mistake of the export: samples would influence each other.
+  // Training mode on data is a mistake of the export: samples would influence
+  // each other.
   if (training) return n.Unsupported("training_mode");
   return n.g.Apply(op::BatchNorm{x.rank > 1 ? 1 : 0, epsilon}, n.AllInputs());
 }

@@ -56,8 +56,9 @@ struct Reshape {
       *open = FloorDiv(total, Product(sizes));
     }
     if (AlwaysDiffer(Product(sizes), total)) return mismatch();
-    // A size that alone is free on both sides stays what it was, even if its
-    // formula has passed through a float. One of other sizes may be a mismatch.
+    // If the input and the output each have one free size, and the rest match,
+    // those two are equal. Exporters hide that by casting the size to a float
+    // and back. A size that comes from another input is left to be checked.
     if (const int own = OnlyFreeAxis(sizes), old = OnlyFreeAxis(in[0].shape);
         own >= 0 && old >= 0 && !total.Is(0) &&
         absl::StrContains(sizes[own].ToString(), in[0].shape[old].ToString())) {

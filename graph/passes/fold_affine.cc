@@ -31,7 +31,7 @@ absl::StatusOr<bool> IsTinyLayerScale(const Node& node, const Affine& step,
                                       const PassContext& context) {
   const Node* sum = node.output()->only_user();
   const Problem p = ProblemOf(layer);
-  // Some algorithms for the other layers take no scales.
+  // FFT, Winograd and some depthwise kernels take no weight scales.
   const bool is_product =
       p.taps() == 1 && p.groups == 1 && layer.algorithm != "fft";
   if (!step.scales() || !is_product || sum == nullptr ||

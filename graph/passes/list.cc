@@ -26,7 +26,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"raise_attention", pass::RaiseAttention},
     {"simplify_reshapes", pass::SimplifyReshapes},
     {"sink_views", pass::SinkViews},
-    {"fold_constants", pass::FoldConstants},  // Those two have made new ones.
+    // raise_attention and sink_views have made new steps on constants.
+    {"fold_constants", pass::FoldConstants},
     {"fuse_norms", pass::FuseNorms},
     {"fuse_padding", pass::FusePadding},
     {"fold_affine", pass::FoldAffine},

@@ -50,7 +50,8 @@ double GainOf(const op::Layer& layer) {
 
 // Of a node that is no layer.
 double GainOf(const Node& node) {
-  // Others may magnify by what the data decides, as a norm does.
+  // An operator that is not listed here may scale a channel by a factor that
+  // depends on the data, as a norm does.
   if (node.op->precision(node).sets_type ||
       !IsOneOf<op::Activation, op::Concat, op::DepthToSpace, op::Elementwise,
                op::Pad, op::Pool, op::Reduction, op::Reshape, op::Resize,

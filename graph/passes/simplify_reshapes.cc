@@ -1,9 +1,9 @@
 // Finds the reshapes in what exporters write, and drops those that undo each
 // other. Then other passes and the batch rules can see through them.
 //
-// PyTorch spells some indexing as a gather, even
-// where every element keeps its place. That is so after the global pool of a
-// ConvNeXt, and in the attention mask of a transformer.
+// PyTorch spells some indexing as a gather, even where every element keeps its
+// place. That is so after the global pool of a ConvNeXt, and in the attention
+// mask of a transformer.
 #include <optional>
 
 #include "common/numbers.h"
@@ -19,47 +19,48 @@
 namespace convd::pass {
 namespace {
 
-// An integer tensor has *steps* if it starts at 0 and grows by that much along
-// each axis. An axis of size 1 has a step of 0.
-using Steps = SymbolicShape;
+// Of a tensor of indices whose element at (i, j, ...) is i * strides[0] +
+// j * strides[1] + ... An axis of size 1 has a stride of 0.
+using Strides = SymbolicShape;
 
-std::optional<Steps> StepsOfConstant(const HostTensor& tensor) {
+std::optional<Strides> StridesOfConstant(const HostTensor& tensor) {
   const Shape& shape = tensor.shape();
   const auto at = [&](int64_t index) {
     return IntegerAt(tensor.data, tensor.desc.type, index);
   };
   if (tensor.size() == 0) return std::nullopt;
-  Shape steps(shape.size());
+  Shape strides(shape.size());
   for (int64_t axis = tensor.rank() - 1, cells = 1; axis >= 0; --axis) {
-    if (shape[axis] > 1) steps[axis] = at(cells);
-    if (steps[axis] < 0 || steps[axis] > kMaxIndexedAxis) return std::nullopt;
+    if (shape[axis] > 1) strides[axis] = at(cells);
+    if (strides[axis] < 0 || strides[axis] > kMaxIndexedAxis)
+      return std::nullopt;
     cells *= shape[axis];
   }
   bool is_even = true;
   ForEachElement(shape, [&](int64_t index, const Shape& place) {
-    is_even = is_even && at(index) == Dot(place, steps);
+    is_even = is_even && at(index) == Dot(place, strides);
   });
   if (!is_even) return std::nullopt;
-  return Steps(steps.begin(), steps.end());
+  return Strides(strides.begin(), strides.end());
 }
 
-// Finds the steps of one value, from the nodes that compute it.
-class StepFinder {
+// Finds the strides of one value, from the nodes that compute it.
+class StrideFinder {
  public:
-  explicit StepFinder(const Graph& graph) : graph_(graph) {}
+  explicit StrideFinder(const Graph& graph) : graph_(graph) {}
 
   // NOLINTBEGIN(misc-no-recursion): values_left_ bounds it.
-  std::optional<Steps> Of(const Value* value) {
+  std::optional<Strides> Of(const Value* value) {
     if (--values_left_ < 0 || !value->type ||
         value->type->element != DataType::kInt64)
       return std::nullopt;
     const SymbolicShape& shape = value->type->shape;
     if (const auto* constant = value->From<op::Constant>())
-      return StepsOfConstant(constant->ToHost());
+      return StridesOfConstant(constant->ToHost());
     if (const auto* range = value->From<op::Range>()) {
-      const std::optional<Dim> step = SizeIn(*value->producer, range->step);
-      if (!range->start.Is(0) || !step) return std::nullopt;
-      return Steps{shape[0].Is(1) ? 0 : *step};
+      const std::optional<Dim> stride = SizeIn(*value->producer, range->step);
+      if (!range->start.Is(0) || !stride) return std::nullopt;
+      return Strides{shape[0].Is(1) ? 0 : *stride};
     }
     if (const Value* x = InputOf<op::Reshape>(value)) return Reshaped(x, shape);
     if (const Value* x = InputOf<op::Expand>(value)) return Sum({x}, 1, shape);
@@ -72,36 +73,36 @@ class StepFinder {
 
  private:
   // It may only add and drop axes of size 1.
-  std::optional<Steps> Reshaped(const Value* x, const SymbolicShape& shape) {
-    const std::optional<Steps> own = Of(x);
+  std::optional<Strides> Reshaped(const Value* x, const SymbolicShape& shape) {
+    const std::optional<Strides> own = Of(x);
     if (!own) return std::nullopt;
-    Steps steps(shape.size());
+    Strides strides(shape.size());
     for (size_t from = 0, to = 0; from < own->size(); ++from) {
       if (x->type->shape[from].Is(1)) continue;
       while (to < shape.size() && shape[to].Is(1)) ++to;
       if (to == shape.size() || shape[to] != x->type->shape[from])
         return std::nullopt;
-      steps[to++] = (*own)[from];
+      strides[to++] = (*own)[from];
     }
-    return steps;
+    return strides;
   }
 
   // Of `factor` times the sum of `terms`, broadcast to `shape`.
-  std::optional<Steps> Sum(std::initializer_list<const Value*> terms,
-                           const Dim& factor, const SymbolicShape& shape) {
-    Steps steps(shape.size());
+  std::optional<Strides> Sum(std::initializer_list<const Value*> terms,
+                             const Dim& factor, const SymbolicShape& shape) {
+    Strides strides(shape.size());
     for (const Value* term : terms) {
-      const std::optional<Steps> own = Of(term);
+      const std::optional<Strides> own = Of(term);
       if (!own) return std::nullopt;
       for (size_t from = 0; from < own->size(); ++from) {
         const size_t to = shape.size() - own->size() + from;
         // A free size could turn out to be 1, and be broadcast.
         if (!(*own)[from].Is(0) && term->type->shape[from] != shape[to])
           return std::nullopt;
-        steps[to] = steps[to] + factor * (*own)[from];
+        strides[to] = strides[to] + factor * (*own)[from];
       }
     }
-    return steps;
+    return strides;
   }
   // NOLINTEND(misc-no-recursion)
 
@@ -126,10 +127,11 @@ class StepFinder {
   int values_left_ = 64;
 };
 
-// Whether a tensor of `shape` with these steps holds its own row-major indices.
-bool CountsUp(const Steps& steps, std::span<const Dim> shape) {
+// Whether a tensor of `shape` with these strides holds its own row-major
+// indices.
+bool CountsUp(const Strides& strides, std::span<const Dim> shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (!shape[axis].Is(1) && steps[axis] != Product(shape.subspan(axis + 1)))
+    if (!shape[axis].Is(1) && strides[axis] != Product(shape.subspan(axis + 1)))
       return false;
   }
   return true;
@@ -140,16 +142,17 @@ bool CountsUp(const Steps& steps, std::span<const Dim> shape) {
 bool VisitInOrder(const Graph& graph, std::span<Value* const> coordinates,
                   const SymbolicShape& data) {
   const SymbolicShape& shape = coordinates[0]->type->shape;
-  Steps flat(shape.size());
+  Strides flat(shape.size());
   for (size_t index = 0; index < coordinates.size(); ++index) {
-    const std::optional<Steps> steps = StepFinder(graph).Of(coordinates[index]);
-    if (!steps || !SameType(coordinates[index], coordinates[0])) return false;
+    const std::optional<Strides> strides =
+        StrideFinder(graph).Of(coordinates[index]);
+    if (!strides || !SameType(coordinates[index], coordinates[0])) return false;
     Dim last = 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const Dim& step = (*steps)[axis];
-      if (step.low() < 0) return false;
-      last = last + step * (shape[axis] - 1);
-      flat[axis] = flat[axis] * data[index] + step;
+      const Dim& stride = (*strides)[axis];
+      if (stride.low() < 0) return false;
+      last = last + stride * (shape[axis] - 1);
+      flat[axis] = flat[axis] * data[index] + stride;
     }
     if (last + 1 != data[index]) return false;
   }
