@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <ranges>
 
 #include "common/quote.h"
+#include "graph/reads.h"
 #include "graph/shapes.h"
 #include "graph/stages.h"
 
@@ -111,30 +111,16 @@ absl::StatusOr<GraphTypes> TypesOfBatch(const Graph& graph,
                  " cannot run: ", types.status().message());
 }
 
-// In order, without those of which only the outputs' shapes are needed.
-std::vector<const Node*> NodesThatAreRead(const Graph& graph) {
-  std::vector<bool> is_read(graph.value_count());
-  std::vector<const Node*> nodes;
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    if (std::ranges::none_of(node.outputs, [&](const Value* y) {
-          return y->is_output || is_read[y->id];
-        }))
-      continue;
-    nodes.push_back(&node);
-    for (const Value* x : node.inputs) is_read[x->id] = true;
-  }
-  std::ranges::reverse(nodes);
-  return nodes;
-}
-
 absl::Status CheckAlike(const Graph& graph, std::span<const TensorDesc> inputs,
                         Batches batches) {
   ASSIGN_OR_RETURN(GraphTypes small, TypesOfBatch(graph, inputs, batches[0]));
   ASSIGN_OR_RETURN(GraphTypes large, TypesOfBatch(graph, inputs, batches[1]));
   SampleTracker tracker(graph, batches, std::move(small), std::move(large));
-  for (const Node* node : NodesThatAreRead(graph)) {
-    if (const absl::Status status = tracker.Add(*node); !status.ok()) {
-      return Invalid(node->label(), " ", status.message());
+  const Reads reads(graph);
+  for (const Node& node : graph.nodes()) {
+    if (reads.IsOnlyMeasured(node)) continue;
+    if (const absl::Status status = tracker.Add(node); !status.ok()) {
+      return Invalid(node.label(), " ", status.message());
     }
   }
   for (const Value* output : graph.outputs()) {

@@ -1,7 +1,6 @@
 #include "engine/regions/cover.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +10,7 @@
 #include "engine/regions/lowerings.h"
 #include "engine/regions/precompute.h"
 #include "graph/batching.h"
+#include "graph/reads.h"
 #include "graph/shapes.h"
 #include "graph/stages.h"
 
@@ -79,24 +79,6 @@ absl::StatusOr<std::vector<LazyTensor>> LowerNode(NodeBuilder& build) {
   return results;
 }
 
-// Whether only the shapes of its outputs are needed.
-bool IsOnlyMeasured(const Node& node, const std::vector<int>& reads) {
-  return node.As<op::ReadSize>() == nullptr &&
-         std::ranges::all_of(node.outputs,
-                             [&](const Value* y) { return reads[y->id] == 0; });
-}
-
-// How often the elements of each value are needed, by Value::id.
-std::vector<int> CountReads(const Graph& graph) {
-  std::vector<int> reads(graph.value_count());
-  for (const Value* output : graph.outputs()) ++reads[output->id];
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    if (IsOnlyMeasured(node, reads)) continue;
-    for (const Value* input : node.inputs) ++reads[input->id];
-  }
-  return reads;
-}
-
 // A shape of ordinary size for a layer, by its number of spatial axes.
 Problem TypicalProblem(const Layer& layer) {
   constexpr std::array<Dims, 4> kOutputs = {
@@ -137,7 +119,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
                        : GraphTypes::OfRequest(graph, inputs));
   const bool channels_last = RunsChannelsLast(graph);
   Covering covering;
-  const std::vector<int> reads = CountReads(graph);
+  const Reads reads(graph);
   Placement placement(graph, types);
   std::vector<LazyTensor> tensors(graph.value_count());
   for (int index = 0; index < std::ssize(inputs); ++index) {
@@ -146,7 +128,8 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
                            RowMajor(inputs[index].shape.size()),
                            {.role = Role::kInput, .index = index});
     // One that is only measured needs no room.
-    if (reads[id] == 0) covering.values.buffers.back().bytes = 0;
+    if (reads.CountOf(graph.inputs()[index]) == 0)
+      covering.values.buffers.back().bytes = 0;
   }
   const std::vector<int> stages = StagesOfValues(graph);
   for (const Node& node : graph.nodes()) {
@@ -156,7 +139,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
     for (const Value* output : node.outputs)
       descs.push_back(types[output].desc());
     covering.outputs[&node] = descs[0];
-    if (IsOnlyMeasured(node, reads)) continue;
+    if (reads.IsOnlyMeasured(node)) continue;
     NodeBuilder build({node, types.OperandsOf(node), std::move(descs), tensors,
                        placement, channels_last},
                       covering);
@@ -181,7 +164,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
                          std::ranges::find(graph.outputs(), value) -
                              graph.outputs().begin());
       }
-      if (reads[value->id] > 1) tensor = build.Settled(tensor);
+      if (reads.CountOf(value) > 1) tensor = build.Settled(tensor);
     }
   }
   covering.precomputed = FindPrecomputed(covering);
