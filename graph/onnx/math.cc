@@ -175,13 +175,21 @@ Tensor Softmax(OnnxNode& n) {
 
 // Batch norm in steps that the host can compute. In training mode it takes its
 // statistics from its input.
-Tensor NormalizedConstant(const OnnxNode& n, float epsilon, bool training) {
-  GraphBuilder& g = n.g;
-  const Tensor x = Widened(g, n.In(0));
+Tensor NormalizedConstant(GraphBuilder& g, const std::vector<Tensor>& inputs,
+                          float epsilon, bool training) {
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    SymbolicShape shape;
+    for (const Scalar& size : g.ShapeOf(inputs[i])) {
+      shape.push_back(size.known() ? static_cast<int64_t>(size.number)
+                                   : Dim::Free("channels"));
+    }
+    g.Fail(op::BatchNorm::CheckParameter(i, shape, inputs[0].host->shape()[1]));
+  }
+  const Tensor x = Widened(g, inputs[0]);
   Shape axes = {0};
   for (int axis = 2; axis < x.rank; ++axis) axes.push_back(axis);
   const auto parameter = [&](size_t input) {
-    return g.Along(Widened(g, n.In(input)), 1, x.rank);
+    return g.Along(Widened(g, inputs[input]), 1, x.rank);
   };
   const Tensor centered = g.Binary(
       kSubtract, x,
@@ -195,26 +203,36 @@ Tensor NormalizedConstant(const OnnxNode& n, float epsilon, bool training) {
                g.Activate(Linear(g, variance, 1, epsilon), kSqrt));
   return g.Cast(
       g.Binary(kAdd, g.Binary(kMultiply, centered, gain), parameter(2)),
-      n.In(0).type);
+      inputs[0].type);
 }
 
 Tensor BatchNormalization(OnnxNode& n) {
-  // Only the running statistics depend on the momentum, and the parameters'
-  // shape shows `spatial`.
-  n.Ignore({"momentum", "spatial"});
+  GraphBuilder& g = n.g;
+  n.Ignore({"momentum"});  // Only the running statistics depend on it.
   const float epsilon = Float(n, "epsilon", 1e-5);
   const bool training =
       n.Int("training_mode", 0) != 0 || n.Int("is_test", 1) == 0;
-  const Tensor x = n.In(0);
-  // NFNet and BiT standardize their weights with a batch norm.
-  if (x.is_constant() && x.rank > 1) {
-    n.outputs_are_independent = training;
-    return NormalizedConstant(n, epsilon, training);
+  std::vector<Tensor> inputs = n.AllInputs();
+  g.Fail(CheckOperator(op::BatchNorm{}, inputs.size()));
+  if (!g.status().ok()) return {};
+  const Tensor x = inputs[0];
+  // Before opset 9, each cell of a sample may be a channel of its own.
+  const bool per_cell = n.Int("spatial", 1) == 0 && inputs[1].rank > 1;
+  if (per_cell) {
+    inputs[0] = g.Reshape(x, {g.SizeOf(x, 0), -1});
+    for (Tensor& parameter : std::span(inputs).subspan(1))
+      parameter = g.Flat(parameter);
   }
+  // NFNet and BiT standardize their weights with a batch norm.
+  const bool of_constant = inputs[0].is_constant() && x.rank > 1;
   // Training mode on data is a mistake of the export: samples would influence
   // each other.
-  if (training) return n.Unsupported("training_mode");
-  return n.g.Apply(op::BatchNorm{x.rank > 1 ? 1 : 0, epsilon}, n.AllInputs());
+  if (training && !of_constant) return n.Unsupported("training_mode");
+  n.outputs_are_independent = training;
+  const Tensor y =
+      of_constant ? NormalizedConstant(g, inputs, epsilon, training)
+                  : g.Apply(op::BatchNorm{x.rank > 1 ? 1 : 0, epsilon}, inputs);
+  return per_cell ? g.Reshape(y, g.ShapeOf(x)) : y;
 }
 
 Tensor InstanceNormalization(OnnxNode& n) {

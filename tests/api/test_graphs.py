@@ -378,10 +378,12 @@ def test_explain_lists_regions(client):
     assert regions[-1].nodes[-1] == "output"
 
 
-def test_batch_norm_refuses_parameters_that_would_not_line_up(client):
+@pytest.mark.parametrize("shape", [None, (1, 2, 3, 3)])
+@pytest.mark.parametrize("mean", [(2, 1, 1), (), (1,), (3,)])
+def test_batch_norm_refuses_parameters_that_are_not_one_for_each_channel(client, shape, mean):
     g = convd.Graph()
-    y = g.operator("batch_norm", g.input(), np.ones((2, 1, 1)), *np.ones((3, 2)))
-    with refused(Code.INVALID_ARGUMENT, "number of axes"):
+    y = g.operator("batch_norm", g.input(shape=shape), *np.ones((2, 2)), np.ones(mean), np.ones(2))
+    with refused(Code.INVALID_ARGUMENT, "mean has the shape", "for each channel: [2]"):
         client.create_model(g, y)
 
 

@@ -160,6 +160,21 @@ def test_standardized_weights_are_those_of_a_layer(client, training):
     assert [region.work for region in client.load_onnx(file).explain(x).regions] == ["convolution"]
 
 
+@pytest.mark.parametrize("x", ["input", normal(2, 4, 3, 3)], ids=["data", "constant"])
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (4, 1, 1)])
+def test_batch_norm_needs_one_variance_for_each_channel(client, x, shape):
+    n = Net()
+    y = n.BatchNormalization(x, *np.ones((3, 4)), np.ones(shape))
+    with refused(Code.INVALID_ARGUMENT, "variance has the shape", "for each channel: [4]"):
+        client.load_onnx(n.model(n.Add(y, "input")))
+
+
+def test_batch_norm_that_is_not_spatial_has_parameters_for_each_cell(client):
+    n = Net(("n", 4, 3, 2), opset=7)
+    y = n.BatchNormalization("input", *n.rng.uniform(0.5, 1.5, (4, 4, 3, 2)), spatial=0)
+    assert_close(client, n.model(y), normal(2, 4, 3, 2))
+
+
 def test_another_layers_bias_is_refused(client):
     n = Net()
     with refused(Code.INVALID_ARGUMENT, "8 elements for 3 channels"):
