@@ -36,6 +36,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_residual", pass::FuseResidual},  // Those after an activation.
     {"fuse_integer_sum", pass::FuseIntegerSum},
     {"raise_squeeze_excite", pass::RaiseSqueezeExcite},
+    // Before float16, so that its sums of weights are rounded once.
+    {"shuffle_upsampled", pass::ShuffleUpsampled},
     {"float16", pass::ComputeInFloat16},
     // A layer that stayed in float32 can now take what was kept apart from it.
     {"fuse_activation", pass::FuseActivation},

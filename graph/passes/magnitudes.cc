@@ -25,25 +25,11 @@
 namespace convd::pass {
 namespace {
 
-Magnitudes Measure(DataType type, const absl::Cord& data) {
-  constexpr size_t kBlockBytes = 64 << 10;  // So that no copy is large.
-  Magnitudes found;
-  for (size_t start = 0; start < data.size(); start += kBlockBytes) {
-    const std::string block(data.Subcord(start, kBlockBytes));
-    for (int64_t i = 0, end = std::ssize(block) / SizeOf(type); i < end; ++i) {
-      const double size = std::abs(NumberAt(block, type, i));
-      if (!std::isfinite(size)) continue;
-      found = {std::min(found.least, size), std::max(found.most, size)};
-    }
-  }
-  return found;
-}
-
 double GainOf(const op::Layer& layer) {
   double gain = 1;
   for (const Slot slot : {Slot::kWeights, Slot::kWeightScales}) {
     if (layer.constants[slot])
-      gain *= Measure(layer.constants[slot]->type, *layer.data[slot]).most;
+      gain *= MagnitudesOf(layer.constants[slot]->type, *layer.data[slot]).most;
   }
   return gain;
 }
@@ -75,11 +61,25 @@ double GainOf(const Node& node) {
 
 }  // namespace
 
+Magnitudes MagnitudesOf(DataType type, const absl::Cord& data) {
+  constexpr size_t kBlockBytes = 64 << 10;  // So that no copy is large.
+  Magnitudes found;
+  for (size_t start = 0; start < data.size(); start += kBlockBytes) {
+    const std::string block(data.Subcord(start, kBlockBytes));
+    for (int64_t i = 0, end = std::ssize(block) / SizeOf(type); i < end; ++i) {
+      const double size = std::abs(NumberAt(block, type, i));
+      if (!std::isfinite(size)) continue;
+      found = {std::min(found.least, size), std::max(found.most, size)};
+    }
+  }
+  return found;
+}
+
 std::optional<Magnitudes> MagnitudesOf(const Value* value) {
   const auto* constant = value->From<op::Constant>();
   if (constant == nullptr || !IsReal(constant->tensor.desc.type))
     return std::nullopt;
-  return Measure(constant->tensor.desc.type, constant->tensor.data);
+  return MagnitudesOf(constant->tensor.desc.type, constant->tensor.data);
 }
 
 Gains FindGains(const Graph& graph) {

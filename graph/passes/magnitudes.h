@@ -18,6 +18,7 @@ struct Magnitudes {
   double most = 0;
 };
 
+Magnitudes MagnitudesOf(DataType type, const absl::Cord& data);
 // Nothing, unless `value` is a real constant.
 std::optional<Magnitudes> MagnitudesOf(const Value* value);
 

@@ -2,12 +2,10 @@
 // gives each input cell a block of the output. Run as it stands, most of its
 // products are with the zeros between the input's cells. This makes it a
 // pointwise layer with a filter for each cell of a block, and a DepthToSpace.
-#include <algorithm>
-
 #include "common/status_macros.h"
 #include "graph/ops/depth_to_space.h"
-#include "graph/passes/layers.h"
 #include "graph/passes/pass.h"
+#include "graph/passes/shuffles.h"
 
 namespace convd::pass {
 namespace {
@@ -31,25 +29,6 @@ int64_t BlockOf(const op::Layer& layer) {
   return shape.rank > 1 && block <= op::DepthToSpace::kMaxCube ? block : 0;
 }
 
-// Fills a constant of `shape` with the old elements that `source` names.
-absl::Status Rearrange(op::Layer& layer, Slot slot, const Shape& shape,
-                       auto source, const PassContext& context) {
-  const TensorDesc desc{layer.constants[slot]->type, shape};
-  MemoryReservation flat_copy(context.meter);
-  RETURN_IF_ERROR(flat_copy.Add(layer.constants[slot]->bytes()));
-  MemoryReservation memory(context.meter);
-  RETURN_IF_ERROR(memory.Add(desc.bytes()));
-  const std::string old(*layer.data[slot]);
-  const int size = SizeOf(desc.type);
-  std::string data;
-  data.reserve(desc.bytes());
-  for (int64_t i = 0, end = desc.elements(); i < end; ++i)
-    data.append(old, source(i) * size, size);
-  layer.Set(slot,
-            {desc, Metered(absl::Cord(std::move(data)), std::move(memory))});
-  return absl::OkStatus();
-}
-
 // Its filters go by the cell of a block, and then by the output's channel.
 absl::StatusOr<op::Layer> Pointwise(op::Layer layer,
                                     const PassContext& context) {
@@ -59,22 +38,23 @@ absl::StatusOr<op::Layer> Pointwise(op::Layer layer,
   Shape shape(FilterShapeOf(layer).rank + 2, 1);
   shape[0] = filters;
   shape[1] = p.in_channels;
-  RETURN_IF_ERROR(Rearrange(
+  RETURN_IF_ERROR(Refill(
       layer, Slot::kWeights, shape,
-      [&](int64_t i) {
+      [&](int64_t i, auto old) {
         const int64_t filter = i / p.in_channels;
         // A problem has a transposed layer's filter flipped.
         const int64_t tap = p.taps() - 1 - filter / p.out_channels;
-        return strides.offset + filter % p.out_channels * strides.out +
-               i % p.in_channels * strides.in_outer +
-               tap * strides.taps[kWidth];
+        return old(strides.offset + filter % p.out_channels * strides.out +
+                   i % p.in_channels * strides.in_outer +
+                   tap * strides.taps[kWidth]);
       },
       context));
   for (const Slot slot : {Slot::kBias, Slot::kWeightScales}) {
     if (!layer.constants[slot]) continue;
     const int64_t count = layer.constants[slot]->elements();
-    RETURN_IF_ERROR(Rearrange(
-        layer, slot, {filters}, [&](int64_t i) { return i % count; }, context));
+    RETURN_IF_ERROR(Refill(
+        layer, slot, {filters},
+        [&](int64_t i, auto old) { return old(i % count); }, context));
   }
   layer.operation = Convolution{};
   return layer;
@@ -89,11 +69,8 @@ absl::Status ShuffleTransposed(Graph& graph, PassContext& context) {
     const auto* layer = node.As<op::Layer>();
     const int64_t block = layer != nullptr ? BlockOf(*layer) : 0;
     if (block < 2) return absl::OkStatus();
-    if (layer->quantization || layer->convolution()->groups > 1 ||
-        node.inputs.size() > 1 || !layer->algorithm.empty()) {
-      context.Decline(node,
-                      "it is quantized or grouped, adds a second input, or "
-                      "asks for an algorithm");
+    if (const auto reason = ReasonNotToShuffle(node); !reason.empty()) {
+      context.Decline(node, reason);
       return absl::OkStatus();
     }
     ASSIGN_OR_RETURN(const op::Layer pointwise, Pointwise(*layer, context));

@@ -30,6 +30,7 @@ PASSES = [
     "remove_nan_guards",
     "remove_unused",
     "shuffle_transposed",
+    "shuffle_upsampled",
     "simplify_indexing",
     "simplify_reshapes",
     "sink_views",
@@ -58,8 +59,9 @@ def test_random_graphs_agree_with_onnx_runtime(start, client, skipped):
         usual = client.load_onnx(file, float16=float16)
         assert model.id == usual.id
         changed += len(model.explain(x.shape).nodes) != len(usual.explain(x.shape).nodes)
-    # These graphs have a free batch, no quantized layer and no indexing, and the importer leaves no
-    # node unused.
+    # These graphs have a free batch, few channels, no quantized layer and no indexing, and the
+    # importer leaves no node unused.
     idle = (None, "free_batch", "fuse_integer_sum", "remove_unused")
     idle += ("pad_selections", "remove_empty_masks", "simplify_indexing")
+    idle += ("shuffle_upsampled",)
     assert (changed > 0) == (skipped not in idle)
