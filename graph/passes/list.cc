@@ -43,6 +43,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_activation", pass::FuseActivation},
     {"shuffle_transposed", pass::ShuffleTransposed},
     {"pad_selections", pass::PadSelections},
+    {"hoist_slices", pass::HoistSlices},
     // Last, since the others rely on the sizes that the graph declares.
     {"free_batch", pass::FreeBatch},
 });

@@ -67,6 +67,7 @@ absl::Status FuseActivation(Graph& graph, PassContext& context);
 absl::Status RaiseSqueezeExcite(Graph& graph, PassContext& context);
 absl::Status ShuffleTransposed(Graph& graph, PassContext& context);
 absl::Status ShuffleUpsampled(Graph& graph, PassContext& context);
+absl::Status HoistSlices(Graph& graph, PassContext& context);
 absl::Status ComputeInFloat16(Graph& graph, PassContext& context);
 
 }  // namespace pass

@@ -20,6 +20,7 @@ PASSES = [
     "fuse_norms",
     "fuse_padding",
     "fuse_residual",
+    "hoist_slices",
     "pad_selections",
     "raise_attention",
     "raise_gelu",
@@ -63,5 +64,5 @@ def test_random_graphs_agree_with_onnx_runtime(start, client, skipped):
     # importer leaves no node unused.
     idle = (None, "free_batch", "fuse_integer_sum", "remove_unused")
     idle += ("pad_selections", "remove_empty_masks", "simplify_indexing")
-    idle += ("shuffle_upsampled",)
+    idle += ("hoist_slices", "shuffle_upsampled")
     assert (changed > 0) == (skipped not in idle)
