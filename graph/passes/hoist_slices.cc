@@ -137,6 +137,7 @@ std::vector<int> MatchingAxes(const Node& node, int axis) {
   constexpr int kNone = -1;
   const int rank = node.output()->type->rank();
   std::vector<int> axes;  // As broadcasting lines them up.
+  axes.reserve(node.inputs.size());
   for (const Value* x : node.inputs)
     axes.push_back(axis - rank + x->type->rank());
   if (IsOneOf<op::Activation, op::Cast>(node)) return axes;

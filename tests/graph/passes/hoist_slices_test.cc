@@ -63,6 +63,7 @@ TEST_F(HoistSlices, AttentionKeepsItsKeysAndValues) {
   Value* y = Add(op::Attention{}, {x, x, x, Constant({8, 8}, {1})});
   After(pass::HoistSlices, {Cut(y, 0, 1)});
   std::vector<Shape> shapes;
+  shapes.reserve(y->producer->inputs.size());
   for (const Value* input : y->producer->inputs)
     shapes.push_back(ShapeOf(input));
   EXPECT_THAT(shapes, ElementsAre(Shape{-1, 1, 2}, Shape{-1, 8, 2},
