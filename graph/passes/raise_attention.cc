@@ -1,6 +1,8 @@
 // Makes one operator of softmax(scale * q k^T + bias) v. Exporters put the
 // scale on q, on k or on their product, and may add several masks and biases.
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "graph/ops/attention.h"
@@ -29,13 +31,21 @@ Value* Unscaled(Value* value, double& scale) {
   return line.x;
 }
 
+// Whether the scores `x` may have the type of their `sum` with a bias. A mask
+// that is an input of its own has free sizes that are not known to be theirs.
+bool MayBeAlike(const Value* x, const Value* sum) {
+  return x != nullptr && x->type->element == sum->type->element &&
+         std::ranges::equal(x->type->shape, sum->type->shape,
+                            std::not_fn(AlwaysDiffer));
+}
+
 std::optional<Scores> FindScores(Value* value, int most_biases) {
   Scores scores;
   scores.product = Unscaled(value, scores.scale);
   if (scores.product->From<op::MatMul>() != nullptr) return scores;
   const auto terms = OperandsOf(value, op::Function::kAdd);
   for (const int side : {0, 1}) {
-    if (most_biases == 0 || !SameType(terms[side], value) ||
+    if (most_biases == 0 || !MayBeAlike(terms[side], value) ||
         terms[side]->only_user() == nullptr) {
       continue;
     }
@@ -95,6 +105,15 @@ void Raise(Node& node, Graph& graph, PassContext& context) {
         x->type->element != node.output()->type->element) {
       return context.Decline(node, "q, k and v are not matrices of one type");
     }
+  }
+  // Attention broadcasts only the axes in front. A single key that a bias would
+  // widen cannot fit v, if that has as many keys.
+  const SymbolicShape& narrow = scores->product->type->shape;
+  const SymbolicShape& wide = weights->type->shape;
+  if (narrow[rank - 2] != wide[rank - 2] ||
+      (narrow.back() != wide.back() &&
+       narrow.back() != v->type->shape[v->type->rank() - 2])) {
+    return context.Decline(node, "a bias may add queries or keys");
   }
   const op::Attention attention{static_cast<float>(scores->scale)};
   if (!attention.Validate().ok()) return;

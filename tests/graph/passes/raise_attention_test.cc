@@ -33,6 +33,21 @@ TEST_F(RaiseAttention, GathersTheScalesAndTheBiases) {
   EXPECT_EQ(y->producer->inputs[1], x_);
 }
 
+TEST_F(RaiseAttention, TakesAMaskWithFreeSizesUnlessItMayAddQueries) {
+  const auto input = [&](const Shape& shape) {
+    return graph_.AddInput("input", TensorDesc{.shape = shape});
+  };
+  Value* x = input({-1, -1, 4});
+  const auto masked = [&](Value* mask) {
+    Value* scores = Product(x, Add(op::Transpose{{0, 2, 1}}, {x}));
+    return Product(Softmax(Apply(kAdd, scores, mask)), x);
+  };
+  Value* y = masked(input({-1, 1, -1}));
+  After(pass::RaiseAttention, {y, masked(input({-1, -1, -1}))});
+  EXPECT_NE(y->From<op::Attention>(), nullptr);
+  EXPECT_THAT(context_.declined, ElementsAre(HasSubstr("may add queries")));
+}
+
 TEST_F(RaiseAttention, LeavesOtherSoftmaxesAndWeightsThatAreAnOutput) {
   Value* weights = Softmax(Product(x_, x_));
   Value* scaled_bias = Activate(Apply(kAdd, Product(x_, x_), x_), kLinear, 2);
