@@ -1,3 +1,5 @@
+#include "graph/ops/reshape.h"
+#include "graph/ops/transpose.h"
 #include "tests/graph/test_graph.h"
 
 namespace convd::testing {
@@ -11,6 +13,18 @@ TEST_F(FuseActivation, TakesOnlyTheFirst) {
   EXPECT_THAT(After(pass::FuseActivation, {y}),
               ElementsAre("convolution + add + clamp", "abs"));
   EXPECT_THAT(context_.declined, ElementsAre(HasSubstr("has an activation")));
+}
+
+TEST_F(FuseActivation, ReachesThroughViewsThatNothingElseReads) {
+  const auto tokens = [&] {
+    return Add(op::Transpose{{0, 2, 1}},
+               {Add(op::Reshape{{0, 2, 16}}, {Conv(x_)})});
+  };
+  Value* y = Activate(tokens(), kGelu);
+  Value* shared = tokens();
+  EXPECT_THAT(After(pass::FuseActivation, {y, shared, Activate(shared, kRelu)}),
+              ElementsAre("convolution + gelu", "reshape", "transpose",
+                          "convolution", "reshape", "transpose", "relu"));
 }
 
 TEST_F(FuseActivation, KeepsASquareOutOfFloat16) {
