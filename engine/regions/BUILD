@@ -33,6 +33,8 @@ cc_library(
         "lowerings.h",
         "precompute.cc",
         "precompute.h",
+        "reshapes.cc",
+        "reshapes.h",
         "views.cc",
     ],
     hdrs = ["cover.h"],

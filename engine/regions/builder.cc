@@ -71,15 +71,9 @@ LazyTensor NodeBuilder::Settled(const LazyTensor& tensor) {
 }
 
 LazyTensor NodeBuilder::Reshaped(const LazyTensor& tensor, const Shape& shape) {
-  LazyTensor result = tensor;
-  result.shape = shape;
-  for (View& view : result.sources) {
-    std::optional<Shape> strides = Restride(tensor.shape, view.strides, shape);
-    if (!strides)
-      return Reshaped(Dense(tensor, RowMajor(tensor.shape.size())), shape);
-    view.strides = *std::move(strides);
-  }
-  return result;
+  std::optional<LazyTensor> view = Restrided(tensor, shape);
+  if (!view) view = Restrided(Dense(tensor, RowMajor(tensor.rank())), shape);
+  return *std::move(view);
 }
 
 LazyTensor NodeBuilder::Apply(LazyTensor tensor, const MapStep& step) {

@@ -10,6 +10,7 @@
 #include "engine/regions/placement.h"
 #include "engine/regions/region.h"
 #include "graph/graph.h"
+#include "graph/shapes.h"
 
 namespace convd {
 
@@ -26,6 +27,7 @@ class NodeBuilder {
     Operands operands;
     std::vector<TensorDesc> outputs;
     std::vector<LazyTensor>& tensors;  // By Value::id.
+    const GraphTypes& types;
     Placement& placement;
     bool channels_last = false;  // NCHW convolutions run in NHWC.
   };
@@ -41,6 +43,7 @@ class NodeBuilder {
   const TensorDesc& output(size_t index = 0) const {
     return subject_.outputs[index];
   }
+  const GraphTypes& types() const { return subject_.types; }
   bool channels_last() const { return subject_.channels_last; }
   Plan& values() { return covering_.values; }
 

@@ -141,7 +141,7 @@ absl::StatusOr<Covering> Cover(const Graph& graph,
     covering.outputs[&node] = descs[0];
     if (reads.IsOnlyMeasured(node)) continue;
     NodeBuilder build({node, types.OperandsOf(node), std::move(descs), tensors,
-                       placement, channels_last},
+                       types, placement, channels_last},
                       covering);
     absl::StatusOr<std::vector<LazyTensor>> results = LowerNode(build);
     RETURN_IF_ERROR(InNode(graph, node, results.status()));

@@ -49,6 +49,17 @@ LazyTensor Transposed(LazyTensor tensor, const std::vector<int>& axes) {
   return tensor;
 }
 
+std::optional<LazyTensor> Restrided(LazyTensor tensor, const Shape& shape) {
+  if (tensor.shape == shape) return tensor;
+  for (View& view : tensor.sources) {
+    std::optional<Shape> strides = Restride(tensor.shape, view.strides, shape);
+    if (!strides) return std::nullopt;
+    view.strides = *std::move(strides);
+  }
+  tensor.shape = shape;
+  return tensor;
+}
+
 LazyTensor Expanded(LazyTensor tensor, const Shape& shape) {
   for (View& view : tensor.sources) {
     for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {

@@ -35,6 +35,8 @@ std::optional<Margins> MarginsOf(const LazyTensor& tensor, const Order& order);
 
 // These change only views.
 LazyTensor Transposed(LazyTensor tensor, const std::vector<int>& axes);
+// Nothing if no strides show its elements in `shape`.
+std::optional<LazyTensor> Restrided(LazyTensor tensor, const Shape& shape);
 LazyTensor Expanded(LazyTensor tensor, const Shape& shape);
 LazyTensor Sliced(LazyTensor tensor, const Shape& shape,
                   const std::vector<AxisMap>& maps);

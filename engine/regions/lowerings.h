@@ -54,10 +54,12 @@ absl::StatusOr<LazyTensor> LowerWithEmptyInput(NodeBuilder& build);
 LazyTensor Lower(const op::Constant& constant, NodeBuilder& build);
 LazyTensor Lower(const op::DepthToSpace& shuffle, NodeBuilder& build);
 LazyTensor Lower(const op::Expand& expand, NodeBuilder& build);
-LazyTensor Lower(const op::Reshape& reshape, NodeBuilder& build);
 LazyTensor Lower(const op::Select& select, NodeBuilder& build);
 LazyTensor Lower(const op::Slice& slice, NodeBuilder& build);
 std::vector<LazyTensor> Lower(const op::Split& split, NodeBuilder& build);
+
+// In reshapes.cc.
+LazyTensor Lower(const op::Reshape& reshape, NodeBuilder& build);
 LazyTensor Lower(const op::Transpose& transpose, NodeBuilder& build);
 
 }  // namespace convd

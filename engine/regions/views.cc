@@ -48,10 +48,6 @@ LazyTensor Lower(const op::Expand& /*expand*/, NodeBuilder& build) {
   return Expanded(build.input(0), build.output().shape);
 }
 
-LazyTensor Lower(const op::Reshape& /*reshape*/, NodeBuilder& build) {
-  return build.Reshaped(build.input(0), build.output().shape);
-}
-
 LazyTensor Lower(const op::Select& select, NodeBuilder& build) {
   return build.Cast(build.input(select.ChosenInput(build.operands())),
                     build.output().type);
@@ -72,10 +68,6 @@ std::vector<LazyTensor> Lower(const op::Split& split, NodeBuilder& build) {
     maps[axis].offset += static_cast<double>(build.output(i).shape[axis]);
   }
   return parts;
-}
-
-LazyTensor Lower(const op::Transpose& transpose, NodeBuilder& build) {
-  return Transposed(build.input(0), *transpose.Order());
 }
 
 }  // namespace convd
