@@ -20,6 +20,7 @@ struct Caps {
   int64_t step;      // Of strides and dilations.
   int64_t batch = kBatch;
   Dims output = kOutput;
+  bool keeps_row_alignment = false;  // Of the input's width and left padding.
 };
 
 // Kernels depend on the alignment of a count, so that is kept.
@@ -28,6 +29,8 @@ int64_t Capped(int64_t count, int64_t cap, int64_t alignment) {
 }
 
 Problem Shrunk(Problem p, const Caps& caps) {
+  const int64_t width = p.input[kWidth];
+  const int64_t left = p.pad[kWidth];
   const bool flat = p.input[kDepth] == 1 && p.output[kDepth] == 1;
   p.batch = caps.batch;
   p.groups = Capped(p.groups, 16, 8);
@@ -50,6 +53,10 @@ Problem Shrunk(Problem p, const Caps& caps) {
                           p.window(axis) - 2 * p.pad[axis];
     p.input[axis] = CeilDiv(std::max<int64_t>(cells, 1), p.upsample[axis]);
   }
+  if (caps.keeps_row_alignment) {
+    p.pad[kWidth] = left & 3;
+    p.input[kWidth] += (width - p.input[kWidth]) & 3;
+  }
   return p;
 }
 
@@ -58,10 +65,10 @@ Problem Shrunk(Problem p, const Caps& caps) {
 std::vector<Problem> StandInsFor(const Problem& problem) {
   constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
   std::vector<Problem> stand_ins;
-  // The widest tiles and the longest sums need the second, and the longest
-  // filters the last.
+  // The widest tiles and the longest sums need the second, the longest
+  // filters the fourth, and the stem kernel the last.
   for (const Caps& caps : {Caps{48, 3}, Caps{272, 3}, Caps{kNone, kNone},
-                           Caps{kNone, kNone, 1, {2, 1, 3}}}) {
+                           Caps{kNone, kNone, 1, {2, 1, 3}}, Caps{272, 16, kBatch, kOutput, true}}) {
     const Problem small = Shrunk(problem, caps);
     // In floating point, since dilations can make it overflow.
     auto elements = static_cast<double>(small.batch * small.all_in_channels());

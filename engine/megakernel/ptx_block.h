@@ -23,7 +23,8 @@ namespace convd {
 //
 // The step's arguments become constants.
 struct PtxBlock {
-  // It has $AWAIT where each warp must wait for the step's inputs.
+  // It has $AWAIT where each warp must wait for the step's inputs, and $IGNORE
+  // where one goes on without them.
   std::string text;
   bool has_barriers = false;
 };

@@ -42,6 +42,8 @@ precision highp int;
 #define ABS(x) abs(x)
 #define ROUND_EVEN(x) roundEven(x)
 #define BIT_COUNT(word) bitCount(word)
+#define HAS_PTX 0
+#define QuickExp2(x) exp2(x)
 #define QuickExp(x) exp(x)
 #define QuickReciprocal(x) (1.0f / (x))
 // GLSL may reorder float arithmetic, and ES 3.1 has no `precise`. The first

@@ -84,14 +84,16 @@ typedef uint4 uvec4;
 #define STORE_64(words, run, value) ((global uvec2*)(words))[run] = (value)
 #define STORE_128(words, run, value) ((global uvec4*)(words))[run] = (value)
 
-// For activations: e^x where x <= 0, and 1 / x where 1 <= x. Either may err by 2e-7
+// For activations: 2^x where x <= 0, and 1 / x where 1 <= x. Either may err by 2e-7
 // of 1, and flush a result below 2^-126.
 #if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
-FUNCTION float QuickExp(float x) {
+FUNCTION float QuickExp2(float x) {
   float y;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.442695041f));
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
 }
+
+#define QuickExp(x) QuickExp2((x) * 1.442695041f)
 
 FUNCTION float QuickReciprocal(float x) {
   float y;
@@ -99,8 +101,42 @@ FUNCTION float QuickReciprocal(float x) {
   return y;
 }
 #else
+#define QuickExp2(x) exp2(x)
 #define QuickExp(x) exp(x)
 #define QuickReciprocal(x) (1.0f / (x))
+#endif
+
+// NVIDIA's instructions that portable kernels use where they can. The compiler's
+// options have DeviceInfo::ptx_target as PTX_TARGET.
+#define HAS_PTX (PTX_TARGET >= 80)
+#if HAS_PTX
+FUNCTION float QuickTanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+FUNCTION float MaxKeepingNan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+// The same for pairs of float16.
+FUNCTION uint MaxOfHalves(uint a, uint b) {
+  asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+FUNCTION float ClampKeepingNan(float x, float low, float high) {
+  x = MaxKeepingNan(x, low);
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
+  return x;
+}
+
+// The `value` of the lane whose number in the warp differs by the bits of `mask`.
+FUNCTION float FromLane(float value, int mask) {
+  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(mask));
+  return value;
+}
 #endif
 
 // The four bytes of a word, the lowest first, each less the whole number `zero`.
@@ -130,6 +166,10 @@ FUNCTION vec2 UnpackHalves(uint bits) {
 // Rounds to nearest, ties to even.
 FUNCTION uint PackHalves(vec2 pair) {
   uint bits;
+#if HAS_PTX
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair.y), "f"(pair.x));
+#else
   vstore_half2_rte(pair, 0, (half*)&bits);
+#endif
   return bits;
 }

@@ -30,6 +30,16 @@ FUNCTION float Sigmoid(float x) {
   return (x < 0.0f ? e : 1.0f) * QuickReciprocal(1.0f + e);
 }
 
+// Swish for a result in float16. With NVIDIA's tanh it takes one slow instruction, not
+// two, and on an H100 it errs by at most 1e-5 / alpha.
+FUNCTION float HalfSwish(float x, float alpha) {
+#if HAS_PTX
+  return fma(0.5f * x, QuickTanh(0.5f * alpha * x), 0.5f * x);
+#else
+  return x * Sigmoid(alpha * x);
+#endif
+}
+
 // The normal distribution function, from formula 7.1.26 of Abramowitz and
 // Stegun, which errs by at most 1.5e-7 on erf. Its coefficients are halved.
 FUNCTION float NormalCdf(float x) {
@@ -42,11 +52,24 @@ FUNCTION float NormalCdf(float x) {
   return x < 0.0f ? tail : 1.0f - tail;
 }
 
+// GELU for a result in float16, in half the instructions. The polynomial is a minimax
+// fit to the binary logarithm of the normal distribution's tail. The result errs by at
+// most a fifth of float16's rounding error, or by 3e-8 |x|.
+FUNCTION float HalfGelu(float x) {
+  float a = ABS(x);
+  float tail = QuickExp2(
+      -1.00012059f +
+      a * (-1.14917658f +
+           a * (-0.464120242f +
+                a * (-0.0482374205f + a * (0.00582728138f + a * -0.000320506854f)))));
+  return 0.5f * x + a * (0.5f - tail);
+}
+
 FUNCTION float Activate(CONTEXT, float x) {
 #if ACTIVATION == ACTIVATION_IDENTITY
   return x;
-#elif ACTIVATION == ACTIVATION_CLAMP && defined(CLAMP_KEEPING_NAN)
-  return CLAMP_KEEPING_NAN(x, ALPHA, BETA);
+#elif ACTIVATION == ACTIVATION_CLAMP && HAS_PTX
+  return ClampKeepingNan(x, ALPHA, BETA);
 #else
 #if ACTIVATION == ACTIVATION_LINEAR
   float y = ALPHA * x + BETA;
@@ -66,9 +89,9 @@ FUNCTION float Activate(CONTEXT, float x) {
 #elif ACTIVATION == ACTIVATION_HARD_SWISH
   float y = x * (min(max(x + 3.0f, 0.0f), 6.0f) * (1.0f / 6.0f));
 #elif ACTIVATION == ACTIVATION_SWISH
-  float y = x * Sigmoid(ALPHA * x);
+  float y = TYPE == FLOAT16 ? HalfSwish(x, ALPHA) : x * Sigmoid(ALPHA * x);
 #elif ACTIVATION == ACTIVATION_GELU
-  float y = x * NormalCdf(x);
+  float y = TYPE == FLOAT16 ? HalfGelu(x) : x * NormalCdf(x);
 #elif ACTIVATION == ACTIVATION_ABS
   float y = ABS(x);
 #elif ACTIVATION == ACTIVATION_SQUARE

@@ -63,55 +63,102 @@ FUNCTION bool Combine(CONTEXT, Tile tile, Sum4* quads, local uint* arrivals) {
   return true;
 }
 
-// Takes a run of quads at a position. Both that and its first quad are in range.
-FUNCTION void AddResidual(CONTEXT, Tile tile, int position, int quad, vec4* run) {
-#if RESIDUAL && WIDE_STORES && RUN > 1
-  global const void* from = residual + Over(RESIDUAL_AT, 4) +
-                            position * Over(RESIDUAL_CELL_STRIDE, 4) +
-                            tile.group * OUT_QUADS + quad;
-#endif
-#if RESIDUAL && WIDE_STORES && TYPE >= INT8
-  uvec4 all = RUN == 4 ? *(global const uvec4*)from : (*(global const uvec2*)from).xyxy;
-  uint words[4] = {all.x, all.y, all.z, all.w};
-  UNROLL for (int i = 0; i < RUN; ++i) {
-    run[i] = IntegerSum(PASS, run[i], UnpackBytes(words[i], TYPE, 0.0f));
-  }
-#elif RESIDUAL && WIDE_STORES && RUN == 2
-  uvec4 words = *(global const uvec4*)from;
-  run[0] += (vec4)(UnpackHalves(words.x), UnpackHalves(words.y));
-  run[1] += (vec4)(UnpackHalves(words.z), UnpackHalves(words.w));
-#elif RESIDUAL
-  UNROLL for (int i = 0; i < RUN; ++i) {
-    int own = min(quad + i, OUT_QUADS - 1);
-    run[i] = PlusResiduals(PASS, QuadIndex(PASS, position, tile.group, own),
-                           OUT_CHANNELS - own * 4, run[i]);
-  }
+// Whether the compiler knows that every tile has all channels of run `q / RUN`.
+#define IS_WHOLE(q)                        \
+  (SPECIAL && (OUT_CHANNELS % TILE_N == 0 || \
+               TILE_N - WARP_N + ((q) + RUN) * 16 <= OUT_CHANNELS % TILE_N))
+
+// A work item has runs of RUN quads, at a few positions. A run starts `further` quads
+// after the work item's `first`. The two are kept apart, so that all addresses at a
+// position differ by constants.
+STRUCT(Run) {
+  int position;
+  int first;
+  int further;
+  bool has_channels;
+};
+
+// Run number `q / RUN` of a row, which counts a block's upper and lower ones.
+FUNCTION Run RunAt(CONTEXT, Tile tile, int row, int q) {
+  Run run;
+  run.position = tile.position + row / 2 * BLOCK_ROWS + OWN_ROW + row % 2 * 8 + LANE / 4;
+  run.first = Over(tile.column + OWN_COLUMN, 4) + LANE_QUAD;
+  run.further = q * 4;
+  run.has_channels = IS_WHOLE(q) || run.first + run.further < OUT_QUADS;
+  return run;
+}
+
+// The bits of a run's residual, if it has WIDE_STORES. A run that lies outside the
+// output gets those of another.
+FUNCTION uvec4 LoadResidual(CONTEXT, Tile tile, Run run) {
+#if RESIDUAL && WIDE_STORES
+  global const void* from =
+      residual + (Over(RESIDUAL_AT, 4) +
+                  min(run.position, POSITIONS - 1) * Over(RESIDUAL_CELL_STRIDE, 4) +
+                  tile.group * OUT_QUADS + run.first) +
+      (run.has_channels ? run.further : -run.first);
+  return RUN * ELEMENT_BYTES == 4 ? Load128Now(from) : Load64Now(from).xyxy;
+#else
+  return 0;
 #endif
 }
 
-// Stores those quads of a run that are in range.
-FUNCTION void StoreRun(CONTEXT, Tile tile, int position, int quad, vec4* run) {
-  bool inside = position < POSITIONS && quad < OUT_QUADS;
-#if WIDE_STORES
-  global void* to = dst + Over(OUT_AT, 4) + position * Over(OUT_CELL_STRIDE, 4) +
-                    tile.group * OUT_QUADS + quad;
-#if TYPE == FLOAT32
-  Store128If(inside, to, VEC4_BITS(run[0]));
-#elif TYPE == FLOAT16 && RUN == 2
-  Store128If(inside, to, (uvec4)(HalvesOf(run[0]), HalvesOf(run[1])));
+// `bits` are from LoadResidual.
+FUNCTION void AddResidual(CONTEXT, Tile tile, Run run, uvec4 bits, vec4* y) {
+  uint words[4] = {bits.x, bits.y, bits.z, bits.w};
+  UNROLL for (int i = 0; i < RUN; ++i) {
+#if !WIDE_STORES
+    int quad = min(run.first + run.further + i, OUT_QUADS - 1);
+    int index = QuadIndex(PASS, min(run.position, POSITIONS - 1), tile.group, quad);
+    y[i] = PlusResiduals(PASS, index, OUT_CHANNELS - quad * 4, y[i]);
+#elif TYPE == FLOAT32
+    y[i] += AS_VEC4(bits);
 #elif TYPE == FLOAT16
-  Store64If(inside, to, HalvesOf(run[0]));
+    y[i] += (vec4)(FloatsOf(words[2 * i]), FloatsOf(words[2 * i + 1]));
+#elif RESIDUAL
+    y[i] = IntegerSum(PASS, y[i], UnpackBytes(words[i], TYPE, 0.0f));
+#endif
+  }
+}
+
+// Rounding keeps the order of numbers, so a clamp may as well follow it. It then takes
+// two outputs at a time.
+#define CLAMPS_HALVES                                                    \
+  (WIDE_STORES && TYPE == FLOAT16 && ACTIVATION == ACTIVATION_CLAMP && \
+   RESIDUAL != AFTER_ACTIVATION)
+
+FUNCTION uvec2 OutputHalves(CONTEXT, vec4 y) {
+  uvec2 words = HalvesOf(y);
+  if (!CLAMPS_HALVES) return words;
+  uvec2 bounds = HalvesOf(VEC4(ALPHA, ALPHA, BETA, BETA));
+  return UVEC2(ClampHalves(words.x, bounds), ClampHalves(words.y, bounds));
+}
+
+// Stores those quads of a run that are in range.
+FUNCTION void StoreRun(CONTEXT, Tile tile, Run run, vec4* y) {
+  bool inside = run.position < POSITIONS && run.has_channels;
+#if WIDE_STORES
+  global void* to = dst + (Over(OUT_AT, 4) + run.position * Over(OUT_CELL_STRIDE, 4) +
+                           tile.group * OUT_QUADS + run.first) +
+                    run.further;
+#if TYPE == FLOAT32
+  Store128If(inside, to, VEC4_BITS(y[0]));
+#elif TYPE == FLOAT16 && RUN == 2
+  Store128If(inside, to, (uvec4)(OutputHalves(PASS, y[0]), OutputHalves(PASS, y[1])));
+#elif TYPE == FLOAT16
+  Store64If(inside, to, OutputHalves(PASS, y[0]));
 #elif RUN == 4
-  Store128If(inside, to, UVEC4(PackBytes(PASS, run[0]), PackBytes(PASS, run[1]),
-                               PackBytes(PASS, run[2]), PackBytes(PASS, run[3])));
+  Store128If(inside, to, UVEC4(PackBytes(PASS, y[0]), PackBytes(PASS, y[1]),
+                               PackBytes(PASS, y[2]), PackBytes(PASS, y[3])));
 #else
-  Store64If(inside, to, UVEC2(PackBytes(PASS, run[0]), PackBytes(PASS, run[1])));
+  Store64If(inside, to, UVEC2(PackBytes(PASS, y[0]), PackBytes(PASS, y[1])));
 #endif
 #else
   UNROLL for (int i = 0; i < RUN; ++i) {
-    if (inside && quad + i < OUT_QUADS) {
-      StoreChannels(PASS, QuadIndex(PASS, position, tile.group, quad + i),
-                    OUT_CHANNELS - (quad + i) * 4, run[i]);
+    int quad = run.first + run.further + i;
+    if (inside && quad < OUT_QUADS) {
+      StoreChannels(PASS, QuadIndex(PASS, run.position, tile.group, quad),
+                    OUT_CHANNELS - quad * 4, y[i]);
     }
   }
 #endif
@@ -131,33 +178,36 @@ FUNCTION void StoreTile(CONTEXT, Tile tile, Sum4* quads) {
 #define FOR_EACH_RUN(q, row)                             \
   UNROLL for (int q = 0; q < WARP_N / 16; q += RUN)      \
     UNROLL for (int row = 0; row < 2 * BLOCKS; ++row)
-#define RUN_QUAD ((tile.column + OWN_COLUMN) / 4 + q * 4 + LANE_QUAD)
-#define RUN_POSITION \
-  (tile.position + row / 2 * BLOCK_ROWS + OWN_ROW + row % 2 * 8 + LANE / 4)
 #define RUN_AT (row * (WARP_N / 16) + q)
-#define QUAD_OF_RUN(i) (tile.group * OUT_QUADS + min(RUN_QUAD + i, OUT_QUADS - 1))
-#define ADD_RESIDUAL(to)                                    \
-  AddResidual(PASS, tile, min(RUN_POSITION, POSITIONS - 1), \
-              RUN_QUAD < OUT_QUADS ? RUN_QUAD : 0, to + RUN_AT)
-  // With no branch or store between them, the loads of the residual and of the
-  // bias are in flight together.
-  vec4 outputs[QUADS];
+  // With no branch or store between them, these loads are in flight together.
+  uvec4 residuals[QUADS];
+  FOR_EACH_RUN(q, row) residuals[RUN_AT] = LoadResidual(PASS, tile, RunAt(PASS, tile, row, q));
+  if (RESIDUAL && QUADS > 4) SyncWarp();  // The assembler moves no load past this.
   FOR_EACH_RUN(q, row) {
-#if SCALES
-    UNROLL for (int i = 0; i < RUN; ++i) quads[RUN_AT + i] *= ScaleAt(PASS, QUAD_OF_RUN(i));
-#endif
-#if RESIDUAL == BEFORE_ACTIVATION
-    ADD_RESIDUAL(quads);
-#endif
+    Run run = RunAt(PASS, tile, row, q);
+    int own[RUN];
     UNROLL for (int i = 0; i < RUN; ++i) {
-      outputs[RUN_AT + i] = Transform(PASS, QUAD_OF_RUN(i), quads[RUN_AT + i]);
+      own[i] = run.first + run.further + i;
+      own[i] = tile.group * OUT_QUADS + (IS_WHOLE(q) ? own[i] : min(own[i], OUT_QUADS - 1));
+#if SCALES
+      quads[RUN_AT + i] *= ScaleAt(PASS, own[i]);
+#endif
+    }
+#if RESIDUAL == BEFORE_ACTIVATION
+    AddResidual(PASS, tile, run, residuals[RUN_AT], quads + RUN_AT);
+#endif
+    vec4 y[RUN];
+    UNROLL for (int i = 0; i < RUN; ++i) {
+#if CLAMPS_HALVES
+      y[i] = quads[RUN_AT + i] + AS_VEC4(weights[BIAS_AT + own[i]]);
+#else
+      y[i] = Transform(PASS, own[i], quads[RUN_AT + i]);
+#endif
     }
 #if RESIDUAL == AFTER_ACTIVATION
-    ADD_RESIDUAL(outputs);
+    AddResidual(PASS, tile, run, residuals[RUN_AT], y);
 #endif
-  }
-  FOR_EACH_RUN(q, row) {
-    StoreRun(PASS, tile, RUN_POSITION, RUN_QUAD, outputs + RUN_AT);
+    StoreRun(PASS, tile, run, y);
   }
 }
 

@@ -13,6 +13,11 @@ FUNCTION void InitBarrier(uint barrier_at, int arrivals) {
                : "memory");
 }
 
+// Frees an mbarrier's memory for other uses.
+FUNCTION void DropBarrier(uint barrier_at) {
+  asm volatile("mbarrier.inval.shared::cta.b64 [%0];" : : "r"(barrier_at) : "memory");
+}
+
 // Must follow InitBarrier, before any other work item may use the mbarrier.
 FUNCTION void PublishBarriers(void) {
   asm volatile("fence.mbarrier_init.release.cluster;" : : : "memory");

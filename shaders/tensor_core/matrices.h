@@ -27,6 +27,16 @@ FUNCTION void CopyRun(uint to, global const ushort* from, bool real) {
 #endif
 }
 
+// A pitch that stands for the layout of wgmma. The matrix is cut into panels of 64
+// columns, one after another. A panel's rows are swizzled as in tile.h.
+#define IN_PANELS 0
+
+// The offset of an element, in a matrix whose `rows` rows are `pitch` bytes apart.
+FUNCTION uint OffsetOf(int pitch, int rows, int row, int column) {
+  if (pitch != IN_PANELS) return row * pitch + column * 2;
+  return (Over(column, 64) * rows + row) * 128 + (Rest(column, 64) * 2 ^ (row & 7) * 16);
+}
+
 // Starts to copy a matrix of `rows` x `columns` to `to`, where its rows are `pitch`
 // bytes apart. `from` has `real_rows` x `real_columns` of it, `stride` elements
 // apart, and the rest is zeros.
@@ -39,8 +49,8 @@ FUNCTION void CopyMatrix(uint to, int pitch, int rows, int columns,
     int column = Rest(first + LOCAL_ID, columns / COPY_RUN) * COPY_RUN;
     bool real = row < real_rows && column < real_columns;
     if (first + GROUP_SIZE <= runs || row < rows) {
-      CopyRun(to + row * pitch + column * 2, from + (real ? row * stride + column : 0),
-              real);
+      CopyRun(to + OffsetOf(pitch, rows, row, column),
+              from + (real ? row * stride + column : 0), real);
     }
   }
 }

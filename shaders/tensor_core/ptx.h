@@ -12,12 +12,6 @@ FUNCTION int UniformWarp(void) {
   return warp;
 }
 
-// The `value` of the lane whose number differs by the bits of `mask`.
-FUNCTION float FromLane(float value, int mask) {
-  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(mask));
-  return value;
-}
-
 // A bit for each lane of the warp.
 FUNCTION uint Ballot(bool vote) {
   uint votes;
@@ -43,6 +37,8 @@ FUNCTION void SyncWarp(void) { asm volatile("bar.warp.sync -1;" : : : "memory");
 // may read only its weights. Every warp must come here once. A kernel without this
 // waits at its start.
 #define AWAIT_INPUTS() asm volatile("//await" : : : "memory")
+// In its place, for a warp that touches no tensor. That must not be the last warp.
+#define IGNORE_INPUTS() asm volatile("//ignore" : : : "memory")
 
 FUNCTION uint SharedAddress(local const void* pointer) {
   return (uint)(size_t)pointer;
@@ -125,6 +121,21 @@ FUNCTION void Prefetch(global const void* address) {
   asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
 }
 
+// Loads that the compiler does not put off until their words are needed.
+FUNCTION uvec2 Load64Now(global const void* from) {
+  uint a, b;
+  asm volatile("ld.global.v2.b32 {%0,%1}, [%2];" : "=r"(a), "=r"(b) : "l"(from));
+  return UVEC2(a, b);
+}
+
+FUNCTION uvec4 Load128Now(global const void* from) {
+  uint a, b, c, d;
+  asm volatile("ld.global.v4.b32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "l"(from));
+  return UVEC4(a, b, c, d);
+}
+
 // Stores that need no branch.
 FUNCTION void Store64If(bool wanted, global void* to, uvec2 words) {
   asm volatile(
@@ -143,13 +154,7 @@ FUNCTION void Store128If(bool wanted, global void* to, uvec4 words) {
         "r"(words.w));
 }
 
-// As PackHalves, with one instruction for each pair.
-FUNCTION uvec2 HalvesOf(vec4 y) {
-  uint low, high;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(low) : "f"(y.y), "f"(y.x));
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(high) : "f"(y.w), "f"(y.z));
-  return UVEC2(low, high);
-}
+FUNCTION uvec2 HalvesOf(vec4 y) { return UVEC2(PackHalves(y.xy), PackHalves(y.zw)); }
 
 // As UnpackHalves, in registers.
 FUNCTION vec2 FloatsOf(uint halves) {
@@ -161,17 +166,12 @@ FUNCTION vec2 FloatsOf(uint halves) {
   return VEC2(x, y);
 }
 
-FUNCTION float MaxKeepingNan(float a, float b) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-
-// For lib/activation.h: two instructions, where the portable form takes five.
-#define CLAMP_KEEPING_NAN ClampKeepingNan
-FUNCTION float ClampKeepingNan(float x, float low, float high) {
-  x = MaxKeepingNan(x, low);
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
-  return x;
+// ClampKeepingNan, for a pair of float16. `bounds` has a pair of each bound.
+FUNCTION uint ClampHalves(uint pair, uvec2 bounds) {
+  asm("max.NaN.f16x2 %0, %0, %1; min.NaN.f16x2 %0, %0, %2;"
+      : "+r"(pair)
+      : "r"(bounds.x), "r"(bounds.y));
+  return pair;
 }
 
 #define OPERAND_TYPE (SCALED ? FLOAT16 : TYPE)
@@ -201,12 +201,10 @@ FUNCTION float ClampKeepingNan(float x, float low, float high) {
 typedef int Sum;
 #define MMA_SUM ".s32"
 #define SUM_OPERAND(x) "+r"(x)
-#define FRESH_SUM(x) "=r"(x)
 #else
 typedef float Sum;
 #define MMA_SUM ".f32"
 #define SUM_OPERAND(x) "+f"(x)
-#define FRESH_SUM(x) "=f"(x)
 #endif
 #define SUM_OPERANDS_4(d, i)                                       \
   SUM_OPERAND(d[i]), SUM_OPERAND(d[i + 1]), SUM_OPERAND(d[i + 2]), \

@@ -34,6 +34,12 @@ FUNCTION void InitRing(Ring ring, int producers, int warp, int warps) {
   }
 }
 
+// For one warp, once all have finished with the ring. The next step of a megakernel
+// may then use its memory.
+FUNCTION void DropRing(Ring ring) {
+  NO_UNROLL for (int i = LANE; i < 2 * ring.slots; i += 32) DropBarrier(ring.barriers + 8 * i);
+}
+
 FUNCTION void AwaitFull(Ring ring) { AwaitPhase(FullBarrier(ring), ring.lap); }
 
 FUNCTION void AwaitEmpty(Ring ring) {

@@ -23,7 +23,7 @@
 #define BLOCK_SUMS (WARP_N / 2)
 #define SUMS (BLOCKS * BLOCK_SUMS)
 #define OWN_ROW (WARP % WARPS_M * 16)
-#define OWN_COLUMN (WARP / WARPS_M * WARP_N)
+#define OWN_COLUMN (WARP / WARPS_M % (TILE_N / WARP_N) * WARP_N)
 
 STRUCT(Tile) {
   int index;

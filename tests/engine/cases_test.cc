@@ -6,6 +6,8 @@
 #include <limits>
 #include <map>
 
+#include "tests/engine/support/dice.h"
+#include "tests/engine/support/hopper.h"
 #include "tests/engine/support/rig.h"
 
 namespace convd::testing {
@@ -46,6 +48,7 @@ class Cases : public ::testing::TestWithParam<const char*> {
     std::erase_if(plans, std::not_fn(wanted));
     ASSERT_FALSE(plans.empty()) << example.spec();
     if (!rig_.info().is_gpu) plans.resize(1);
+    if (rig_.info().is_gpu) plans.emplace_back(Plan(plans[0])).Specialize();
     for (const Plan& plan : plans) StartCompiling(plan, rig_.kernels());
     for (const Plan& plan : plans) EXPECT_TRUE(rig_.Passes(example, plan));
   }
@@ -188,6 +191,82 @@ TEST_P(Cases, DepthwiseWithOneChannelForEachWorkItem) {
     ExpectRightAsOnAGpu(example, [](const Plan& plan) {
       return plan.variant.starts_with("planar");
     });
+  }
+}
+
+// For variants that GLES lacks.
+class OpenClCases : public Cases {};
+INSTANTIATE_TEST_SUITE_P(All, OpenClCases, ::testing::Values("opencl"));
+
+TEST_P(OpenClCases, DepthwiseRollingDownStrips) {
+  // These give work items four channels, two and one.
+  for (const auto& [channels, side, stride] :
+       {std::array{24, 3, 1}, {16, 3, 2}, {38, 5, 2}, {37, 7, 1}, {6, 4, 1}}) {
+    Dice dice(channels);
+    const Margins margins = channels % 8 == 0 ? Margins{8, 16} : Margins{};
+    Example example({.batch = 2,
+                     .groups = channels,
+                     .input = {1, dice.In(8, 80), dice.In(8, 20)},
+                     .filter = {1, side, side == 4 ? 3 : side},
+                     .stride = {1, stride, stride},
+                     .before = {0, dice.In(0, 8), dice.In(0, 8)},
+                     .after = {0, dice.In(0, 8), dice.In(0, 8)},
+                     .layout = Layout::kNhwc,
+                     .type = DataType::kFloat16,
+                     .input_margins = margins,
+                     .output_margins = margins,
+                     .activation = {ActivationKind::kBoundedRelu, 6},
+                     .algorithm = "depthwise"});
+    example.x()[200] = kNan;
+    example.x().back() = kInfinity;
+    ExpectRightAsOnAGpu(example, [](const Plan& plan) {
+      return plan.variant.starts_with("rolling");
+    });
+  }
+}
+
+// Only a Hopper GPU runs them.
+TEST_P(OpenClCases, StemsAndSpreadTiles) {
+  const bool runs = rig_.info().ptx_target == 90;
+  for (uint64_t seed = 0; seed < 18; ++seed) {
+    Dice dice(seed);
+    const bool stem = seed < 12;
+    const int rank = seed % 4 == 3 ? 3 : 2;
+    const auto sizes = [&](int64_t least, int64_t most) {
+      return Dims{rank == 3 ? dice.In(least, std::min<int64_t>(most, least + 2)) : std::min<int64_t>(least, 1),
+                  dice.In(least, most), dice.In(least, most)};
+    };
+    Example example(
+        {.rank = rank,
+         .batch = stem ? 3 : 1,
+         .in_channels = stem ? dice.In(1, 4) : 8 * dice.In(17, 40),
+         .out_channels = dice.In(33, 100),
+         .input = stem ? sizes(7, 30) : sizes(4, 6),
+         .filter = sizes(1, stem && rank == 2 ? 6 : 3),
+         .stride = sizes(1, seed % 2 == 0 ? 4 : 2),
+         .before = sizes(0, stem ? 7 : 1),
+         .after = sizes(0, 1),
+         .layout = Layout::kNhwc,
+         .type = std::array{DataType::kFloat16, DataType::kInt8, DataType::kUint8}[seed % 3],
+         .residual = dice.OneIn(3),
+         .symmetric = true,
+         .activation = {ActivationKind::kRelu},
+         .algorithm = "gemm"});
+    if (seed % 3 == 0) example.x()[40] = kNan;
+    std::vector<Plan> plans =
+        Planner(AllAlgorithms(), runs ? rig_.info() : HopperInfo())
+            .Rank(example.problem(), "gemm")
+            .value()
+            .plans;
+    std::erase_if(plans, [&](const Plan& plan) {
+      return stem ? !plan.variant.starts_with("stem")
+                  : !plan.variant.starts_with("mma") ||
+                        ValueOf(plan, "GROUPS_K") == 1;
+    });
+    ASSERT_FALSE(plans.empty()) << example.spec();
+    if (!runs) continue;
+    plans.emplace_back(Plan(plans[0])).Specialize();
+    for (const Plan& plan : plans) EXPECT_TRUE(rig_.Passes(example, plan));
   }
 }
 

@@ -218,15 +218,21 @@ TEST(Attention, TakesTensorCoresAndSpillsNothing) {
                          .width = head}
             .sample()
             .workload;
-    const Plan best = Planner(AllAlgorithms(), HopperInfo())
-                          .Rank(workload, "")
-                          .value()
-                          .plans[0];
-    ASSERT_THAT(best.variant, ::testing::StartsWith("mma")) << head;
-    EXPECT_THAT(
-        Assemble(std::get<Dispatch>(best.steps[0]), 90,
-                 absl::StrCat("attention_", head)),
-        ::testing::HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"));
+    const std::vector<Plan> plans =
+        Planner(AllAlgorithms(), HopperInfo()).Rank(workload, "").value().plans;
+    EXPECT_THAT(plans[0].variant, ::testing::HasSubstr("mma")) << head;
+    for (const char* kind : {"mma", "wgmma"}) {
+      const auto best = std::ranges::find_if(plans, [&](const Plan& plan) {
+        return plan.variant.starts_with(kind);
+      });
+      ASSERT_TRUE(best != plans.end()) << kind << head;
+      const std::string report = Assemble(std::get<Dispatch>(best->steps[0]),
+                                          90, absl::StrCat(kind, head));
+      EXPECT_THAT(report, ::testing::HasSubstr(
+                              " 0 bytes stack frame, 0 bytes spill stores"))
+          << best->variant << head;
+      EXPECT_THAT(report, ::testing::Not(::testing::HasSubstr("serialized")));
+    }
   }
 }
 

@@ -23,9 +23,12 @@ LazyTensor WithAlignedRows(NodeBuilder& build, const LazyTensor& input) {
 Sample AttentionProblem::sample() const {
   constexpr int64_t kLongestRow =
       1024;  // No kernel is compiled for a longer one.
+  // On tensor cores, the largest work group has 256 queries, and stages for 256
+  // keys.
+  const bool half = to.type == DataType::kFloat16;
   AttentionProblem small{.stack = {2},
-                         .queries = 37,
-                         .keys = 150,
+                         .queries = half ? 261 : 37,
+                         .keys = half ? 278 : 150,
                          .depth = depth <= kLongestRow ? depth : 21,
                          .width = width <= kLongestRow ? width : 21,
                          .scale = 0.25F};

@@ -105,6 +105,106 @@ Plan PlanOf(const AttentionProblem& p, std::string variant, Dispatch dispatch,
   return plan;
 }
 
+constexpr int64_t kUnitRegisters = 65536;
+
+// A variant of tensor_core/attention.kernel.
+struct Form {
+  bool wgmma;
+  int warps;
+  int64_t keys;  // Of a step.
+  int64_t stages = 2;
+};
+constexpr auto kForms = std::to_array<Form>({{true, 4, 64, 3},
+                                             {true, 8, 64, 4},
+                                             {true, 16, 64, 4},
+                                             {true, 4, 32},
+                                             {true, 8, 32},
+                                             {false, 4, 64},
+                                             {false, 8, 64},
+                                             {false, 4, 32},
+                                             {false, 8, 32},
+                                             {false, 2, 16}});
+
+struct Sizes {
+  int64_t depth;    // With its padding.
+  int64_t columns;  // Of a work group's output, likewise.
+  bool keeps_queries;
+  int64_t local_bytes;
+  int registers;  // About.
+};
+
+Sizes SizesOf(const AttentionProblem& p, const Form& form) {
+  // Sums for this many columns fill half of a work item's registers.
+  constexpr int64_t kWidestSlab = 256;
+  const int64_t depth = RoundUp(p.depth, 16);
+  const int64_t columns = RoundUp(
+      CeilDiv(p.width, CeilDiv(p.width, kWidestSlab)), form.wgmma ? 64 : 16);
+  const auto row_bytes = [&](int64_t elements) {
+    return form.wgmma ? 2 * RoundUp(elements, 64) : 2 * elements + 16;
+  };
+  const bool keeps_queries = !form.wgmma && depth <= 128;
+  return {depth, columns, keeps_queries,
+          16 * form.warps * row_bytes(depth) +
+              form.stages * form.keys * (row_bytes(depth) + row_bytes(columns)) +
+              (form.wgmma ? 1024 : 0),
+          static_cast<int>((p.biased() ? 68 : 48) + (columns + form.keys) / 2 +
+                           (keeps_queries ? depth / 4 : 0))};
+}
+
+absl::StatusOr<Dispatch> TensorCoreKernel(const AttentionProblem& p,
+                                          const Form& form,
+                                          const DeviceInfo& device) {
+  const Sizes sizes = SizesOf(p, form);
+  // A kernel that needs more local memory than others have must be compiled for
+  // Hopper.
+  const bool hopper =
+      form.wgmma || sizes.local_bytes + kCompilerLocalBytes > 48 << 10;
+  std::vector<std::string_view> files = {"tensor_core/ptx.h",
+                                         "tensor_core/matrices.h"};
+  if (hopper) files.emplace_back("tensor_core/hopper.h");
+  if (form.wgmma) {
+    files.insert(files.end(),
+                 {"tensor_core/wgmma_operands.h", "tensor_core/wgmma.h",
+                  "tensor_core/attention_wgmma.h"});
+  } else {
+    files.emplace_back("tensor_core/attention_mma.h");
+  }
+  files.emplace_back("tensor_core/attention.kernel");
+  ASSIGN_OR_RETURN(
+      Dispatch dispatch,
+      Start(p, std::move(files), {int64_t{16} * form.warps, sizes.columns},
+            32 * form.warps, device));
+  dispatch.ptx_target = hopper ? 90 : 80;
+  dispatch.registers = sizes.registers;
+  dispatch.Define("TYPE", TypeCode(DataType::kFloat16))
+      .Define("DEPTH", p.depth)
+      .Define("WIDTH", p.width)
+      .Define("PADDED_DEPTH", sizes.depth)
+      .Define("COLUMNS", sizes.columns)
+      .Define("KEEPS_QUERIES", sizes.keeps_queries ? 1 : 0)
+      .Define("COPY_RUN", RunOf(p))
+      .Define("STEP_KEYS", form.keys)
+      .Define("WARP_N", form.keys)
+      .Define("STAGES", form.stages)
+      .Local("stages", sizes.local_bytes / 16, 4);
+  // An `mma` and its share of the loads take about 12 slots of the scheduler.
+  // The same products with `wgmma` hold a warp up for about 4.
+  const int64_t steps = CeilDiv(p.keys, form.keys);
+  const int64_t cells = form.keys * (sizes.depth + sizes.columns);
+  const int64_t step_instructions = (form.wgmma ? 4 : 12) * cells / 128 +
+                                    6 * form.keys + sizes.columns / 2 +
+                                    cells / (int64_t{32} * form.warps);
+  dispatch.estimated_us = EstimateUs(
+      dispatch,
+      {.instructions = static_cast<double>(200 + steps * step_instructions),
+       .round_trips =
+           3 + static_cast<double>(steps) / static_cast<double>(form.stages),
+       .registers = sizes.registers,
+       .bytes = TensorBytes(p)},
+      device);
+  return dispatch;
+}
+
 }  // namespace
 
 Candidates PortableAttentionCandidates(const AttentionProblem& p,
@@ -139,9 +239,6 @@ Candidates PortableAttentionCandidates(const AttentionProblem& p,
 Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
                                          const DeviceInfo& device) {
   constexpr int64_t kLongestRow = 512;
-  // The most output columns of one work group. Their sums fill half of a work
-  // item's registers.
-  constexpr int64_t kWidestSlab = 256;
   // How many times as fast as float32 arithmetic `mma` is in float16.
   constexpr double kPeakRatio = 10;
   if (device.ptx_target < 80)
@@ -154,59 +251,25 @@ Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
     return absl::FailedPreconditionError(absl::StrCat(
         "a head must have an even number of elements, up to ", kLongestRow));
   }
-  const int64_t depth = RoundUp(p.depth, 16);
-  const int64_t columns =
-      RoundUp(CeilDiv(p.width, CeilDiv(p.width, kWidestSlab)), 16);
   std::vector<Plan> plans;
-  for (const auto& [warps, keys] :
-       {std::pair{4, 64}, {8, 64}, {4, 32}, {8, 32}, {2, 16}}) {
-    const Tile tile = {int64_t{16} * warps, columns};
-    // Each row has 16 bytes of padding, against bank conflicts.
-    const int64_t local_bytes =
-        (tile.queries + int64_t{2} * keys) * (2 * depth + 16) +
-        int64_t{2} * keys * (2 * columns + 16);
+  for (const Form& form : kForms) {
+    if (form.wgmma && device.ptx_target != 90) continue;
+    const Sizes sizes = SizesOf(p, form);
     // Short steps are only for large heads, which leave no room for long ones.
-    if (local_bytes > UsableLocalBytes(device) ||
-        (keys == 64 && columns > 128) ||
-        (keys == 32 && depth + columns <= 128) ||
-        (keys == 16 && !plans.empty())) {
+    if (sizes.local_bytes > UsableLocalBytes(device) ||
+        std::min(sizes.registers, 255) * 32 * form.warps > kUnitRegisters ||
+        (form.keys == 64 && sizes.columns > 128) ||
+        (form.keys == 32 && sizes.depth + sizes.columns <= 128) ||
+        (form.keys == 16 && !plans.empty())) {
       continue;
     }
-    ASSIGN_OR_RETURN(Dispatch dispatch,
-                     Start(p,
-                           {"tensor_core/ptx.h", "tensor_core/matrices.h",
-                            "tensor_core/attention.kernel"},
-                           tile, 32 * warps, device));
-    dispatch.ptx_target = 80;
-    // A kernel that needs more local memory than others have must be compiled
-    // for Hopper.
-    if (local_bytes + kCompilerLocalBytes > 48 << 10) {
-      dispatch.files.insert(dispatch.files.end() - 1, "tensor_core/hopper.h");
-      dispatch.ptx_target = 90;
-    }
-    dispatch.Define("TYPE", TypeCode(DataType::kFloat16))
-        .Define("DEPTH", p.depth)
-        .Define("WIDTH", p.width)
-        .Define("PADDED_DEPTH", depth)
-        .Define("COLUMNS", columns)
-        .Define("COPY_RUN", RunOf(p))
-        .Define("STEP_KEYS", keys)
-        .Local("stages", local_bytes / 16, 4);
-    // An `mma` and its share of the loads take about 12 slots of the scheduler.
-    const int64_t steps = CeilDiv(p.keys, keys);
-    const int64_t step_instructions = 12 * keys * (depth + columns) / 128 +
-                                      6 * keys + columns / 2 +
-                                      keys * (depth + columns) / (32 * warps);
-    dispatch.estimated_us = EstimateUs(
-        dispatch,
-        {.instructions = static_cast<double>(200 + steps * step_instructions),
-         .round_trips = 3 + static_cast<double>(steps) / 2,
-         .registers = static_cast<int>(80 + columns / 2 + keys / 2),
-         .bytes = TensorBytes(p)},
-        device);
-    plans.push_back(PlanOf(
-        p, absl::StrCat("mma, ", tile.queries, " queries by ", keys, " keys"),
-        std::move(dispatch), kPeakRatio * device.speed.flops_per_us));
+    ASSIGN_OR_RETURN(Dispatch dispatch, TensorCoreKernel(p, form, device));
+    plans.push_back(PlanOf(p,
+                           absl::StrCat(form.wgmma ? "wgmma, " : "mma, ",
+                                        16 * form.warps, " queries by ",
+                                        form.keys, " keys"),
+                           std::move(dispatch),
+                           kPeakRatio * device.speed.flops_per_us));
   }
   if (plans.empty())
     return absl::FailedPreconditionError(

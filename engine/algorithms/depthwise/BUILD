@@ -6,6 +6,8 @@ cc_library(
         "packed.h",
         "planar.cc",
         "planar.h",
+        "rolling.cc",
+        "rolling.h",
     ],
     hdrs = ["depthwise.h"],
     visibility = ["//engine/algorithms:__subpackages__"],

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/algorithms/depthwise/packed.h"
 #include "engine/algorithms/depthwise/planar.h"
+#include "engine/algorithms/depthwise/rolling.h"
 #include "engine/algorithms/parts/patch.h"
 
 namespace convd {
@@ -105,6 +106,7 @@ Candidates DepthwiseCandidates(const Problem& problem,
   }
   AddPackedPlans(problem, device, plans);
   AddPlanarPlans(problem, device, plans);
+  AddRollingPlans(problem, device, plans);
   return plans;
 }
 

@@ -20,14 +20,6 @@ constexpr auto kPatches = std::to_array<Patch>({{.height = 7, .width = 7},
                                                 {.height = 4, .width = 4},
                                                 {.height = 4, .width = 8}});
 
-bool Suits(const Problem& p) {
-  return IsFlat(p) && p.upsample == kOnes && p.layout == Layout::kNhwc &&
-         p.scale_count == 0 && p.in_channels == 1 && p.out_channels == 1 &&
-         HasTunedForm(p) && p.stride[kHeight] == p.stride[kWidth] &&
-         p.dilation[kHeight] == 1 && p.filter[kHeight] <= kMaxFilterHeight &&
-         p.taps() >= kMinTaps;
-}
-
 Plan PlanOf(const Problem& problem, const DeviceInfo& device,
             const Patch& patch) {
   Plan plan = StartPlan(
@@ -80,10 +72,18 @@ bool IsFlat(const Problem& p) {
          p.filter[kDepth] == 1 && p.pad[kDepth] == 0;
 }
 
+bool FilterFitsRegisters(const Problem& p) {
+  return IsFlat(p) && p.upsample == kOnes && p.layout == Layout::kNhwc &&
+         p.scale_count == 0 && p.in_channels == 1 && p.out_channels == 1 &&
+         HasTunedForm(p) && p.stride[kHeight] == p.stride[kWidth] &&
+         p.dilation[kHeight] == 1 && p.filter[kHeight] <= kMaxFilterHeight &&
+         p.taps() >= kMinTaps;
+}
+
 void AddPlanarPlans(const Problem& problem, const DeviceInfo& device,
                     std::vector<Plan>& plans) {
   // A CPU has few registers, and would compile the unrolled patch for seconds.
-  if (!device.is_gpu || !Suits(problem)) return;
+  if (!device.is_gpu || !FilterFitsRegisters(problem)) return;
   // GLSL would store each half of a word with atomics.
   if (device.backend == Backend::kGles && problem.type != DataType::kFloat32) {
     return;

@@ -12,6 +12,10 @@ namespace convd {
 // Whether the problem has no depth.
 bool IsFlat(const Problem& p);
 
+// Whether it is flat and in NHWC, each channel has one filter, and a work item
+// can keep that in its registers.
+bool FilterFitsRegisters(const Problem& p);
+
 // Appends them to `plans`, if the kernel suits the problem and the device.
 void AddPlanarPlans(const Problem& problem, const DeviceInfo& device,
                     std::vector<Plan>& plans);

@@ -20,7 +20,7 @@ std::vector<std::string_view> FilesFor(const Operands& operands,
                                      : "tensor_core/stage.h");
   if (tile.instruction == Instruction::kWgmma) {
     files.insert(files.end(),
-                 {"tensor_core/wgmma_operands.h", "tensor_core/wgmma.h"});
+                 {"tensor_core/wgmma_operands.h", "tensor_core/wgmma.h", "tensor_core/wgmma_step.h"});
   } else {
     files.emplace_back(tile.instruction == Instruction::kBundle
                            ? "tensor_core/bundle.h"
@@ -37,7 +37,8 @@ std::vector<std::string_view> FilesFor(const Operands& operands,
     files.insert(files.end(),
                  {"tensor_core/ring.h", "tensor_core/persistent.kernel"});
   } else {
-    files.emplace_back("tensor_core/gemm.kernel");
+    files.emplace_back(operands.form == Form::kStem ? "tensor_core/stem.kernel"
+                                                    : "tensor_core/gemm.kernel");
   }
   return files;
 }

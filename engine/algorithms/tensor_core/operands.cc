@@ -30,6 +30,16 @@ bool Bundles(const Problem& problem) {
          problem.groups % (kStepChunks / chunks) == 0;
 }
 
+// Whether a cell is less than a chunk, each row of a window is one run of the
+// input, and a work item has registers for the whole window.
+bool IsStem(const Problem& p) {
+  constexpr int64_t kMostTerms = 192;
+  return p.layout == Layout::kNhwc && p.type != DataType::kFloat32 &&
+         p.groups == 1 && p.in_channels * SizeOf(p.type) < kChunkBytes &&
+         p.terms() <= kMostTerms && p.dilation[kWidth] == 1 &&
+         p.upsample == kOnes;
+}
+
 Problem ViewOf(const Problem& problem, int64_t folded) {
   Problem view = problem;
   view.layout = Layout::kNhwc;
@@ -176,6 +186,7 @@ std::vector<Form> FormsOf(const Problem& problem) {
       problem.out_channels % 64 == 0 && problem.terms() <= 256) {
     forms.push_back(Form::kWide);
   }
+  if (IsStem(problem)) forms.push_back(Form::kStem);
   return forms;
 }
 
@@ -193,6 +204,15 @@ Operands AddOperands(Plan& plan, const Problem& problem, Form form,
              : form == Form::kWide ? 4
                                    : 2};
 
+  if (form == Form::kStem) {
+    // The weights are those of one wide tap.
+    operands.view = ViewOf(problem, problem.taps());
+    operands.view.filter = kOnes;
+    operands.steps = CeilDiv(ChunksOf(problem, problem.terms()), kStepChunks);
+    AddWeights(plan, problem, problem.taps(), operands);
+    operands.view = problem;
+    return operands;
+  }
   if (problem.layout != Layout::kNhwc || folded > 1 ||
       operands.view.in_channels != problem.in_channels) {
     operands.input = AddGather(plan, problem, operands, folded, device);

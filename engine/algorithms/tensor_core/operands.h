@@ -24,6 +24,9 @@ enum class Form : uint8_t {
   kByPlane,
   // 8-bit outputs in runs of 16 bytes, for the persistent loop.
   kWide,
+  // The input stays as it is, and a sum's terms have no gaps: see
+  // shaders/tensor_core/stem.kernel.
+  kStem,
 };
 
 // Those that a problem can take.

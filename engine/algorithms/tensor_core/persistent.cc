@@ -79,6 +79,9 @@ bool TakesWideRuns(const Tile& tile) {
 // rows.
 constexpr double kRecomputingSlowdown = 30;
 
+// In a megakernel, the rings' state is not in uniform registers.
+constexpr int kJoinedRegisters = 12;
+
 // Fitted to the times of every tile and split on an H200, in microseconds.
 constexpr double kStartUs = 0.42;
 constexpr double kTileUs = 0.42;
@@ -127,9 +130,16 @@ Dispatch PersistentKernel(Plan& plan, const Problem& problem,
   Dispatch kernel = GemmKernel(plan, problem, operands, s.tile, s.split.splits);
   kernel.groups = s.groups;
   const Registers registers = RegistersOf(s.tile);
-  kernel.registers = registers.consumer;
+  const int fold_steps = FoldSteps(operands, s.steps());
+  // Exact float32 folds at every step, and uses all the registers that it has.
+  // A residual takes as many as the totals of other folds.
+  kernel.registers =
+      fold_steps == 1
+          ? registers.consumer
+          : NeededRegisters(s.tile, fold_steps > 0 || problem.residual) +
+                kJoinedRegisters;
   const Patches& patches = s.patches;
-  kernel.Define("FOLD_STEPS", FoldSteps(operands, s.steps()))
+  kernel.Define("FOLD_STEPS", fold_steps)
       .Define("SLICED", patches.sliced ? 1 : 0)
       .Define("STAGES_AT", kStagesAt)
       .Define("START_REGISTERS", registers.start)

@@ -18,13 +18,6 @@ constexpr int64_t kMinStages = 3;
 // Besides those for sums and rows.
 constexpr int kOtherRegisters = 24;
 
-// Whether there is room for half as many totals as sums: see fold.h.
-bool CanFold(const Tile& tile) {
-  const int row_registers = tile.rows / tile.warps_m;
-  return tile.sums() * 3 / 2 + row_registers + kOtherRegisters <=
-         RegistersOf(tile).consumer;
-}
-
 // Sizes the two rings. Returns whether they fit into `bytes`.
 bool FitRings(Schedule& s, const Operands& operands, int64_t bytes) {
   const int64_t stage_bytes = s.tile.weight_bytes(operands.parts);
@@ -74,7 +67,10 @@ std::vector<Schedule> SchedulesWith(const Operands& operands, const Tile& tile,
                .split = split,
                .tiles = tiles,
                .groups = std::min(tiles * split.splits, units)};
-    if (FoldSteps(operands, s.steps()) > 1 && !CanFold(tile)) continue;
+    if (FoldSteps(operands, s.steps()) > 1 &&
+        NeededRegisters(tile, true) > RegistersOf(tile).consumer) {
+      continue;
+    }
     if (FitRings(s, operands,
                  UsableLocalBytes(device) - kAlignment - kStagesAt)) {
       schedules.push_back(s);
@@ -90,6 +86,11 @@ std::vector<Schedule> SchedulesFor(const Operands& operands, const Tile& tile,
   std::vector<Schedule> whole = SchedulesWith(operands, tile, false, device);
   // Bands copy more, so they are for patches that would not fit otherwise.
   return whole.empty() ? SchedulesWith(operands, tile, true, device) : whole;
+}
+
+int NeededRegisters(const Tile& tile, bool folds) {
+  const int row_registers = tile.rows / tile.warps_m;
+  return tile.sums() * (folds ? 3 : 2) / 2 + row_registers + kOtherRegisters;
 }
 
 Registers RegistersOf(const Tile& tile) {

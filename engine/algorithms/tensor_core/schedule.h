@@ -43,6 +43,10 @@ struct Registers {
 
 Registers RegistersOf(const Tile& tile);
 
+// About how many a consumer needs. `folds` says whether it keeps the totals of
+// shaders/tensor_core/fold.h, which are half as many as its sums.
+int NeededRegisters(const Tile& tile, bool folds);
+
 }  // namespace convd::tensor_core
 
 #endif  // CONVD_ENGINE_ALGORITHMS_TENSOR_CORE_SCHEDULE_H_

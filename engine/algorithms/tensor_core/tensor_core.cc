@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/algorithms/tensor_core/gemm_kernel.h"
 #include "engine/algorithms/tensor_core/persistent.h"
+#include "engine/algorithms/tensor_core/stem.h"
 
 namespace convd {
 namespace tensor_core {
@@ -35,7 +36,7 @@ void AddStagedPlans(const Plan& base, const Problem& problem,
   const int64_t fewest = FewestSplits(operands);
   for (const Tile& tile : TilesFor(operands)) {
     const bool wgmma = tile.instruction == Instruction::kWgmma;
-    if (wgmma && device.ptx_target != 90) continue;
+    if (tile.ptx_target() == 90 && device.ptx_target != 90) continue;
     if (tile.weight_rows() >= 2 * operands.columns_padded) continue;
     for (const Split split :
          SplitsFor(operands.steps, fewest, TileCount(operands, tile), device)) {
@@ -85,6 +86,10 @@ Candidates CandidatesIn(const std::vector<Form>& forms, const Problem& problem,
     base.arithmetic_us /= PeakRatio(operands);
     if (FewestSplits(operands) > kMaxSplits) {
       return absl::FailedPreconditionError("its sums are too long");
+    }
+    if (form == Form::kStem) {
+      AddStemPlans(base, problem, operands, device, plans);
+      continue;
     }
     if (form != Form::kByPlane && form != Form::kWide)
       AddStagedPlans(base, problem, operands, device, plans);

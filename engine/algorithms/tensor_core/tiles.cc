@@ -59,6 +59,26 @@ constexpr auto kFloat32Tiles = std::to_array<Tile>({
 constexpr auto kBundleTiles = std::to_array<Tile>(
     {{kBundle, 128, 0, 4, 1, 2}, {kBundle, 64, 0, 4, 1, 4}});
 
+// A step of a small problem lasts as long as one compute unit takes to load its
+// operands. These tiles spread it over more of them. FittedTo may lower their
+// numbers of warp groups.
+constexpr auto kSpreadTiles = std::to_array<Tile>({
+    {kMma, 16, 32, 1, 1, 0, 0, false, 0, 9},
+    {kMma, 32, 32, 2, 1, 0, 0, false, 0, 6},
+    {kMma, 32, 64, 2, 2, 0, 0, false, 0, 4},
+});
+
+// Gives the tile as few warp groups as take `steps` in the same time, and stages
+// for all of their steps if those fit.
+Tile FittedTo(Tile tile, int64_t steps) {
+  constexpr int64_t kStageBytes = 224 << 10;
+  const int64_t each = CeilDiv(steps, tile.groups_k);
+  tile.groups_k = static_cast<int>(CeilDiv(steps, each));
+  tile.stages = static_cast<int>(
+      std::min(each + 1, kStageBytes / tile.groups_k / tile.stage_bytes(1)));
+  return tile;
+}
+
 // Fitted to the times of every tile and split on an H100, in microseconds. The
 // first five are what a work group takes from its compute unit; the
 // others, how long it lasts on an idle one.
@@ -104,7 +124,11 @@ std::vector<Tile> TilesFor(const Operands& operands) {
   if (operands.view.type == DataType::kFloat32) {
     return WithColumns(kFloat32Tiles, operands);
   }
-  return WithColumns(kNarrowTypeTiles, operands);
+  std::vector<Tile> tiles = WithColumns(kNarrowTypeTiles, operands);
+  for (const Tile& tile : kSpreadTiles) {
+    if (operands.steps > 1) tiles.push_back(FittedTo(tile, operands.steps));
+  }
+  return tiles;
 }
 
 std::vector<Tile> WithColumns(std::span<const Tile> tiles,

@@ -37,7 +37,9 @@ struct Tile {
   }
   int sums() const { return rows * columns / multipliers(); }  // Of each.
   int ptx_target() const {
-    return persistent || instruction == Instruction::kWgmma ? 90 : 80;
+    const bool needs_hopper =
+        persistent || groups_k > 1 || instruction == Instruction::kWgmma;
+    return needs_hopper ? 90 : 80;
   }
   int weight_rows() const {
     return instruction == Instruction::kBundle ? group_columns : columns;

@@ -10,9 +10,11 @@
 namespace convd::opencl {
 namespace {
 
-absl::Status Build(cl_program program, cl_device_id device) {
+absl::Status Build(cl_program program, cl_device_id device, int ptx_target) {
+  const std::string options =
+      absl::StrCat("-cl-std=CL1.2 -w -DPTX_TARGET=", ptx_target);
   const cl_int code = Cl().clBuildProgram(program, 1, &device,
-                                          "-cl-std=CL1.2 -w", nullptr, nullptr);
+                                          options.c_str(), nullptr, nullptr);
   if (code == CL_SUCCESS) return absl::OkStatus();
   size_t size = 0;
   Cl().clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, nullptr,
@@ -42,13 +44,13 @@ absl::StatusOr<std::string> BinaryOf(cl_program program) {
 }  // namespace
 
 absl::StatusOr<Built> BuildSource(cl_context context, cl_device_id device,
-                                  const std::string& source, bool want_binary) {
+                                  const std::string& source, int ptx_target, bool want_binary) {
   const char* text = source.c_str();
   Built built;
   ASSIGN_OR_RETURN(built.program, Create("clCreateProgramWithSource",
                                          Cl().clCreateProgramWithSource,
                                          context, 1U, &text, nullptr));
-  RETURN_IF_ERROR(Build(built.program.get(), device));
+  RETURN_IF_ERROR(Build(built.program.get(), device, ptx_target));
   const bool hopper = absl::StrContains(source, kHopperMark);
   if (!hopper && !want_binary) return built;
   ASSIGN_OR_RETURN(built.binary, BinaryOf(built.program.get()));
@@ -65,7 +67,7 @@ absl::StatusOr<Built> BuildBinary(cl_context context, cl_device_id device,
       built.program,
       Create("clCreateProgramWithBinary", Cl().clCreateProgramWithBinary,
              context, 1U, &device, &size, &data, nullptr));
-  RETURN_IF_ERROR(Build(built.program.get(), device));
+  RETURN_IF_ERROR(Build(built.program.get(), device, 0));
   return built;
 }
 

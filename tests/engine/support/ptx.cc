@@ -50,7 +50,7 @@ std::string PtxOf(const Dispatch& dispatch, const std::string& name) {
                    "-mllvm -force-remove-attribute=noinline ",
                    "-mllvm -force-attribute=alwaysinline ",
                    "-Xclang -target-feature -Xclang +ptx83 -march=sm_",
-                   dispatch.ptx_target, " ", stem, ".cl -o ", stem, ".ptx"),
+                   dispatch.ptx_target, " -DPTX_TARGET=", dispatch.ptx_target, " ", stem, ".cl -o ", stem, ".ptx"),
       stem);
   return EnableHopper(ReadFile(stem + ".ptx").value());
 }
