@@ -52,5 +52,6 @@ cc_library(
     visibility = [
         "//bench/serving:__pkg__",
         "//common:__pkg__",
+        "//engine/runtime:__pkg__",
     ],
 )

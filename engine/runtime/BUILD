@@ -17,6 +17,7 @@ cc_library(
         "kernel_cache.cc",
         "task.cc",
         "timing.cc",
+        "timing_lock.cc",
         "weight_cache.cc",
     ],
     hdrs = [
@@ -28,6 +29,7 @@ cc_library(
         "kernel_cache.h",
         "task.h",
         "timing.h",
+        "timing_lock.h",
         "weight_cache.h",
     ],
     deps = [
@@ -44,6 +46,7 @@ cc_library(
         "//engine/plan",
         "//engine/source",
         "//graph",
+        "//ipc:file_descriptor",
         "@deps//:absl",
         "@deps//:spdlog",
     ],

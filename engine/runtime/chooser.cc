@@ -24,6 +24,14 @@ constexpr int64_t kMostJoinedTensorBytes = 128 << 20;
 // About what it costs to end a megakernel, and to start the next.
 constexpr double kBreakUs = 1;
 
+// Whether it comes near to a megakernel's limit of registers.
+bool IsHeavy(const Plan& plan) {
+  constexpr int kMostLightRegisters = 96;
+  return std::ranges::any_of(DispatchesOf(plan), [](const Dispatch* dispatch) {
+    return dispatch->registers > kMostLightRegisters;
+  });
+}
+
 // Equal for regions that may share a tuned winner.
 std::string TuningKey(const Region& region, const Ranking& ranking) {
   if (const Problem* layer = region.workload.layer()) {
@@ -56,12 +64,15 @@ bool PreferWinner(RegionChoice& choice, Ranking& ranking,
   return false;
 }
 
-void PreferJoined(RegionChoice& choice, Ranking& ranking, TuningTable& table,
-                  const Blocklist& blocklist) {
+void PreferJoined(RegionChoice& choice, Ranking& ranking, bool lightly,
+                  TuningTable& table, const Blocklist& blocklist) {
   const std::optional<Winner> winner = table.Find(JoinedKey(choice));
-  choice.joined = winner && choice.measured_us &&
+  RegionChoice joined = choice;
+  joined.joined = winner && choice.measured_us &&
                   winner->device_us < *choice.measured_us + kBreakUs &&
-                  PreferWinner(choice, ranking, winner, blocklist);
+                  PreferWinner(joined, ranking, winner, blocklist);
+  if (joined.joined && !(lightly && IsHeavy(joined.plan)))
+    choice = std::move(joined);
 }
 
 // Empty unless all regions are tuned, and megakernels might gain.
@@ -165,13 +176,29 @@ std::vector<bool> Choice::JoinedSteps() const {
   return joined;
 }
 
+bool Choice::JoinsHeavySteps() const {
+  return std::ranges::any_of(regions, [](const RegionChoice& region) {
+    return region.joined && IsHeavy(region.plan);
+  });
+}
+
+double Choice::measured_us() const {
+  double us = 0;
+  for (size_t index = 0; index < regions.size(); ++index) {
+    if (!covering.precomputed.regions.contains(index))
+      us += regions[index].measured_us.value_or(0);
+  }
+  return us;
+}
+
 std::string JoinedKey(const RegionChoice& region) {
   return region.tuning_key + " joined";
 }
 
 namespace {
 
-absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal, bool join,
+// `verdict` is kLaunchesWon, kMegakernelsWon or kLightMegakernelsWon.
+absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal, std::string_view verdict,
                                      const Planner& planner, TuningTable& table,
                                      Checker& checker) {
   Blocklist& blocklist = checker.blocklist();
@@ -190,7 +217,9 @@ absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal, bool join,
     if (chosen.can_be_tuned) {
       chosen.tuning_key = TuningKey(region, ranking);
       PreferWinner(chosen, ranking, table.Find(chosen.tuning_key), blocklist);
-      if (join) PreferJoined(chosen, ranking, table, blocklist);
+      if (verdict != kLaunchesWon) {
+        PreferJoined(chosen, ranking, verdict == kLightMegakernelsWon, table, blocklist);
+      }
     }
     if (goal == Goal::kExplain)
       chosen.candidates = ReportCandidates(chosen, ranking);
@@ -207,18 +236,20 @@ absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
                               const Planner& planner, TuningTable& table,
                               Checker& checker) {
   ASSIGN_OR_RETURN(Choice choice,
-                   ChooseRegions(run, goal, false, planner, table, checker));
+                   ChooseRegions(run, goal, kLaunchesWon, planner, table, checker));
   if (goal == Goal::kSeparate) return choice;
   std::string key = VerdictKey(choice, planner.device());
   if (key.empty()) return choice;
   const std::optional<Winner> winner = table.Find(key);
-  if (goal == Goal::kJoined ||
-      (winner && winner->algorithm == kMegakernelsWon)) {
+  std::string_view verdict = winner ? std::string_view(winner->algorithm) : kLaunchesWon;
+  if (goal == Goal::kJoined) verdict = kMegakernelsWon;
+  if (goal == Goal::kJoinedLightly) verdict = kLightMegakernelsWon;
+  if (verdict != kLaunchesWon) {
     if (goal == Goal::kFirstAnswer) {
       choice.interim = true;
     } else {
       ASSIGN_OR_RETURN(choice,
-                       ChooseRegions(run, goal, true, planner, table, checker));
+                       ChooseRegions(run, goal, verdict, planner, table, checker));
     }
   }
   choice.verdict_key = std::move(key);

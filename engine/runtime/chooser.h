@@ -49,6 +49,10 @@ struct Choice {
   bool tuned() const;
   // For each step of the linked plan: whether its region is joined.
   std::vector<bool> JoinedSteps() const;
+  // Whether Goal::kJoinedLightly would join fewer.
+  bool JoinsHeavySteps() const;
+  // The sum of the times that the regions took by themselves.
+  double measured_us() const;
 };
 
 enum class Goal : uint8_t {
@@ -59,6 +63,8 @@ enum class Goal : uint8_t {
   kExplain,   // The best, with a report of the candidates that lost.
   kSeparate,  // The best without megakernels.
   kJoined,    // With megakernels, whether or not they have won.
+  // The same, but steps that need many registers keep their launches.
+  kJoinedLightly,
 };
 
 struct GraphRun {
@@ -71,6 +77,7 @@ struct GraphRun {
 
 // What the tuning table has under Choice::verdict_key, as the algorithm.
 inline constexpr std::string_view kMegakernelsWon = "megakernels";
+inline constexpr std::string_view kLightMegakernelsWon = "light megakernels";
 inline constexpr std::string_view kLaunchesWon = "launches";
 
 // The key of the plan that is fastest for a region as a part of a megakernel.

@@ -11,6 +11,7 @@
 #include "common/scheduling.h"
 #include "common/status_macros.h"
 #include "engine/plan/verify.h"
+#include "engine/runtime/timing_lock.h"
 #include "spdlog/spdlog.h"
 
 namespace convd {
@@ -32,6 +33,10 @@ int64_t BytesOf(const Job& job) {
   const Program& program = job.executable->program;
   return program.BytesOf(Role::kInput) + program.BytesOf(Role::kOutput) +
          job.executable->scratch.bytes();
+}
+
+bool IsTimed(const Schedule& schedule) {
+  return std::ranges::count(schedule, kTimestamp) > 0;
 }
 
 DeviceTensor* Find(const std::vector<std::shared_ptr<DeviceTensor>>& tensors,
@@ -70,6 +75,7 @@ void Executor::Wake() {
 }
 
 JobResult Executor::SubmitAndWait(Job job) {
+  ASSIGN_OR_RETURN(const FileDescriptor lock, TakeTimingLock(IsTimed(job.schedule)));
   const auto promise = std::make_shared<std::promise<JobResult>>();
   job.done = [promise](JobResult result) {
     promise->set_value(std::move(result));
@@ -227,7 +233,7 @@ absl::StatusOr<BufferHandle> Executor::Counters(int lane) {
 absl::Status Executor::Bind(Active& active, const CompiledProgram& compiled,
                             Schedule schedule) {
   const Job& job = active.job;
-  active.timed = std::ranges::count(schedule, kTimestamp) > 0;
+  active.timed = IsTimed(schedule);
   active.lane = active.timed ? 0 : QuietestLane();
   std::vector<BufferHandle> blocks;
   for (const int64_t bytes : compiled.scratch.block_bytes) {

@@ -11,6 +11,10 @@ namespace {
 
 // Megakernels leave the other lane no room, so they must gain this factor.
 constexpr double kLeastGain = 1.03;
+// Where the assembler runs short of registers, it slows down all of a
+// megakernel. That is suspected if the steps take this many times as long as
+// they did by themselves.
+constexpr double kMostSlowdown = 1.2;
 // An engine may also end for a reason that has nothing to do with them.
 constexpr double kMostEndedEngines = 3;
 
@@ -43,19 +47,30 @@ absl::StatusOr<Joiner::Compiled> Joiner::Join(const Choice& choice,
   return joined;
 }
 
-absl::StatusOr<bool> Joiner::Wins(const Choice& choice, const Compiled& joined,
-                                  const Compiled& separate, WholeRuns& runs,
-                                  const std::function<absl::Status()>& pace) {
-  RETURN_IF_ERROR(pace());
-  ASSIGN_OR_RETURN(const double separate_us, runs.Time(separate));
-  RETURN_IF_ERROR(pace());
-  ASSIGN_OR_RETURN(const double joined_us, runs.Time(joined));
-  const bool won =
-      !joined->megakernels.empty() && joined_us * kLeastGain < separate_us;
-  table_.Put(choice.verdict_key,
-             {.algorithm = std::string(won ? kMegakernelsWon : kLaunchesWon),
-              .device_us = won ? joined_us : separate_us});
-  return won;
+absl::StatusOr<Goal> Joiner::Contest(
+    const Choice& choice, const Compiled& separate,
+    const std::function<absl::StatusOr<Built>(Goal)>& join,
+    const std::function<absl::StatusOr<double>(const Compiled&)>& time) {
+  Winner winner{std::string(kLaunchesWon)};
+  ASSIGN_OR_RETURN(winner.device_us, time(separate));
+  Goal best = Goal::kSeparate;
+  for (const auto& [goal, verdict] :
+       {std::pair{Goal::kJoined, kMegakernelsWon},
+        {Goal::kJoinedLightly, kLightMegakernelsWon}}) {
+    ASSIGN_OR_RETURN(const Built joined, join(goal));
+    if (joined.executable->megakernels.empty()) break;
+    ASSIGN_OR_RETURN(const double us, time(joined.executable));
+    if (us * kLeastGain < winner.device_us) {
+      winner = {.algorithm = std::string(verdict), .device_us = us};
+      best = goal;
+    }
+    if (!joined.choice.JoinsHeavySteps() ||
+        us < kMostSlowdown * joined.choice.measured_us()) {
+      break;
+    }
+  }
+  table_.Put(choice.verdict_key, winner);
+  return best;
 }
 
 // The table has a count of the attempts that never returned, in the place of a

@@ -23,10 +23,16 @@ class Joiner {
   // `separate` with the megakernels of `choice`, which have given its results.
   absl::StatusOr<Compiled> Join(const Choice& choice, const Compiled& separate,
                                 WholeRuns& runs);
-  // Times both, and records which has won. `pace` is as the Tuner's.
-  absl::StatusOr<bool> Wins(const Choice& choice, const Compiled& joined,
-                            const Compiled& separate, WholeRuns& runs,
-                            const std::function<absl::Status()>& pace);
+  struct Built {
+    Choice choice;
+    Compiled executable;
+  };
+  // Takes the `time` in microseconds of `separate`, and of what `join` builds
+  // for each goal that might win. Records which has won, and returns its goal.
+  absl::StatusOr<Goal> Contest(
+      const Choice& choice, const Compiled& separate,
+      const std::function<absl::StatusOr<Built>(Goal)>& join,
+      const std::function<absl::StatusOr<double>(const Compiled&)>& time);
   // Calls `attempt`, unless several engines have ended during one for this
   // choice: a megakernel may have crashed or hung them.
   absl::Status Guard(const Choice& choice,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <future>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -29,7 +30,7 @@ constexpr size_t kMaxQueued = 16;
 // Several keep a GPU's compiler busy. A CPU driver needs the cores to time.
 constexpr int kGpuRegionsAtOnce = 8;
 // A launch that takes longer than this would gain too little from a megakernel.
-constexpr double kMostJoinedUs = 16;
+constexpr double kMostJoinedUs = 60;
 // Background tuning waits for a pause this long between requests. On a GPU it
 // gives up after kPatience, and then takes a turn after each kPause. A CPU
 // driver would stall requests while it compiles.
@@ -200,7 +201,8 @@ absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
       Tuner tuner({query.model, region.nodes[0]->id, region.workload, joined},
                   planner_.device(), kernels_, executor_, checker_, pace);
       const absl::StatusOr<Winner> winner =
-          tuner.Tune(allowed.Eligible(), all.plans);
+          tuner.Tune(allowed.Eligible(), all.plans,
+                     joined ? chosen.plan.variant : "");
       // No candidate can be joined, so the region keeps its own launches.
       if (joined && absl::IsFailedPrecondition(winner.status())) continue;
       RETURN_IF_ERROR(winner.status());
@@ -222,18 +224,25 @@ absl::StatusOr<PlanCache::Entry> PlanCache::TryMegakernels(
     const Query& query, const Choice& choice, const Entry& separate,
     int at_once, const std::function<absl::Status()>& pace) {
   RETURN_IF_ERROR(TuneRegions(query, choice, true, at_once, pace));
-  ASSIGN_OR_RETURN(
-      Choice other,
-      Choose({query.model->graph, query.inputs, query.sized_by_data},
-             Goal::kJoined, planner_, table_, checker_));
-  other.awaits_verdict = false;
-  ASSIGN_OR_RETURN(Entry joined, Build(query, other));
+  std::map<Goal, Entry> entries;
+  const auto join = [&](Goal goal) -> absl::StatusOr<Joiner::Built> {
+    ASSIGN_OR_RETURN(
+        Choice other,
+        Choose({query.model->graph, query.inputs, query.sized_by_data}, goal,
+               planner_, table_, checker_));
+    other.awaits_verdict = false;
+    ASSIGN_OR_RETURN(entries[goal], Build(query, other));
+    return Joiner::Built{std::move(other), entries[goal]->executable};
+  };
   WholeRuns runs(query.model, query.inputs, executor_);
-  ASSIGN_OR_RETURN(const bool won,
-                   joiner_.Wins(choice, joined->executable,
-                                separate->executable, runs, pace));
-  if (won) return joined;
-  ASSIGN_OR_RETURN(other, ChooseFor(query, false));
+  const auto time = [&](const auto& executable) -> absl::StatusOr<double> {
+    RETURN_IF_ERROR(pace());
+    return runs.Time(executable);
+  };
+  ASSIGN_OR_RETURN(const Goal best,
+                   joiner_.Contest(choice, separate->executable, join, time));
+  if (best != Goal::kSeparate) return entries[best];
+  ASSIGN_OR_RETURN(const Choice other, ChooseFor(query, false));
   return Build(query, other);
 }
 

@@ -19,7 +19,7 @@ constexpr double kMaxEstimateRatio = 3;
 constexpr int kGpuTrials = 14;
 constexpr int kCpuTrials = 3;
 constexpr int kJoinedTrials = 6;          // Each is assembled for its shape.
-constexpr size_t kGpuOperatorTrials = 3;  // Each is compiled for its shape.
+constexpr size_t kGpuOperatorTrials = 4;  // Each is compiled for its shape.
 // A layer that takes fewer launches' time than this gains nothing from being
 // compiled for its shape.
 constexpr double kLeastSpecializedLaunches = 2.5;
@@ -154,7 +154,8 @@ absl::Status Tuner::TimeAll(std::vector<Timed> trials,
 }
 
 absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
-                                   std::span<const Plan> references) {
+                                   std::span<const Plan> references,
+                                   std::string_view favourite) {
   // On a GPU, every algorithm near the best gets a try.
   std::vector<Timed> trials;
   std::map<std::string, int> tried;
@@ -167,7 +168,8 @@ absl::StatusOr<Winner> Tuner::Tune(std::span<const Plan> candidates,
     }
     if (subject_.joined && !CanJoin(plan, device_)) continue;
     const bool first = tried[plan.algorithm]++ == 0;
-    if (std::ssize(trials) < most_trials || (first && device_.is_gpu)) {
+    if (std::ssize(trials) < most_trials || (first && device_.is_gpu) ||
+        plan.variant == favourite) {
       trials.push_back({&plan});
     }
   }

@@ -37,8 +37,10 @@ class Tuner {
   // `candidates` come best estimate first. A winner must pass the checker. A
   // layer's must also agree on the layer's own weights with the first of
   // `references` that passes it too, is portable and is of another algorithm.
+  // The variant `favourite` is tried whatever its rank.
   absl::StatusOr<Winner> Tune(std::span<const Plan> candidates,
-                              std::span<const Plan> references);
+                              std::span<const Plan> references,
+                              std::string_view favourite = "");
 
   // Microseconds: of the plan, then with `each_step` of its steps.
   absl::StatusOr<std::vector<double>> Time(const Plan& candidate,

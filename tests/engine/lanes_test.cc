@@ -1,10 +1,15 @@
 // Jobs that share the device.
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <atomic>
+#include <cstdlib>
 #include <latch>
 #include <thread>
 
 #include "common/status_macros.h"
 #include "engine/runtime/timing.h"
+#include "engine/runtime/timing_lock.h"
 #include "tests/engine/support/rig.h"
 
 namespace convd::testing {
@@ -126,6 +131,23 @@ TEST(Lanes, PlainJobsOverlapButATimedOneRunsAlone) {
   EXPECT_GT(device.plain_overlaps, 0);
   EXPECT_EQ(device.timed_overlaps, 0);
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no job is running.
+TEST(TimingLock, IsSharedByAllButTimedJobs) {
+  EXPECT_FALSE(TakeTimingLock(true).value().valid());
+  const std::string path = ::testing::TempDir() + "/timing_lock";
+  setenv("CONVD_TIMING_LOCK", path.c_str(), 1);
+  EXPECT_TRUE(absl::IsNotFound(TakeTimingLock(true).status()));
+  const FileDescriptor other(creat(path.c_str(), 0600));
+  for (const bool timed : {false, true}) {
+    const FileDescriptor lock = TakeTimingLock(timed).value();
+    EXPECT_EQ(flock(other.get(), LOCK_SH | LOCK_NB) != 0, timed);
+    EXPECT_NE(flock(other.get(), LOCK_EX | LOCK_NB), 0);
+    flock(other.get(), LOCK_UN);
+  }
+  unsetenv("CONVD_TIMING_LOCK");
+}
+// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace
 }  // namespace convd::testing

@@ -187,7 +187,7 @@ TEST(AsBlock, ReplacesWhatALaunchWouldGive) {
 TEST(AsBlock, RefusesWhatItCannotReplace) {
   for (const char* line :
        {"exit;", "mov.u32 %r1, %ntid.x;", "barrier.sync 0;", "@%p1 bar.sync 0;",
-        "bar.sync 1, 32;", "ld.param.u32 %r1, [%rd9+4];",
+        "bar.sync 1, 32;", "bar.arrive 1, 32;", "ld.param.u32 %r1, [%rd9+4];",
         "ld.param.u32 %r1, [entry_param_0+400];", "call.uni helper;",
         ".shared .align 4 .b8 more[4];"}) {
     EXPECT_EQ(AsBlock(KernelWith(line), {}, 2).status().code(),
@@ -223,15 +223,17 @@ TEST(LinkMegakernel, GivesWhatTheAssemblerTakes) {
           .value();
   Plan all = ranking.plans[0];
   all.steps.clear();
-  for (const char* kind : {"warp groups", "2 warps", "wgmma 128x32"}) {
+  for (const char* kind : {"warp groups", "2 warps", "wgmma 128x32",
+                           "persistent 192x96"}) {
     const auto plan = std::ranges::find_if(ranking.plans, [&](const Plan& p) {
       return absl::StrContains(p.variant, kind);
     });
     ASSERT_TRUE(plan != ranking.plans.end() && CanJoin(*plan, hopper)) << kind;
     all.Splice(Repeated(*plan), kInputBuffer, kOutputBuffer, {kResidualBuffer});
   }
-  EXPECT_FALSE(
-      CanJoin(*std::ranges::find_if(ranking.plans, IsPersistent), hopper));
+  EXPECT_TRUE(std::ranges::any_of(ranking.plans, [&](const Plan& plan) {
+    return IsPersistent(plan) && !CanJoin(plan, hopper);
+  }));
   const Joined joined(all);
   ASSERT_EQ(joined.kernels.size(), 1);
   std::vector<std::string> kernels;
@@ -241,8 +243,8 @@ TEST(LinkMegakernel, GivesWhatTheAssemblerTakes) {
       joined.kernels[0], joined.program,
       std::vector<std::string_view>(kernels.begin(), kernels.end()));
   ASSERT_TRUE(ptx.ok()) << ptx.status();
-  EXPECT_THAT(*ptx, HasSubstr("body2:"));
-  EXPECT_THAT(*ptx, Not(HasSubstr("body3:")));
+  EXPECT_THAT(*ptx, HasSubstr("body3:"));
+  EXPECT_THAT(*ptx, Not(HasSubstr("body4:")));
   const std::string report = AssemblerReport(*ptx, 90, true, "megakernel");
   EXPECT_THAT(report, HasSubstr("registers"));
   EXPECT_THAT(report, Not(HasSubstr("serialized")));
@@ -298,6 +300,43 @@ TEST(Joiner, GivesUpOnlyAfterEnginesHaveEndedInItsAttempts) {
   EXPECT_EQ(attempts, 3);
   EXPECT_EQ(table.Find(choice.verdict_key).value_or(Winner()).algorithm,
             kLaunchesWon);
+}
+
+TEST(Joiner, TriesLightMegakernelsOnlyIfHeavyStepsSlowedDown) {
+  struct Race {
+    int registers;
+    std::vector<double> us;  // Separate, joined, and joined lightly.
+    Goal goal;
+    std::string_view verdict;
+  };
+  Rig& rig = Rig::For("opencl");
+  // The steps took 100 us by themselves.
+  for (const Race& race : std::vector<Race>{
+           {120, {200, 110}, Goal::kJoined, kMegakernelsWon},
+           {120, {112, 110}, Goal::kSeparate, kLaunchesWon},
+           {64, {200, 150}, Goal::kJoined, kMegakernelsWon},
+           {120, {200, 150, 160}, Goal::kJoined, kMegakernelsWon},
+           {120, {200, 300, 160}, Goal::kJoinedLightly, kLightMegakernelsWon},
+           {120, {200, 300, 250}, Goal::kSeparate, kLaunchesWon}}) {
+    Choice choice{.verdict_key = "graph"};
+    RegionChoice& region = choice.regions.emplace_back();
+    region.plan.steps.emplace_back(Dispatch{.registers = race.registers});
+    region.measured_us = 100;
+    region.joined = true;
+    const auto executable = std::make_shared<Executable>();
+    executable->megakernels.emplace_back();
+    TuningTable table(rig.info(), {});
+    size_t timed = 0;
+    const auto goal =
+        Joiner(rig.info(), rig.kernels(), table)
+            .Contest(
+                choice, executable,
+                [&](Goal) { return Joiner::Built{choice, executable}; },
+                [&](const auto&) { return race.us.at(timed++); });
+    EXPECT_EQ(goal.value(), race.goal);
+    EXPECT_EQ(timed, race.us.size());
+    EXPECT_EQ(table.Find("graph").value_or(Winner()).algorithm, race.verdict);
+  }
 }
 
 using Megakernels = ::testing::TestWithParam<Spec>;
