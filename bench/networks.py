@@ -2,7 +2,7 @@
 """Times whole networks in convd beside compiled PyTorch, and verifies every result.
 
 Each row has a process and a server of its own, since NVIDIA's driver compiles one kernel at a
-time in each process. The rows prepare side by side, and are then timed one at a time while all
+time in each process. The rows prepare and tune side by side, and are timed one at a time while all
 the others wait. docs/network-speed.md has the method.
 """
 
@@ -10,13 +10,15 @@ import argparse
 import contextlib
 import copy
 import multiprocessing
+import os
 import statistics
 import sys
 import tempfile
+import time
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -45,6 +47,7 @@ class Row:
     batch: int
     us: dict[str, float] = field(default_factory=dict)  # By who ran it, and how.
     error: float = float("nan")
+    tuning_seconds: float = 0
     kernels: list[tuple[str, float]] = field(default_factory=list)
 
     def ratio(self, mode: str = "") -> float:
@@ -63,22 +66,19 @@ class Row:
         by_time = sorted(totals, key=totals.__getitem__, reverse=True)
         return (
             f"{self.network:16}{self.batch:3}  {ratio}ms: {times}; error {self.error:.1e}; "
-            f"{len(self.kernels)} launches\n    "
+            f"{len(self.kernels)} steps; tuned in {self.tuning_seconds:.0f} s\n    "
             + ", ".join(f"{launches[name]} {name} {totals[name]:.0f}" for name in by_time)
         )
 
 
 @contextlib.contextmanager
-def serving(package: Path, kernels: Path, device: str, compilers: int) -> Iterator[convd.Client]:
-    """A server that has tuned nothing, and keeps its compiled kernels in `kernels`."""
+def serving(package: Path, device: str, args: argparse.Namespace) -> Iterator[convd.Client]:
+    """A server that has compiled and tuned nothing."""
     with tempfile.TemporaryDirectory() as folder:
-        kernels.mkdir(parents=True, exist_ok=True)
-        (Path(folder) / "cache").mkdir()
-        (Path(folder) / "cache/kernels").symlink_to(kernels.resolve())
-        flags = ["--device", device, "--no-idle-tuning", f"--compiler-processes={compilers}"]
+        flags = ["--device", device, "--no-idle-tuning", f"--compiler-processes={args.compilers}"]
         with (
             LocalServer(package / "bin/convd", Path(folder), flags) as server,
-            convd.Client(server.address) as client,
+            convd.Client(server.address, timeout=args.timeout) as client,
         ):
             (found,) = client.devices()
             if torch.cuda.is_available() and torch.cuda.get_device_name() not in found.name:
@@ -90,42 +90,33 @@ def serving(package: Path, kernels: Path, device: str, compilers: int) -> Iterat
 
 
 class Trial:
-    """The work for one row: `prepare`, and then `measure`."""
+    """The work for one row. `run_trial` has the order of its phases."""
 
     def __init__(self, row: Row, args: argparse.Namespace, servers: contextlib.ExitStack) -> None:
         self.row, self.args, self.servers = row, args, servers
         self.x = NETWORKS[row.network].inputs(row.batch)
         self.peers: dict[str, Callable[[], torch.Tensor]] = {}
-
-    def load(self, file: bytes, who: str, package: Path) -> convd.Model:
-        """Tuning beside other rows is misled by them, so this only keeps what it compiles."""
-        device = (who == "beside" and self.args.beside_device) or self.args.device
-        start = partial(serving, package, self.args.kernels / who, device)
-        float16 = self.args.dtype == "float16"
-        if self.args.tune and not self.args.compilers:  # The rows keep all cores busy without any.
-            with start(compilers=0) as client:
-                client.load_onnx(file, float16=float16).tune(self.x)
-        client = self.servers.enter_context(start(compilers=self.args.compilers))
-        model: convd.Model = client.load_onnx(file, float16=float16)
-        model.profile(self.x)
-        return model
+        self.models: dict[str, convd.Model] = {}
 
     def prepare(self) -> None:
-        where, wider = "cuda" if torch.cuda.is_available() else "cpu", WIDER[self.args.dtype]
+        args = self.args
+        where, wider = "cuda" if torch.cuda.is_available() else "cpu", WIDER[args.dtype]
         network = NETWORKS[self.row.network].build()
         file = export(copy.deepcopy(network).to(where), self.x[:1].to(where))
-        packages = {"tuned": self.args.package, "beside": self.args.beside}
-        with ThreadPoolExecutor() as pool:
-            loading = {
-                who: pool.submit(self.load, file, who, at) for who, at in packages.items() if at
-            }
-            allow_tf32(False)
-            self.reference = (
-                copy.deepcopy(network).to(where, wider)(self.x.to(where, wider)).flatten(1)
-            )
-            if not self.args.no_peer:
-                self.peers = peer_calls(network, self.x, self.args.dtype)
-            self.models = {who: future.result() for who, future in loading.items()}
+        for who, package, device in (
+            ("tuned", args.package, args.device),
+            ("beside", args.beside, args.beside_device or args.device),
+        ):
+            if package:
+                client = self.servers.enter_context(serving(package, device, args))
+                self.models[who] = client.load_onnx(file, float16=args.dtype == "float16")
+                self.models[who].profile(self.x)
+        allow_tf32(False)
+        self.reference = (
+            copy.deepcopy(network).to(where, wider)(self.x.to(where, wider)).flatten(1)
+        )
+        if not args.no_peer:
+            self.peers = peer_calls(network, self.x, args.dtype)
         torch.cuda.empty_cache()
 
     def verify(self, who: str, y: Any, dtype: str) -> float:
@@ -135,16 +126,22 @@ class Trial:
             raise RuntimeError(f"WRONG: {who} errs by {error}")
         return error
 
+    def measure_untuned(self) -> None:
+        self.row.us["untuned"] = self.models["tuned"].profile(self.x).device_us
+        self.verify("untuned", self.models["tuned"](self.x), self.args.dtype)
+
+    def tune(self) -> None:
+        start = time.monotonic()
+        for model in self.models.values() if self.args.tune else ():
+            model.tune(self.x)
+        self.row.tuning_seconds = time.monotonic() - start
+
     def measure(self) -> None:
-        row, x, ours = self.row, self.x, self.models["tuned"]
+        row, x = self.row, self.x
         for who, call in self.peers.items():
             self.verify(who, call(), "float16")
             row.us[who] = replayed_us(call)
             torch.cuda.empty_cache()  # A graph's memory, which the other rows need.
-        row.us["untuned"] = ours.profile(x).device_us
-        self.verify("untuned", ours(x), self.args.dtype)
-        for model in self.models.values() if self.args.tune else ():
-            model.tune(x)
         short = row.us["untuned"] < SHORT_US
         rounds = ROUNDS if short and (row.batch == 1 or len(self.models) > 1) else 1
         profiles = [{who: m.profile(x) for who, m in self.models.items()} for _ in range(rounds)]
@@ -169,12 +166,19 @@ def run_trial(args: argparse.Namespace, barrier: Any, place: int, row: Row) -> R
     torch.set_num_threads(2)
     with torch.no_grad(), contextlib.ExitStack() as servers:
         trial = Trial(row, args, servers)
-        right = succeeds(row, trial.prepare)
-        for turn in range(barrier.parties):
-            barrier.wait()
-            if turn == place and right:
-                right = succeeds(row, trial.measure)
-        barrier.wait()
+        right = True
+        for phase, in_turns in (
+            (trial.prepare, False),
+            (trial.measure_untuned, True),
+            (trial.tune, False),
+            (trial.measure, True),
+        ):
+            for turn in range(barrier.parties) if in_turns else (place,):
+                if turn == place and right:
+                    right = succeeds(row, phase)
+                if not right:
+                    servers.close()  # They might still be tuning.
+                barrier.wait()
     return row if right else None
 
 
@@ -193,7 +197,24 @@ def summarize(rows: list[Row]) -> None:
             print(f"{text}untuned over tuned {untuned:.2f}")
 
 
-def main() -> None:
+def run(rows: list[Row], args: argparse.Namespace) -> None:
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    print(f"{device}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    spawning = multiprocessing.get_context("spawn")
+    with (
+        tempfile.NamedTemporaryFile() as lock,
+        spawning.Manager() as manager,
+        ProcessPoolExecutor(len(rows), spawning) as pool,
+    ):
+        os.environ["CONVD_TIMING_LOCK"] = lock.name
+        work = partial(run_trial, args, manager.Barrier(len(rows)))
+        results = list(pool.map(work, range(len(rows)), rows))
+    summarize([row for row in results if row])
+    if not all(results):
+        raise SystemExit("some rows failed")
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--package", type=Path, required=True, help="an unpacked package")
     parser.add_argument("--beside", type=Path, help="another one, to time in the same run")
@@ -202,32 +223,21 @@ def main() -> None:
     parser.add_argument("--batch", type=int, nargs="+", help="default: 1, and the network's own")
     parser.add_argument("--device", default="opencl", help="as for convd serve")
     parser.add_argument("--beside-device", help="that of --beside; default: the same")
-    parser.add_argument("--kernels", type=Path, help="keeps compiled kernels between runs")
-    parser.add_argument(
-        "--compilers", type=int, default=0, help="processes for each row, which then tunes once"
-    )
+    parser.add_argument("--compilers", type=int, default=2, help="processes for each row")
+    parser.add_argument("--timeout", type=float, help="seconds for a row's tuning, or it fails")
     parser.add_argument("--no-tune", dest="tune", action="store_false", help="keep the first plans")
     parser.add_argument("--no-peer", action="store_true", help="leave PyTorch's time out")
-    args = parser.parse_args()
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    print(f"{device}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
     rows = [
         Row(name, batch)
         for name in args.network
         for batch in args.batch or (NETWORKS[name].batch, 1)
     ]
-    spawning = multiprocessing.get_context("spawn")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        spawning.Manager() as manager,
-        ProcessPoolExecutor(len(rows), spawning) as pool,
-    ):
-        args.kernels = args.kernels or Path(folder)
-        run = partial(run_trial, args, manager.Barrier(len(rows)))
-        results = list(pool.map(run, range(len(rows)), rows))
-    summarize([row for row in results if row])
-    if not all(results):
-        raise SystemExit("some rows failed")
+    run(rows, args)
 
 
 if __name__ == "__main__":
