@@ -160,7 +160,13 @@ FUNCTION uint MultiplyHigh(uint a, uint b) {
 }
 
 FUNCTION vec2 UnpackHalves(uint bits) {
+#ifdef POCL_DEVICE_ADDRESS_BITS
+  // Its vload_half2 reads 16 bytes, and may crash if they are not aligned.
+  uvec4 padded = bits;
+  return vload_half8(0, (const half*)&padded).s01;
+#else
   return vload_half2(0, (const half*)&bits);
+#endif
 }
 
 // Rounds to nearest, ties to even.

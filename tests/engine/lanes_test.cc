@@ -146,6 +146,7 @@ TEST(TimingLock, IsSharedByAllButTimedJobs) {
     flock(other.get(), LOCK_UN);
   }
   unsetenv("CONVD_TIMING_LOCK");
+  unlink(path.c_str());
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
