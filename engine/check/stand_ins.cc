@@ -68,7 +68,8 @@ std::vector<Problem> StandInsFor(const Problem& problem) {
   // The widest tiles and the longest sums need the second, the longest
   // filters the fourth, and the stem kernel the last.
   for (const Caps& caps : {Caps{48, 3}, Caps{272, 3}, Caps{kNone, kNone},
-                           Caps{kNone, kNone, 1, {2, 1, 3}}, Caps{272, 16, kBatch, kOutput, true}}) {
+                           Caps{kNone, kNone, 1, {2, 1, 3}},
+                           Caps{272, 16, kBatch, kOutput, true}}) {
     const Problem small = Shrunk(problem, caps);
     // In floating point, since dilations can make it overflow.
     auto elements = static_cast<double>(small.batch * small.all_in_channels());

@@ -103,7 +103,9 @@ class Linker {
           flag(dispatch.groups > int64_t{member.teams} * member.tickets)},
          {"$HAS_BARRIERS", flag(block.has_barriers)},
          {"$IDLE_AWAIT", Filled("await", {{"$MAY_LEAD", "1"}})},
-         {"$BLOCK", absl::StrReplaceAll(block.text, {{"$AWAIT", await}, {"$IGNORE", Filled("ignore", {})}})}});
+         {"$BLOCK", absl::StrReplaceAll(block.text,
+                                        {{"$AWAIT", await},
+                                         {"$IGNORE", Filled("ignore", {})}})}});
     ++body_count_;
     return absl::OkStatus();
   }

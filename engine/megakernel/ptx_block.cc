@@ -60,12 +60,14 @@ class Rewriter {
 
  private:
   absl::StatusOr<std::string> Rewritten(std::string_view line) {
-    static constexpr std::array kForeign = {"%ntid", "%nctaid", "exit;", "call"};
+    static constexpr std::array kForeign = {"%ntid", "%nctaid", "exit;",
+                                            "call"};
     if (line == "//await") return "$AWAIT";
     if (line == "//ignore") return "$IGNORE";
     const Words words = WordsOf(line);
     // All work items of a megakernel keep their registers.
-    if (words.empty() || line.starts_with("//") || line.starts_with("setmaxnreg"))
+    if (words.empty() || line.starts_with("//") ||
+        line.starts_with("setmaxnreg"))
       return "";
     const std::string_view opcode = words[0];
     if (opcode == ".shared") return LocalArrayAsRegister(words);
@@ -80,7 +82,8 @@ class Rewriter {
       if (opcode.ends_with("32") && std::ranges::count(arrays_, words[2]) > 0)
         return absl::StrCat("cvt.u32.u64 ", words[1], ", ", words[2], ";");
     }
-    // A team that is alone may use the named barriers. Its mbarriers are its own.
+    // A team that is alone may use the named barriers. Its mbarriers are its
+    // own.
     if (absl::StrContains(line, "mbarrier") ||
         (opcode == "bar.arrive" && teams_ == 1)) {
       return std::string(line);

@@ -198,7 +198,8 @@ std::string JoinedKey(const RegionChoice& region) {
 namespace {
 
 // `verdict` is kLaunchesWon, kMegakernelsWon or kLightMegakernelsWon.
-absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal, std::string_view verdict,
+absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal,
+                                     std::string_view verdict,
                                      const Planner& planner, TuningTable& table,
                                      Checker& checker) {
   Blocklist& blocklist = checker.blocklist();
@@ -218,7 +219,8 @@ absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal, std::string
       chosen.tuning_key = TuningKey(region, ranking);
       PreferWinner(chosen, ranking, table.Find(chosen.tuning_key), blocklist);
       if (verdict != kLaunchesWon) {
-        PreferJoined(chosen, ranking, verdict == kLightMegakernelsWon, table, blocklist);
+        PreferJoined(chosen, ranking, verdict == kLightMegakernelsWon, table,
+                     blocklist);
       }
     }
     if (goal == Goal::kExplain)
@@ -235,21 +237,22 @@ absl::StatusOr<Choice> ChooseRegions(const GraphRun& run, Goal goal, std::string
 absl::StatusOr<Choice> Choose(const GraphRun& run, Goal goal,
                               const Planner& planner, TuningTable& table,
                               Checker& checker) {
-  ASSIGN_OR_RETURN(Choice choice,
-                   ChooseRegions(run, goal, kLaunchesWon, planner, table, checker));
+  ASSIGN_OR_RETURN(Choice choice, ChooseRegions(run, goal, kLaunchesWon,
+                                                planner, table, checker));
   if (goal == Goal::kSeparate) return choice;
   std::string key = VerdictKey(choice, planner.device());
   if (key.empty()) return choice;
   const std::optional<Winner> winner = table.Find(key);
-  std::string_view verdict = winner ? std::string_view(winner->algorithm) : kLaunchesWon;
+  std::string_view verdict =
+      winner ? std::string_view(winner->algorithm) : kLaunchesWon;
   if (goal == Goal::kJoined) verdict = kMegakernelsWon;
   if (goal == Goal::kJoinedLightly) verdict = kLightMegakernelsWon;
   if (verdict != kLaunchesWon) {
     if (goal == Goal::kFirstAnswer) {
       choice.interim = true;
     } else {
-      ASSIGN_OR_RETURN(choice,
-                       ChooseRegions(run, goal, verdict, planner, table, checker));
+      ASSIGN_OR_RETURN(
+          choice, ChooseRegions(run, goal, verdict, planner, table, checker));
     }
   }
   choice.verdict_key = std::move(key);

@@ -75,7 +75,8 @@ void Executor::Wake() {
 }
 
 JobResult Executor::SubmitAndWait(Job job) {
-  ASSIGN_OR_RETURN(const FileDescriptor lock, TakeTimingLock(IsTimed(job.schedule)));
+  ASSIGN_OR_RETURN(const FileDescriptor lock,
+                   TakeTimingLock(IsTimed(job.schedule)));
   const auto promise = std::make_shared<std::promise<JobResult>>();
   job.done = [promise](JobResult result) {
     promise->set_value(std::move(result));

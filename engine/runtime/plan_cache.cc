@@ -200,9 +200,8 @@ absl::Status PlanCache::TuneRegions(const Query& query, const Choice& choice,
       ASSIGN_OR_RETURN(const Ranking all, planner_.Rank(region.workload, ""));
       Tuner tuner({query.model, region.nodes[0]->id, region.workload, joined},
                   planner_.device(), kernels_, executor_, checker_, pace);
-      const absl::StatusOr<Winner> winner =
-          tuner.Tune(allowed.Eligible(), all.plans,
-                     joined ? chosen.plan.variant : "");
+      const absl::StatusOr<Winner> winner = tuner.Tune(
+          allowed.Eligible(), all.plans, joined ? chosen.plan.variant : "");
       // No candidate can be joined, so the region keeps its own launches.
       if (joined && absl::IsFailedPrecondition(winner.status())) continue;
       RETURN_IF_ERROR(winner.status());
@@ -226,10 +225,9 @@ absl::StatusOr<PlanCache::Entry> PlanCache::TryMegakernels(
   RETURN_IF_ERROR(TuneRegions(query, choice, true, at_once, pace));
   std::map<Goal, Entry> entries;
   const auto join = [&](Goal goal) -> absl::StatusOr<Joiner::Built> {
-    ASSIGN_OR_RETURN(
-        Choice other,
-        Choose({query.model->graph, query.inputs, query.sized_by_data}, goal,
-               planner_, table_, checker_));
+    ASSIGN_OR_RETURN(Choice other, Choose({query.model->graph, query.inputs,
+                                           query.sized_by_data},
+                                          goal, planner_, table_, checker_));
     other.awaits_verdict = false;
     ASSIGN_OR_RETURN(entries[goal], Build(query, other));
     return Joiner::Built{std::move(other), entries[goal]->executable};

@@ -8,7 +8,8 @@
 namespace convd {
 
 // If CONVD_TIMING_LOCK names a file, waits for a lock on it, which lasts as
-// long as the result. A `timed` job has the lock to itself, and others share it.
+// long as the result. A `timed` job has the lock to itself, and others share
+// it.
 absl::StatusOr<FileDescriptor> TakeTimingLock(bool timed);
 
 }  // namespace convd

@@ -1,10 +1,5 @@
 // How persistent.kernel keeps its input: once for many taps, where gemm.kernel
-// copies it again for each.
-//
-// Number the input's cells by sample, plane, row and column. The windows of a tile's
-// positions then lie in one range of cells. A *patch* is that range, in local
-// memory. Each lane points ldmatrix at the cell under its position and the
-// current tap, or at a row of padding.
+// copies it again for each. cells.h says what a patch is.
 //
 //   SLICED  If 1, a patch has one *slice* of 8 chunks from each cell, and a step
 //           is a tap. If 0, it has whole cells, a step may span several taps, and
@@ -15,25 +10,8 @@
 //
 // With POINTWISE, each position reads only the cell of its own number. Such tiles
 // are short, so a kernel for one shape works out no windows for them.
-//
-// Chunks are swizzled within each 128 bytes of a patch, so that the eight rows
-// of a matrix fall into different banks.
 
 #define PATCH_CHUNKS (SLICED ? 8 : IN_CHUNKS)  // Of a cell.
-
-FUNCTION uint SwizzledInPatch(CONTEXT, uint offset) {
-  return offset ^ (offset >> SWIZZLE_SHIFT & SWIZZLE_MASK);
-}
-
-// The cell under a position's first tap, as if rows went on into the padding. It
-// never falls as the position rises: the host sees to that.
-FUNCTION int FirstCell(CONTEXT, int position) {
-  if (SPECIAL && POINTWISE) return position;
-  Window window = WindowOf(PASS, position);
-  int plane = Divide(Divide(position, BY_OUT_W), BY_OUT_H);
-  if (GENERAL) plane = Divide(plane, BY_OUT_D) * IN_D + window.z;
-  return (plane * IN_H + window.y) * IN_W + window.x;
-}
 
 // Starts to copy this work item's share of a patch, as `item` of `items`,
 // which is a multiple of 8.

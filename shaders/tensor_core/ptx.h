@@ -136,6 +136,15 @@ FUNCTION uvec4 Load128Now(global const void* from) {
   return UVEC4(a, b, c, d);
 }
 
+// The same, for words that are not worth a place in the cache.
+FUNCTION uvec4 Load128Once(global const void* from) {
+  uint a, b, c, d;
+  asm volatile("ld.global.L1::no_allocate.v4.b32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "l"(from));
+  return UVEC4(a, b, c, d);
+}
+
 // Stores that need no branch.
 FUNCTION void Store64If(bool wanted, global void* to, uvec2 words) {
   asm volatile(

@@ -195,7 +195,24 @@ TEST_P(Cases, DepthwiseWithOneChannelForEachWorkItem) {
 }
 
 // For variants that GLES lacks.
-class OpenClCases : public Cases {};
+class OpenClCases : public Cases {
+ protected:
+  // On any other device, it only checks that Hopper is offered such plans.
+  void ExpectRightOnHopper(const Example& example,
+                           const std::function<bool(const Plan&)>& wanted) {
+    const bool runs = rig_.info().ptx_target == 90;
+    std::vector<Plan> plans =
+        Planner(AllAlgorithms(), runs ? rig_.info() : HopperInfo())
+            .Rank(example.problem(), "gemm")
+            .value()
+            .plans;
+    std::erase_if(plans, std::not_fn(wanted));
+    ASSERT_FALSE(plans.empty()) << example.spec();
+    if (!runs) return;
+    plans.emplace_back(Plan(plans[0])).Specialize();
+    for (const Plan& plan : plans) EXPECT_TRUE(rig_.Passes(example, plan));
+  }
+};
 INSTANTIATE_TEST_SUITE_P(All, OpenClCases, ::testing::Values("opencl"));
 
 TEST_P(OpenClCases, DepthwiseRollingDownStrips) {
@@ -225,48 +242,69 @@ TEST_P(OpenClCases, DepthwiseRollingDownStrips) {
   }
 }
 
-// Only a Hopper GPU runs them.
 TEST_P(OpenClCases, StemsAndSpreadTiles) {
-  const bool runs = rig_.info().ptx_target == 90;
   for (uint64_t seed = 0; seed < 18; ++seed) {
     Dice dice(seed);
     const bool stem = seed < 12;
     const int rank = seed % 4 == 3 ? 3 : 2;
     const auto sizes = [&](int64_t least, int64_t most) {
-      return Dims{rank == 3 ? dice.In(least, std::min<int64_t>(most, least + 2)) : std::min<int64_t>(least, 1),
+      return Dims{rank == 3 ? dice.In(least, std::min<int64_t>(most, least + 2))
+                            : std::min<int64_t>(least, 1),
                   dice.In(least, most), dice.In(least, most)};
     };
+    Example example({.rank = rank,
+                     .batch = stem ? 3 : 1,
+                     .in_channels = stem ? dice.In(1, 4) : 8 * dice.In(17, 40),
+                     .out_channels = dice.In(33, 100),
+                     .input = stem ? sizes(7, 30) : sizes(4, 6),
+                     .filter = sizes(1, stem && rank == 2 ? 6 : 3),
+                     .stride = sizes(1, seed % 2 == 0 ? 4 : 2),
+                     .before = sizes(0, stem ? 7 : 1),
+                     .after = sizes(0, 1),
+                     .layout = Layout::kNhwc,
+                     .type = std::array{DataType::kFloat16, DataType::kInt8,
+                                        DataType::kUint8}[seed % 3],
+                     .residual = dice.OneIn(3),
+                     .symmetric = true,
+                     .activation = {ActivationKind::kRelu},
+                     .algorithm = "gemm"});
+    if (seed % 3 == 0) example.x()[40] = kNan;
+    ExpectRightOnHopper(example, [&](const Plan& plan) {
+      return stem ? plan.variant.starts_with("stem")
+                  : plan.variant.starts_with("mma") &&
+                        ValueOf(plan, "GROUPS_K") > 1;
+    });
+  }
+}
+
+TEST_P(OpenClCases, SmallLayersWithWeightsInRegisters) {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    Dice dice(seed);
+    const int64_t side = std::array{3, 1, 3, 5, 2}[seed % 5];
+    const int64_t stride = seed % 4 == 2 ? 2 : 1;
+    const int64_t dilation = seed % 4 == 3 ? 2 : 1;
+    const bool embedded = seed % 3 == 0;
     Example example(
-        {.rank = rank,
-         .batch = stem ? 3 : 1,
-         .in_channels = stem ? dice.In(1, 4) : 8 * dice.In(17, 40),
-         .out_channels = dice.In(33, 100),
-         .input = stem ? sizes(7, 30) : sizes(4, 6),
-         .filter = sizes(1, stem && rank == 2 ? 6 : 3),
-         .stride = sizes(1, seed % 2 == 0 ? 4 : 2),
-         .before = sizes(0, stem ? 7 : 1),
-         .after = sizes(0, 1),
+        {.batch = dice.In(1, 3),
+         .in_channels =
+             32 * (side == 1 ? dice.In(8, 40) : dice.In(2, 7 - side)),
+         .out_channels = embedded ? 8 * dice.In(1, 9) : dice.In(5, 70),
+         .input = {1, dice.In(5, 11), 2 * dice.In(3, 6)},
+         .filter = {1, side, side},
+         .stride = {1, stride, stride},
+         .dilation = {1, dilation, dilation},
+         .same = true,
          .layout = Layout::kNhwc,
-         .type = std::array{DataType::kFloat16, DataType::kInt8, DataType::kUint8}[seed % 3],
-         .residual = dice.OneIn(3),
-         .symmetric = true,
+         .type = DataType::kFloat16,
+         .residual = seed % 2 == 0,
+         .input_margins = embedded ? Margins{8, 16} : Margins{},
+         .output_margins = embedded ? Margins{16, 8} : Margins{},
          .activation = {ActivationKind::kRelu},
          .algorithm = "gemm"});
-    if (seed % 3 == 0) example.x()[40] = kNan;
-    std::vector<Plan> plans =
-        Planner(AllAlgorithms(), runs ? rig_.info() : HopperInfo())
-            .Rank(example.problem(), "gemm")
-            .value()
-            .plans;
-    std::erase_if(plans, [&](const Plan& plan) {
-      return stem ? !plan.variant.starts_with("stem")
-                  : !plan.variant.starts_with("mma") ||
-                        ValueOf(plan, "GROUPS_K") == 1;
+    example.x()[40] = kNan;
+    ExpectRightOnHopper(example, [](const Plan& plan) {
+      return plan.variant.starts_with("small");
     });
-    ASSERT_FALSE(plans.empty()) << example.spec();
-    if (!runs) continue;
-    plans.emplace_back(Plan(plans[0])).Specialize();
-    for (const Plan& plan : plans) EXPECT_TRUE(rig_.Passes(example, plan));
   }
 }
 

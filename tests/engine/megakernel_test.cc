@@ -223,8 +223,8 @@ TEST(LinkMegakernel, GivesWhatTheAssemblerTakes) {
           .value();
   Plan all = ranking.plans[0];
   all.steps.clear();
-  for (const char* kind : {"warp groups", "2 warps", "wgmma 128x32",
-                           "persistent 192x96"}) {
+  for (const char* kind :
+       {"warp groups", "2 warps", "wgmma 128x32", "persistent 192x96"}) {
     const auto plan = std::ranges::find_if(ranking.plans, [&](const Plan& p) {
       return absl::StrContains(p.variant, kind);
     });

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <map>
 #include <regex>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -201,6 +202,30 @@ TEST_P(OtherGpus, TheBenchmarkLayersGetPlansThatFit) {
     EXPECT_LE(std::stoi(used[1]) * dispatch.group_size, 65536) << key;
     // The driver's compiler adds 16 bytes, which Clang does not.
     EXPECT_LE(std::stoi("0" + used[2].str()) + 16, kLocalBytes) << key;
+  }
+}
+
+TEST(StemsAndSmallLayers, RankHighAndSpillNothing) {
+  for (const auto& [channels, side, variant] :
+       {std::tuple{3, 224, "stem"}, {256, 14, "small 32x16"}}) {
+    const Example example({.in_channels = channels,
+                           .out_channels = 256,
+                           .input = {1, side, side},
+                           .filter = {1, 3, 3},
+                           .same = true,
+                           .layout = Layout::kNhwc,
+                           .type = DataType::kFloat16,
+                           .residual = channels > 3});
+    const std::vector<Plan> plans = Planner(AllAlgorithms(), HopperInfo())
+                                        .Rank(example.problem(), "gemm")
+                                        .value()
+                                        .plans;
+    const auto plan = std::ranges::find_if(
+        plans, [&](const Plan& p) { return p.variant.starts_with(variant); });
+    ASSERT_LT(plan - plans.begin(), 4) << variant;
+    EXPECT_THAT(Assemble(std::get<Dispatch>(plan->steps.back()), 90,
+                         absl::StrCat("small", channels)),
+                HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"));
   }
 }
 

@@ -143,12 +143,13 @@ Sizes SizesOf(const AttentionProblem& p, const Form& form) {
     return form.wgmma ? 2 * RoundUp(elements, 64) : 2 * elements + 16;
   };
   const bool keeps_queries = !form.wgmma && depth <= 128;
-  return {depth, columns, keeps_queries,
-          16 * form.warps * row_bytes(depth) +
-              form.stages * form.keys * (row_bytes(depth) + row_bytes(columns)) +
-              (form.wgmma ? 1024 : 0),
-          static_cast<int>((p.biased() ? 68 : 48) + (columns + form.keys) / 2 +
-                           (keeps_queries ? depth / 4 : 0))};
+  return {
+      depth, columns, keeps_queries,
+      16 * form.warps * row_bytes(depth) +
+          form.stages * form.keys * (row_bytes(depth) + row_bytes(columns)) +
+          (form.wgmma ? 1024 : 0),
+      static_cast<int>((p.biased() ? 68 : 48) + (columns + form.keys) / 2 +
+                       (keeps_queries ? depth / 4 : 0))};
 }
 
 absl::StatusOr<Dispatch> TensorCoreKernel(const AttentionProblem& p,
@@ -264,12 +265,11 @@ Candidates TensorCoreAttentionCandidates(const AttentionProblem& p,
       continue;
     }
     ASSIGN_OR_RETURN(Dispatch dispatch, TensorCoreKernel(p, form, device));
-    plans.push_back(PlanOf(p,
-                           absl::StrCat(form.wgmma ? "wgmma, " : "mma, ",
-                                        16 * form.warps, " queries by ",
-                                        form.keys, " keys"),
-                           std::move(dispatch),
-                           kPeakRatio * device.speed.flops_per_us));
+    plans.push_back(
+        PlanOf(p,
+               absl::StrCat(form.wgmma ? "wgmma, " : "mma, ", 16 * form.warps,
+                            " queries by ", form.keys, " keys"),
+               std::move(dispatch), kPeakRatio * device.speed.flops_per_us));
   }
   if (plans.empty())
     return absl::FailedPreconditionError(

@@ -49,10 +49,11 @@ Plan PlanOf(const Problem& problem, const DeviceInfo& device,
   Plan plan = StartPlan(
       problem, device,
       absl::StrCat("rolling ", rows, "x", strip.columns, "x", strip.lanes));
-  const PreparedWeights weights = PrepareInOrder(
-      problem,
-      {{WeightAxis::kAllOut, problem.groups}, {WeightAxis::kTap, problem.taps()}},
-      {1, problem.groups}, plan);
+  const PreparedWeights weights =
+      PrepareInOrder(problem,
+                     {{WeightAxis::kAllOut, problem.groups},
+                      {WeightAxis::kTap, problem.taps()}},
+                     {1, problem.groups}, plan);
   const int64_t strips = CeilDiv(problem.output[kWidth], strip.columns);
   const int64_t places = problem.batch * bands * strips;
   const int64_t channel_items = problem.groups / strip.lanes;
@@ -81,7 +82,8 @@ Plan PlanOf(const Problem& problem, const DeviceInfo& device,
   kernel.registers = RegistersOf(problem, strip);
   kernel.estimated_us = EstimateUs(
       kernel,
-      {.instructions = static_cast<double>(100 + 2 * problem.taps() + turns * turn),
+      {.instructions =
+           static_cast<double>(100 + 2 * problem.taps() + turns * turn),
        .round_trips = 2 + static_cast<double>(turns) / 2,
        .registers = kernel.registers,
        .bytes = TensorBytes(problem)},

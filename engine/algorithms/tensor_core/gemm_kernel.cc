@@ -14,13 +14,19 @@ constexpr int64_t kMaxFolds = 128;
 // The files that follow lib/, in order.
 std::vector<std::string_view> FilesFor(const Operands& operands,
                                        const Tile& tile) {
+  if (operands.form == Form::kSmall) {
+    return {"tensor_core/tile.h", "tensor_core/hopper.h", "tensor_core/cells.h",
+            "tensor_core/finish.h", "tensor_core/small.kernel"};
+  }
   std::vector<std::string_view> files = {"tensor_core/tile.h"};
   if (tile.ptx_target() == 90) files.emplace_back("tensor_core/hopper.h");
+  if (tile.persistent) files.emplace_back("tensor_core/cells.h");
   files.emplace_back(tile.persistent ? "tensor_core/patch.h"
                                      : "tensor_core/stage.h");
   if (tile.instruction == Instruction::kWgmma) {
     files.insert(files.end(),
-                 {"tensor_core/wgmma_operands.h", "tensor_core/wgmma.h", "tensor_core/wgmma_step.h"});
+                 {"tensor_core/wgmma_operands.h", "tensor_core/wgmma.h",
+                  "tensor_core/wgmma_step.h"});
   } else {
     files.emplace_back(tile.instruction == Instruction::kBundle
                            ? "tensor_core/bundle.h"
@@ -37,8 +43,9 @@ std::vector<std::string_view> FilesFor(const Operands& operands,
     files.insert(files.end(),
                  {"tensor_core/ring.h", "tensor_core/persistent.kernel"});
   } else {
-    files.emplace_back(operands.form == Form::kStem ? "tensor_core/stem.kernel"
-                                                    : "tensor_core/gemm.kernel");
+    files.emplace_back(operands.form == Form::kStem
+                           ? "tensor_core/stem.kernel"
+                           : "tensor_core/gemm.kernel");
   }
   return files;
 }

@@ -40,6 +40,18 @@ bool IsStem(const Problem& p) {
          p.upsample == kOnes;
 }
 
+// Whether small.kernel takes its sums, and a GPU might have a compute unit for
+// each of its tiles.
+bool IsSmall(const Problem& p) {
+  constexpr int64_t kMostOutputs = 1 << 18;
+  constexpr int64_t kLeastTerms = 256;
+  return p.type == DataType::kFloat16 && p.groups == 1 &&
+         p.filter[kDepth] == 1 &&
+         ChunksOf(p, p.in_channels) % kUnitChunks == 0 &&
+         p.terms() >= kLeastTerms &&
+         p.positions() * p.out_channels <= kMostOutputs;
+}
+
 Problem ViewOf(const Problem& problem, int64_t folded) {
   Problem view = problem;
   view.layout = Layout::kNhwc;
@@ -151,7 +163,9 @@ void AddWeights(Plan& plan, const Problem& p, int64_t folded,
         .Int("SCALES_AT", operands.scales_at)
         .LocalUints("peak", 1);
   } else {
-    pack.Int("TYPE", static_cast<int>(p.type)).Divisor("PARTS", operands.parts);
+    pack.Int("TYPE", static_cast<int>(p.type))
+        .Int("SMALL", operands.form == Form::kSmall ? 1 : 0)
+        .Divisor("PARTS", operands.parts);
   }
   Program preparation = StartPreparation(p, chunks * kChunkBytes);
   preparation.steps.emplace_back(std::move(pack));
@@ -186,6 +200,7 @@ std::vector<Form> FormsOf(const Problem& problem) {
       problem.out_channels % 64 == 0 && problem.terms() <= 256) {
     forms.push_back(Form::kWide);
   }
+  if (IsSmall(problem)) forms.push_back(Form::kSmall);
   if (IsStem(problem)) forms.push_back(Form::kStem);
   return forms;
 }
@@ -200,9 +215,9 @@ Operands AddOperands(Plan& plan, const Problem& problem, Form form,
       .in_chunks = ChunksOf(problem, folded * problem.in_channels),
       .columns_padded = RoundUp(problem.out_channels, 32),
       .parts = float32 && !problem.fast_math && form != Form::kScaled ? 2 : 1,
-      .run = float32               ? 1
-             : form == Form::kWide ? 4
-                                   : 2};
+      .run = float32 || form == Form::kSmall ? 1
+             : form == Form::kWide           ? 4
+                                             : 2};
 
   if (form == Form::kStem) {
     // The weights are those of one wide tap.

@@ -13,6 +13,8 @@ inline constexpr int kChunkBytes = 16;
 inline constexpr int kStepChunks = 8;
 // A tile reads its full width of weights, even where the layer is narrower.
 inline constexpr int kMaxTileColumns = 256;
+// The kernel of Form::kSmall takes this many chunks of a tap at a time.
+inline constexpr int kUnitChunks = 4;
 
 enum class Form : uint8_t {
   kPlain,
@@ -24,6 +26,9 @@ enum class Form : uint8_t {
   kByPlane,
   // 8-bit outputs in runs of 16 bytes, for the persistent loop.
   kWide,
+  // The weights are in the order of a warp's registers: see
+  // shaders/tensor_core/small.kernel.
+  kSmall,
   // The input stays as it is, and a sum's terms have no gaps: see
   // shaders/tensor_core/stem.kernel.
   kStem,

@@ -83,17 +83,20 @@ std::optional<Patches> PatchesFor(const Operands& operands, int rows,
     longest = move;
   }
   if (cells >= kMaxReachCells) return std::nullopt;
+  patches.cells = cells;
   const int64_t chunks = patches.sliced ? kStepChunks : operands.in_chunks;
   patches.bytes =
       (RoundUp(cells * chunks, kStepChunks) + kStepChunks) * kChunkBytes;
-
-  // Neighbouring rows of a matrix lie chunks * along chunks apart. If that is
-  // odd, eight of them fall into different banks. The swizzle makes up for each
-  // factor of two.
-  const int twos = std::countr_zero(static_cast<uint64_t>(chunks * along));
-  patches.swizzle_shift = std::clamp(twos, 3, 16);
-  patches.swizzle_mask = ((1 << std::min(twos, 3)) - 1) * kChunkBytes;
+  patches.swizzle = SwizzleFor(chunks * along);
   return patches;
+}
+
+// If `chunks_apart` is odd, eight rows fall into different banks. The swizzle
+// makes up for each factor of two.
+Swizzle SwizzleFor(int64_t chunks_apart) {
+  const int twos = std::countr_zero(static_cast<uint64_t>(chunks_apart));
+  return {.shift = std::clamp(twos, 3, 16),
+          .mask = ((1 << std::min(twos, 3)) - 1) * kChunkBytes};
 }
 
 }  // namespace convd::tensor_core

@@ -12,6 +12,14 @@ namespace convd::tensor_core {
 
 inline constexpr int kMaxTapEntries = 256;
 
+// See SwizzledInPatch in shaders/tensor_core/cells.h.
+struct Swizzle {
+  int shift = 0;
+  int mask = 0;
+};
+// For a patch in which neighbouring positions lie `chunks_apart`.
+Swizzle SwizzleFor(int64_t chunks_apart);
+
 // The patches of one tile: one for each slice and band.
 struct Patches {
   bool sliced = false;
@@ -20,9 +28,9 @@ struct Patches {
   int64_t steps = 1;  // That each serves.
   int64_t window_cells =
       1;              // From a window's first cell to its last, in a band.
+  int64_t cells = 0;  // Of the largest.
   int64_t bytes = 0;  // Of the largest, with its row of padding.
-  int swizzle_shift = 0;
-  int swizzle_mask = 0;
+  Swizzle swizzle;
 
   int64_t count() const { return slices * bands; }
 };

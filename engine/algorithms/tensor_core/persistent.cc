@@ -160,8 +160,8 @@ Dispatch PersistentKernel(Plan& plan, const Problem& problem,
       .Int("PATCH_SLOTS", s.patch_slots)
       .Int("WINDOW_CELLS", patches.window_cells)
       .Int("IN_CELLS", operands.view.batch * Volume(operands.view.input))
-      .Int("SWIZZLE_SHIFT", patches.swizzle_shift)
-      .Int("SWIZZLE_MASK", patches.swizzle_mask)
+      .Int("SWIZZLE_SHIFT", patches.swizzle.shift)
+      .Int("SWIZZLE_MASK", patches.swizzle.mask)
       .Int("STAGES", s.stages)
       .Int("RESIDENT", s.resident ? 1 : 0)
       .Local("buffers", UsableLocalBytes(device) / 16, 4);

@@ -14,10 +14,12 @@ void AddStemPlans(const Plan& base, const Problem& problem,
                   std::vector<Plan>& plans) {
   if (device.ptx_target != 90) return;
   // Every row of the input is a whole number of loads, and so is a stride.
-  const int64_t unit = std::gcd(
-      4 / SizeOf(problem.type),
-      std::gcd(problem.input[kWidth], problem.stride[kWidth]) * problem.in_channels);
-  const int64_t skew = (-problem.pad[kWidth] * problem.in_channels) & (unit - 1);
+  const int64_t unit =
+      std::gcd(4 / SizeOf(problem.type),
+               std::gcd(problem.input[kWidth], problem.stride[kWidth]) *
+                   problem.in_channels);
+  const int64_t skew =
+      (-problem.pad[kWidth] * problem.in_channels) & (unit - 1);
   for (const int columns : {32, 64, 96}) {
     if (columns > operands.columns_padded) break;
     const Tile tile = {Instruction::kWgmma, 128, columns, 4, 1, 0};
@@ -34,7 +36,8 @@ void AddStemPlans(const Plan& base, const Problem& problem,
         .Define("SKEW", skew)
         .Local("stages", (operands.steps * tile.stage_bytes(1) + 1024) / 16, 4);
     // A load takes the cache several cycles.
-    const int64_t instructions = 150 + 10 * problem.terms() / unit + 6 * columns;
+    const int64_t instructions =
+        150 + 10 * problem.terms() / unit + 6 * columns;
     kernel.estimated_us =
         convd::EstimateUs(kernel,
                           {.instructions = static_cast<double>(instructions),

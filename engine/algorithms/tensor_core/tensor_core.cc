@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/algorithms/tensor_core/gemm_kernel.h"
 #include "engine/algorithms/tensor_core/persistent.h"
+#include "engine/algorithms/tensor_core/small.h"
 #include "engine/algorithms/tensor_core/stem.h"
 
 namespace convd {
@@ -89,6 +90,10 @@ Candidates CandidatesIn(const std::vector<Form>& forms, const Problem& problem,
     }
     if (form == Form::kStem) {
       AddStemPlans(base, problem, operands, device, plans);
+      continue;
+    }
+    if (form == Form::kSmall) {
+      AddSmallPlans(base, problem, operands, device, plans);
       continue;
     }
     if (form != Form::kByPlane && form != Form::kWide)

@@ -68,8 +68,8 @@ constexpr auto kSpreadTiles = std::to_array<Tile>({
     {kMma, 32, 64, 2, 2, 0, 0, false, 0, 4},
 });
 
-// Gives the tile as few warp groups as take `steps` in the same time, and stages
-// for all of their steps if those fit.
+// Gives the tile as few warp groups as take `steps` in the same time, and
+// stages for all of their steps if those fit.
 Tile FittedTo(Tile tile, int64_t steps) {
   constexpr int64_t kStageBytes = 224 << 10;
   const int64_t each = CeilDiv(steps, tile.groups_k);

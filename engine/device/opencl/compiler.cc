@@ -13,8 +13,8 @@ namespace {
 absl::Status Build(cl_program program, cl_device_id device, int ptx_target) {
   const std::string options =
       absl::StrCat("-cl-std=CL1.2 -w -DPTX_TARGET=", ptx_target);
-  const cl_int code = Cl().clBuildProgram(program, 1, &device,
-                                          options.c_str(), nullptr, nullptr);
+  const cl_int code = Cl().clBuildProgram(program, 1, &device, options.c_str(),
+                                          nullptr, nullptr);
   if (code == CL_SUCCESS) return absl::OkStatus();
   size_t size = 0;
   Cl().clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, nullptr,
@@ -44,7 +44,8 @@ absl::StatusOr<std::string> BinaryOf(cl_program program) {
 }  // namespace
 
 absl::StatusOr<Built> BuildSource(cl_context context, cl_device_id device,
-                                  const std::string& source, int ptx_target, bool want_binary) {
+                                  const std::string& source, int ptx_target,
+                                  bool want_binary) {
   const char* text = source.c_str();
   Built built;
   ASSIGN_OR_RETURN(built.program, Create("clCreateProgramWithSource",

@@ -14,7 +14,8 @@ struct Built {
 };
 
 absl::StatusOr<Built> BuildSource(cl_context context, cl_device_id device,
-                                  const std::string& source, int ptx_target, bool want_binary);
+                                  const std::string& source, int ptx_target,
+                                  bool want_binary);
 absl::StatusOr<Built> BuildBinary(cl_context context, cl_device_id device,
                                   const std::string& binary);
 

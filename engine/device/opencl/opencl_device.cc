@@ -98,7 +98,8 @@ class OpenClDevice final : public Device {
     }
     // PoCL makes a binary by compiling the kernel a second time, and keeps a
     // cache of its own.
-    return EntryOf(BuildSource(context_.get(), id_, source, info_.ptx_target, info_.is_gpu));
+    return EntryOf(BuildSource(context_.get(), id_, source, info_.ptx_target,
+                               info_.is_gpu));
   }
 
   absl::StatusOr<std::unique_ptr<DeviceKernel>> Load(

@@ -20,6 +20,7 @@ constexpr std::string_view kBuiltins = R"(
 #define barrier(flags) __syncthreads()
 #define min __builtin_elementwise_min
 #define max __builtin_elementwise_max
+#define clamp(x, low, high) min(max(x, low), high)
 #define abs __builtin_elementwise_abs
 #define fabs __builtin_elementwise_abs
 #define select(a, b, c) ((c) ? (b) : (a))
@@ -50,7 +51,8 @@ std::string PtxOf(const Dispatch& dispatch, const std::string& name) {
                    "-mllvm -force-remove-attribute=noinline ",
                    "-mllvm -force-attribute=alwaysinline ",
                    "-Xclang -target-feature -Xclang +ptx83 -march=sm_",
-                   dispatch.ptx_target, " -DPTX_TARGET=", dispatch.ptx_target, " ", stem, ".cl -o ", stem, ".ptx"),
+                   dispatch.ptx_target, " -DPTX_TARGET=", dispatch.ptx_target,
+                   " ", stem, ".cl -o ", stem, ".ptx"),
       stem);
   return EnableHopper(ReadFile(stem + ".ptx").value());
 }
