@@ -112,9 +112,7 @@ class Trial:
                 self.models[who] = client.load_onnx(file, float16=args.dtype == "float16")
                 self.models[who].profile(self.x)
         allow_tf32(False)
-        self.reference = (
-            copy.deepcopy(network).to(where, wider)(self.x.to(where, wider)).flatten(1)
-        )
+        self.reference = copy.deepcopy(network).to(where, wider)(self.x.to(where, wider)).flatten(1)
         if not args.no_peer:
             self.peers = peer_calls(network, self.x, args.dtype)
         torch.cuda.empty_cache()
