@@ -3,8 +3,9 @@
 // The output of such a reshape stays *unshaped*: its tensor has the right
 // elements in row-major order, but in another shape than the value's. That is
 // allowed only where the one reader is a reshape, a transposition or a layer,
-// perhaps behind a cast. A chain of those then takes at most one copy, and none
-// if a later reshape splits the merged axes again.
+// perhaps behind a cast. A chain of those that only splits and merges axes then
+// takes at most one copy, and none if a later reshape splits the merged axes
+// again.
 #ifndef CONVD_ENGINE_REGIONS_RESHAPES_H_
 #define CONVD_ENGINE_REGIONS_RESHAPES_H_
 

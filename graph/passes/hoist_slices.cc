@@ -208,6 +208,8 @@ std::optional<std::pair<Part, size_t>> PartOfSlice(const Graph& graph,
     int64_t first = in.Integer(slice.starts[i])->value();
     if (first < 0 && tokens.fixed())
       first = std::max<int64_t>(first + tokens.value(), 0);
+    // Some requests would clamp this start.
+    if (static_cast<double>(first) < -tokens.low()) continue;
     const Part part{
         .axis = axis, .tokens = tokens, .first = first, .count = count.value()};
     if (IsSmall(part)) return std::pair(part, i);

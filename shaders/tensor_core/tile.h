@@ -12,9 +12,10 @@
 // The warps that multiply form a WARPS_M x WARPS_N grid. Each has BLOCKS blocks
 // of 16 rows, interleaved with those of the other warps, and WARP_N columns.
 //
-// There are two main loops: gemm.kernel, and persistent.kernel if PERSISTENT is 1.
-// Each has its own form of the input's Rows, in stage.h and patch.h. For one step,
+// Most layers run in gemm.kernel, or in persistent.kernel if PERSISTENT is 1. Each
+// has its own form of the input's Rows, in stage.h and patch.h. For one step,
 // StartProducts multiplies those by the weights at the address `columns`.
+// stem.kernel and small.kernel are for special layers.
 
 #define MULTIPLIERS (32 * WARPS_M * (TILE_N / WARP_N))  // Work items.
 #define WEIGHT_BYTES (PARTS * WEIGHT_ROWS * 128)

@@ -150,3 +150,12 @@ def test_the_last_block_of_a_transformer_runs_on_one_token_with_no_copy(client, 
         ("layer_norm", 1),
         ("fully_connected", 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("kept", "start", "tokens"), [((0, 4), -10, 6), ((0, END), -END, 6), ((-4, END), -4, 3)]
+)
+def test_a_start_before_the_first_of_any_number_of_tokens(client, kept, start, tokens):
+    n = Net(("n", "t", WIDTH))
+    x = n.Relu(n.Slice("input", [kept[0]], [kept[1]], [1]))
+    assert_close(client, n.model(n.Slice(x, [start], [1], [1])), normal(2, tokens, WIDTH))

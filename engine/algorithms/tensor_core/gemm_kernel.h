@@ -1,4 +1,4 @@
-// What the two main loops on tensor cores share: how long sums are folded and
+// What the layers' kernels on tensor cores share: how long sums are folded and
 // split, and the host side of shaders/tensor_core/tile.h and finish.h.
 #ifndef CONVD_ENGINE_ALGORITHMS_TENSOR_CORE_GEMM_KERNEL_H_
 #define CONVD_ENGINE_ALGORITHMS_TENSOR_CORE_GEMM_KERNEL_H_
