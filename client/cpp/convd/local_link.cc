@@ -177,7 +177,7 @@ std::optional<LocalLink::Started> LocalLink::Start(const v1::RunRequest& run,
   if (request.ByteSizeLong() > kLargestRequest) return std::nullopt;
   if (bytes <= kInlineBytes) return Started{id, Ask(std::move(request), {})};
 
-  std::optional<Place> place = Reserve(bytes);
+  std::optional<Place> place = Reserve(bytes, false);
   if (!place) place = Grow(bytes, deadline);
   if (!place) return std::nullopt;
   request.set_region(place->region->id);
@@ -217,9 +217,11 @@ bool LocalLink::HasOneRun() {
   return runs == 1;
 }
 
-std::optional<LocalLink::Place> LocalLink::Reserve(int64_t bytes) {
+std::optional<LocalLink::Place> LocalLink::Reserve(int64_t bytes,
+                                                   bool takes_new) {
   const MutexLock lock(mutex_);
   for (auto region = regions_.begin(); region != regions_.end(); ++region) {
+    if (region->is_new && !takes_new) continue;
     if (region->runs == 0) region->used = 0;
     const int64_t size = region->memory->size();
     // A much larger region is left for the inputs that it was made for.
@@ -227,6 +229,7 @@ std::optional<LocalLink::Place> LocalLink::Reserve(int64_t bytes) {
     const bool is_open = region == regions_.begin() || region->runs == 0;
     if (!suits || !is_open || region->used + bytes > size) continue;
     regions_.splice(regions_.begin(), regions_, region);
+    region->is_new = false;
     ++region->runs;
     return Place{&*region, std::exchange(region->used, region->used + bytes)};
   }
@@ -236,7 +239,7 @@ std::optional<LocalLink::Place> LocalLink::Reserve(int64_t bytes) {
 std::optional<LocalLink::Place> LocalLink::Grow(int64_t bytes,
                                                 absl::Time deadline) {
   const MutexLock growing(growth_mutex_);
-  if (auto place = Reserve(bytes)) return place;
+  if (auto place = Reserve(bytes, true)) return place;
   {
     const MutexLock lock(mutex_);
     if (std::exchange(awaits_region_, true)) return std::nullopt;
@@ -252,7 +255,7 @@ std::optional<LocalLink::Place> LocalLink::Grow(int64_t bytes,
       std::min(absl::Seconds(3 + (bytes >> 29)), deadline - absl::Now());
   Ask(std::move(request), {.allocates = true})
       .wait_for(absl::ToChronoMicroseconds(patience));
-  return Reserve(bytes);
+  return Reserve(bytes, true);
 }
 
 std::future<v1::RunOutcome> LocalLink::Ask(v1::LocalRequest request,

@@ -60,7 +60,8 @@ class LocalLink {
     uint64_t id = 0;
     std::shared_ptr<Mapping> memory;
     int64_t used = 0;
-    int runs = 0;  // Those that are open.
+    int runs = 0;        // Those that are open.
+    bool is_new = true;  // Whether no run has had a place in it.
   };
 
   struct Waiting {
@@ -76,7 +77,9 @@ class LocalLink {
 
   // Whether only one run has a place in a region.
   bool HasOneRun();
-  std::optional<Place> Reserve(int64_t bytes);
+  // Only Grow `takes_new` regions, or another thread could fill the one that it
+  // waits for.
+  std::optional<Place> Reserve(int64_t bytes, bool takes_new);
   // As Reserve, but it asks for a new region, and waits a little for it.
   std::optional<Place> Grow(int64_t bytes, absl::Time deadline);
   std::future<v1::RunOutcome> Ask(v1::LocalRequest request, Waiting waiting);
