@@ -33,7 +33,7 @@ import convd  # noqa: E402
 from bench.network_peer import TOLERANCE, allow_tf32, peer_calls  # noqa: E402
 from bench.network_zoo import HELD_OUT, MAIN, NETWORKS, export  # noqa: E402
 from bench.peer import replayed_us  # noqa: E402
-from tools.local_server import LocalServer  # noqa: E402
+from bench.server import fresh_server  # noqa: E402
 
 WIDER = {"float32": torch.float64, "float16": torch.float32}
 # A short time is mostly the host's, which varies. So it is the median of several rounds.
@@ -74,19 +74,15 @@ class Row:
 @contextlib.contextmanager
 def serving(package: Path, device: str, args: argparse.Namespace) -> Iterator[convd.Client]:
     """A server that has compiled and tuned nothing."""
-    with tempfile.TemporaryDirectory() as folder:
-        flags = ["--device", device, "--no-idle-tuning", f"--compiler-processes={args.compilers}"]
-        with (
-            LocalServer(package / "bin/convd", Path(folder), flags) as server,
-            convd.Client(server.address, timeout=args.timeout) as client,
-        ):
-            (found,) = client.devices()
-            if torch.cuda.is_available() and torch.cuda.get_device_name() not in found.name:
-                raise RuntimeError(f"convd is on {found.name}, and PyTorch is not")
-            yield client
-        for line in server.log.splitlines():
-            if "[warning]" in line or "[error]" in line:
-                print(line, flush=True)
+    flags = ["--no-idle-tuning", f"--compiler-processes={args.compilers}"]
+    with fresh_server(package, device, flags, args.timeout) as (server, client):
+        (found,) = client.devices()
+        if torch.cuda.is_available() and torch.cuda.get_device_name() not in found.name:
+            raise RuntimeError(f"convd is on {found.name}, and PyTorch is not")
+        yield client
+    for line in server.log.splitlines():
+        if "[warning]" in line or "[error]" in line:
+            print(line, flush=True)
 
 
 class Trial:
