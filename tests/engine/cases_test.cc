@@ -47,8 +47,11 @@ class Cases : public ::testing::TestWithParam<const char*> {
             .plans;
     std::erase_if(plans, std::not_fn(wanted));
     ASSERT_FALSE(plans.empty()) << example.spec();
-    if (!rig_.info().is_gpu) plans.resize(1);
-    if (rig_.info().is_gpu) plans.emplace_back(Plan(plans[0])).Specialize();
+    if (rig_.info().is_gpu) {
+      plans.emplace_back(Plan(plans[0])).Specialize();
+    } else {
+      plans.resize(1);
+    }
     for (const Plan& plan : plans) StartCompiling(plan, rig_.kernels());
     for (const Plan& plan : plans) EXPECT_TRUE(rig_.Passes(example, plan));
   }

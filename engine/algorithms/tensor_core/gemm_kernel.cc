@@ -20,9 +20,11 @@ std::vector<std::string_view> FilesFor(const Operands& operands,
   }
   std::vector<std::string_view> files = {"tensor_core/tile.h"};
   if (tile.ptx_target() == 90) files.emplace_back("tensor_core/hopper.h");
-  if (tile.persistent) files.emplace_back("tensor_core/cells.h");
-  files.emplace_back(tile.persistent ? "tensor_core/patch.h"
-                                     : "tensor_core/stage.h");
+  if (tile.persistent) {
+    files.insert(files.end(), {"tensor_core/cells.h", "tensor_core/patch.h"});
+  } else {
+    files.emplace_back("tensor_core/stage.h");
+  }
   if (tile.instruction == Instruction::kWgmma) {
     files.insert(files.end(),
                  {"tensor_core/wgmma_operands.h", "tensor_core/wgmma.h",
