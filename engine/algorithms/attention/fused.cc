@@ -105,8 +105,6 @@ Plan PlanOf(const AttentionProblem& p, std::string variant, Dispatch dispatch,
   return plan;
 }
 
-constexpr int64_t kUnitRegisters = 65536;
-
 // A variant of tensor_core/attention.kernel.
 struct Form {
   bool wgmma;

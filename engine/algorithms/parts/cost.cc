@@ -6,7 +6,6 @@ namespace convd {
 namespace {
 
 // What one compute unit holds at once. Most GPUs are within a factor of two.
-constexpr int64_t kRegisters = 65536;
 constexpr int64_t kWorkItems = 2048;
 // A lone work item's pace.
 constexpr double kInstructionUs = 0.001;
@@ -21,7 +20,8 @@ double EstimateUs(const Dispatch& dispatch, const Work& work,
   const DeviceSpeed& speed = device.speed;
   const int64_t per_unit = CeilDiv(dispatch.groups, speed.compute_units);
   const int64_t resident = std::max<int64_t>(
-      std::min(kRegisters / work.registers, kWorkItems) / dispatch.group_size,
+      std::min<int64_t>(kUnitRegisters / work.registers, kWorkItems) /
+          dispatch.group_size,
       1);
   const double issue_us = static_cast<double>(per_unit * dispatch.group_size) *
                           work.instructions /

@@ -8,6 +8,10 @@
 
 namespace convd {
 
+// Of one compute unit. It is exact on NVIDIA's GPUs with tensor cores, and most
+// others are within a factor of two.
+inline constexpr int kUnitRegisters = 65536;
+
 struct Work {
   // For one work item.
   double instructions = 0;

@@ -11,7 +11,6 @@
 
 namespace convd::tensor_core {
 
-inline constexpr int kUnitRegisters = 65536;
 // The work items of the persistent loop that only copy.
 inline constexpr int kProducers = 128;
 
